@@ -106,6 +106,16 @@ public:
     return valuesOf(out);
   }
 
+  /// The first sequence's values as the cache gives them back, after `count` more tokens.
+  Values storedValues(int64_t count) {
+    const Step step = gather({count});
+    const Tensor *stored = rig_.tensor({cache_.heads, sequences_[0].length, cache_.valueDim});
+    rig_.run({kernel::CacheAppend{cache_, keys_, values_},
+              kernel::CacheRead{cache_, kernel::CacheRead::Stream::Values, stored}},
+             step);
+    return valuesOf(stored);
+  }
+
   /// A GPU multiplies a quantised entry as f16, in the Hadamard basis that it is stored in. This
   /// does the same to the first sequence's pages on the reference, which holds them as f32.
   void roundCodesAsTensorCoresDo() {
@@ -282,6 +292,20 @@ TEST_P(Conformance, CacheTypesRoundAsTheReferenceDoes) {
         EXPECT_TRUE(conforms(scenario(true), valueDim, toleranceOf(setting)));
         EXPECT_TRUE(conforms(scenario(false), valueDim));
       }
+}
+
+// Where the rotation's factor is no power of two, its place among the sums changes the last bit,
+// and now and then a code with it.
+TEST_P(Conformance, QuantisedEntriesDoNotDependOnTheVectorWidth) {
+  if (testsCuda())
+    GTEST_SKIP() << "a GPU fuses its multiplications and additions";
+  for (const CacheType type : {CacheType::Q8, CacheType::Q4})
+    for (const int64_t size : {40, 32, 128}) {
+      const Setting setting = {.layer = {.type = type, .heads = 2, .keyDim = 8, .valueDim = size}};
+      EXPECT_TRUE(
+          conforms([&](Rig &rig) { return Layer(rig, setting, 70).storedValues(70); }, size, 0))
+          << size;
+    }
 }
 
 TEST_P(Conformance, AttentionOfRaggedBatches) {

@@ -27,9 +27,8 @@ ATTN_INLINE void loadHead(const Tensor &tensor, int64_t token, int64_t head, con
 /// largest power of two that divides `size`.
 ATTN_INLINE void spreadOutliers(float *row, int64_t size) {
   const int64_t order = size & -size;
-  const float factor = 1 / __builtin_sqrtf(static_cast<float>(order));
   for (int64_t i = 0; i < size; i += kLanes)
-    store(row + i, hadamardLanes(load(row + i), order) * factor);
+    store(row + i, hadamardLanes(load(row + i), order));
   for (int64_t distance = kLanes; distance < order; distance *= 2)
     for (int64_t i = 0; i < size; i += kLanes)
       if ((i & distance) == 0) {
@@ -38,6 +37,10 @@ ATTN_INLINE void spreadOutliers(float *row, int64_t size) {
         store(row + i, a + b);
         store(row + i + distance, a - b);
       }
+  // Last, so that the rounding does not depend on the number of lanes.
+  const float factor = 1 / __builtin_sqrtf(static_cast<float>(order));
+  for (int64_t i = 0; i < size; i += kLanes)
+    store(row + i, load(row + i) * factor);
 }
 
 } // namespace attnrt::cpu::ATTN_TARGET
