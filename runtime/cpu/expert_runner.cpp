@@ -23,7 +23,7 @@ int64_t resultStride(const kernel::Experts &experts) {
 
 /// One expert may take every seat.
 int64_t widenedFloats(const Matrix &matrix, int64_t seats, const VectorKernels &kernels) {
-  return widenedFloatsFor(matrix, operandFor(matrix, seats, kernels), seats);
+  return widenedFloatsFor(matrix, operandFor(matrix, seats, kernels.operands), seats);
 }
 
 } // namespace
@@ -38,8 +38,8 @@ Status ExpertRunner::begin(std::span<const Kernel> program) {
     const int64_t seats = countSeats(*experts);
     if (seats > INT32_MAX)
       return fail("a step routes more than {} tokens to experts; use a smaller --chunk", INT32_MAX);
-    ATTN_TRY(inputs_.reserve(bytesOf(operandFor(gateUp, seats, workers_.kernels))));
-    ATTN_TRY(hidden_.reserve(bytesOf(operandFor(down, seats, workers_.kernels))));
+    ATTN_TRY(inputs_.reserve(bytesOf(operandFor(gateUp, seats, workers_.kernels.operands))));
+    ATTN_TRY(hidden_.reserve(bytesOf(operandFor(down, seats, workers_.kernels.operands))));
     ATTN_TRY(results_.reserve(seats * resultStride(*experts) * kFloatBytes));
     ATTN_TRY(widened_.reserve(workers_.pool.threads() * kFloatBytes *
                               greater(widenedFloats(gateUp, seats, workers_.kernels),
@@ -71,7 +71,7 @@ void ExpertRunner::seatTokens(const kernel::Experts &experts) {
     if (rows == 0)
       continue;
     const auto operandIn = [&](const Memory &memory, const MatrixStack &stack) {
-      Operand operand = operandFor(stack.first, rows, workers_.kernels);
+      Operand operand = operandFor(stack.first, rows, workers_.kernels.operands);
       operand.data = memory.data() + firstSeat * operand.blocks * blockBytes(operand.kind);
       return operand;
     };

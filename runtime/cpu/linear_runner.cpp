@@ -14,19 +14,6 @@ constexpr int64_t kLeastStripBytes = 16 << 10;
 
 } // namespace
 
-Operand operandFor(const Matrix &matrix, int64_t rows, const VectorKernels &kernels) {
-  const bool quantised = format::isQuantised(matrix.type);
-  const OperandFormat floats =
-      matrix.type == WeightType::BF16 ? kernels.bf16Operand : OperandFormat::F32;
-  return {.data = nullptr,
-          .kind = quantised ? OperandFormat::Int8 : floats,
-          .codeBias = quantised ? 1 << (format::bitsOf(matrix.type) - 1) : 0,
-          .rows = rows,
-          // Groups of even size: 16 rows are 8 and 8, not 12 and 4.
-          .groupRows = rows > 1 ? ceilDiv(rows, ceilDiv(rows, kernels.tileRows)) : 1,
-          .blocks = ceilDiv(matrix.columns, format::kBlockColumns)};
-}
-
 int64_t stripPairsFor(const Matrix &matrix, int64_t unit) {
   const int64_t pairBytes = format::matrixBytes(matrix.type, kPairRows, matrix.columns);
   return roundUp(ceilDiv(kLeastStripBytes, pairBytes), unit);
@@ -38,7 +25,7 @@ int64_t widenedFloatsFor(const Matrix &matrix, const Operand &input, int64_t row
 }
 
 Operand LinearRunner::operandOf(const kernel::Linear &linear) const {
-  Operand operand = operandFor(linear.matrix, linear.input->shape[0], workers_.kernels);
+  Operand operand = operandFor(linear.matrix, linear.input->shape[0], workers_.kernels.operands);
   operand.data = operands_[newest_].data();
   return operand;
 }

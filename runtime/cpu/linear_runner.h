@@ -14,9 +14,6 @@ inline constexpr int64_t kLeastTaskGroups = 8;
 /// The pairs whose outputs make one block of a sink, with SwiGLU.
 inline constexpr int64_t kGatedPairs = format::kBlockColumns / format::kPanelRows;
 
-/// The layout in which `rows` inputs of the matrix are multiplied; it has no data yet.
-Operand operandFor(const Matrix &matrix, int64_t rows, const VectorKernels &kernels);
-
 inline int64_t bytesOf(const Operand &operand) {
   return operand.rows * operand.blocks * blockBytes(operand.kind);
 }

@@ -199,8 +199,7 @@ struct IndexJob {
 }
 
 struct VectorKernels {
-  int64_t tileRows;
-  OperandFormat bf16Operand;
+  OperandRules operands;
 
   void (*encodeRows)(const kernel::Linear &, const Operand &, Range rows);
   void (*linear)(const LinearTask &);

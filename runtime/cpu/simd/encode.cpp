@@ -12,7 +12,8 @@ using format::kBlockColumns;
 constexpr int kBlockVectors = kBlockColumns / kLanes;
 using Block = F[kBlockVectors];
 
-ATTN_INLINE void quantise(Block &x, int32_t codeBias, Int8Block &out) {
+/// Rotates a block, and rounds it to `codes` times the scale that it returns.
+ATTN_INLINE float quantise(Block &x, I (&codes)[kBlockVectors]) {
   ATTN_UNROLL
   for (F &vector : x)
     vector = hadamardLanes(vector);
@@ -33,15 +34,36 @@ ATTN_INLINE void quantise(Block &x, int32_t codeBias, Int8Block &out) {
     magnitudes = max(magnitudes, abs(vector));
   const float largest = maxOf(magnitudes);
   const float toCode = largest > 1e-30F ? 127 / largest : 0;
+  ATTN_UNROLL
+  for (int i = 0; i < kBlockVectors; ++i)
+    codes[i] = roundToInt(x[i] * toCode) << 24 >> 24; // a NaN must not overflow a sum of them
+  return largest / (127 * 8);                         // 8 makes the transform orthonormal
+}
+
+ATTN_INLINE void writeBlock(Block &x, int32_t codeBias, Int8Block &out) {
+  I codes[kBlockVectors];
+  out.scale = quantise(x, codes);
   I sums = {};
   ATTN_UNROLL
   for (int i = 0; i < kBlockVectors; ++i) {
-    const I codes = roundToInt(x[i] * toCode) << 24 >> 24; // a NaN must not overflow the sum
-    storeBytes(out.codes + i * kLanes, codes);
-    sums += codes;
+    storeBytes(out.codes + i * kLanes, codes[i]);
+    sums += codes[i];
   }
-  out.scale = largest / (127 * 8); // 8 makes the transform orthonormal
   out.correction = -codeBias * sumOf(sums);
+}
+
+ATTN_INLINE void writeBlock(Block &x, MagnitudeBlock &out) {
+  I codes[kBlockVectors];
+  out.scale = quantise(x, codes);
+  I sums = {};
+  ATTN_UNROLL
+  for (int i = 0; i < kBlockVectors; ++i) {
+    const I negative = codes[i] >> 31;
+    storeBytes(out.codes + i * kLanes, (codes[i] ^ negative) - negative);
+    storeBytes(out.flips + i * kLanes, negative ^ 0x80);
+    sums -= codes[i] & negative;
+  }
+  out.correction = sumOf(sums);
 }
 
 /// Converts `columns` of a row; read(i, count) gives the vector at i from their start.
@@ -58,7 +80,11 @@ ATTN_INLINE void encode(const Operand &operand, int64_t row, Range columns, Read
       x[i] = column < size ? read(column, size - column) : F{};
     }
     if (operand.kind == OperandFormat::Int8) {
-      quantise(x, operand.codeBias, *reinterpret_cast<Int8Block *>(out));
+      writeBlock(x, operand.codeBias, *reinterpret_cast<Int8Block *>(out));
+      continue;
+    }
+    if (kOperands.q8 == OperandFormat::Magnitudes && operand.kind == kOperands.q8) {
+      writeBlock(x, *reinterpret_cast<MagnitudeBlock *>(out));
       continue;
     }
     ATTN_UNROLL

@@ -3,8 +3,7 @@
 namespace attnrt::cpu::ATTN_TARGET {
 
 constinit const VectorKernels kKernels = {
-    .tileRows = kTileRows,
-    .bf16Operand = kBf16Operand,
+    .operands = kOperands,
     .encodeRows = encodeRows,
     .linear = linear,
     .scatterTokens = scatterTokens,

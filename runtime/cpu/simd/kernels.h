@@ -8,8 +8,10 @@ namespace attnrt::cpu::ATTN_TARGET {
 
 /// Tokens in a Linear's tile: as many as leave registers for the weights.
 inline constexpr int kTileRows = kLanes == 16 ? 12 : 6;
-inline constexpr OperandFormat kBf16Operand =
-    ATTN_BF16_DOT ? OperandFormat::BF16 : OperandFormat::F32;
+inline constexpr OperandRules kOperands = {
+    .tileRows = kTileRows,
+    .bf16 = ATTN_BF16_DOT ? OperandFormat::BF16 : OperandFormat::F32,
+    .q8 = kUnsignedBytes && !ATTN_INT8_DOT ? OperandFormat::Magnitudes : OperandFormat::Int8};
 
 extern const VectorKernels kKernels;
 

@@ -114,18 +114,12 @@ void makeLatentTile(const AttentionJob &job, const QueryGroup &group, int64_t fi
 
 void projectRows(Rows input, int64_t rows, const Projection *projections, int count) {
   const Matrix &shape = projections[0].matrix;
-  const bool quantised = format::isQuantised(shape.type);
-  const OperandFormat floats = shape.type == WeightType::BF16 ? kBf16Operand : OperandFormat::F32;
-  const int64_t groupRows = ceilDiv(rows, ceilDiv(rows, kTileRows));
+  const int64_t groupRows = operandFor(shape, rows, kOperands).groupRows;
   alignas(64) std::byte blocks[kTileRows * kMaxHeadDim * sizeof(float)];
   for (int64_t first = 0; first < rows; first += groupRows) {
     const int64_t height = lesser(groupRows, rows - first);
-    const Operand operand = {.data = blocks,
-                             .kind = quantised ? OperandFormat::Int8 : floats,
-                             .codeBias = quantised ? 1 << (format::bitsOf(shape.type) - 1) : 0,
-                             .rows = height,
-                             .groupRows = height,
-                             .blocks = ceilDiv(shape.columns, format::kBlockColumns)};
+    Operand operand = operandFor(shape, height, kOperands);
+    operand.data = blocks;
     for (int64_t row = 0; row < height; ++row)
       encodeColumns(from(input, first + row).data, operand, row, {0, shape.columns});
     for (int i = 0; i < count; ++i) {

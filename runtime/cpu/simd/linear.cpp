@@ -16,6 +16,7 @@ template <WeightType Type, int Rows>
 void multiplyPair(Tile tile) {
   constexpr bool kWaitsForSums = Rows <= 2 && (kLanes < 16 || Type == WeightType::F16);
   constexpr int kPanels = Rows > 8 || kWaitsForSums ? 2 : 1;
+  tile.ahead.bytes /= 2 / kPanels;
   for (int panel = 0; panel < 2; panel += kPanels) {
     if constexpr (format::isQuantised(Type))
       integerTile<Type, Rows, kPanels>(tile);
@@ -23,6 +24,7 @@ void multiplyPair(Tile tile) {
       floatTile<Type, Rows, kPanels>(tile);
     tile.panels[0] = tile.panels[1];
     tile.sums += kPanelRows;
+    tile.ahead.offset += tile.ahead.bytes;
   }
 }
 
@@ -71,6 +73,14 @@ ATTN_INLINE const std::byte *panelOf(const Matrix &matrix, int64_t pair, int whi
          (2 * pair + (paired ? which : 0)) * format::panelBytes(matrix.type, matrix.columns);
 }
 
+/// Only the first pass over some pairs would wait for memory. So each of the `tiles` that go over
+/// them fetches its share of the following pairs, which this thread is likely to get.
+ATTN_INLINE Lookahead shareOfNext(const Matrix &matrix, Range pairs, int64_t tile, int64_t tiles) {
+  const int64_t pairBytes = 2 * format::panelBytes(matrix.type, matrix.columns);
+  const int64_t share = (pairs.end - pairs.begin) * pairBytes / tiles;
+  return {matrix.data, pairs.end * pairBytes + tile * share, share};
+}
+
 /// Converts the task's outputs in these rows for the next Linear.
 void feedSink(const LinearTask &task, Range rows) {
   if (task.sink == nullptr)
@@ -103,6 +113,9 @@ void multiplyWidened(const LinearTask &task, int64_t pair) {
   const Matrix &matrix = task.linear->matrix;
   const Operand &input = *task.input;
   float *const panels[] = {task.widened, task.widened + kWidenedColumns * kPanelRows};
+  const int64_t tiles =
+      ceilDiv(matrix.columns, kWidenedColumns) * (task.groups.end - task.groups.begin);
+  int64_t tile = 0;
   for (int64_t first = 0; first < matrix.columns; first += kWidenedColumns) {
     const int64_t count = lesser(kWidenedColumns, matrix.columns - first);
     for (int which = 0; which < 2; ++which)
@@ -118,7 +131,8 @@ void multiplyWidened(const LinearTask &task, int64_t pair) {
                       reinterpret_cast<std::byte *>(panels[1])},
            .panelBytes = format::panelBytes(WeightType::F32, count),
            .sums = sums,
-           .resumes = first > 0});
+           .resumes = first > 0,
+           .ahead = shareOfNext(matrix, {pair, pair + 1}, tile++, tiles)});
       if (first + count == matrix.columns)
         finishPair(*task.linear, pair, rows, sums);
       sums += input.groupRows * kPairRows;
@@ -139,15 +153,20 @@ void linear(const LinearTask &task) {
   }
 
   alignas(64) float sums[kTileRows * kPairRows];
+  const int64_t passes = task.groups.end - task.groups.begin;
+  const int64_t tiles = passes * (task.pairs.end - task.pairs.begin);
+  int64_t tile = 0;
   for (int64_t group = task.groups.begin; group < task.groups.end; ++group) {
     const Range rows = rowsOf(input, group);
     const PairFunction multiply = pairFunction(matrix.type, rows.end - rows.begin);
     const std::byte *blocks = rowAt(input, rows.begin).first;
     for (int64_t pair = task.pairs.begin; pair < task.pairs.end; ++pair) {
-      multiply({.input = blocks,
-                .panels = {panelOf(matrix, pair, 0), panelOf(matrix, pair, 1)},
-                .panelBytes = format::panelBytes(matrix.type, matrix.columns),
-                .sums = sums});
+      multiply(
+          {.input = blocks,
+           .panels = {panelOf(matrix, pair, 0), panelOf(matrix, pair, 1)},
+           .panelBytes = format::panelBytes(matrix.type, matrix.columns),
+           .sums = sums,
+           .ahead = passes > 1 ? shareOfNext(matrix, task.pairs, tile++, tiles) : Lookahead()});
       finishPair(*task.linear, pair, rows, sums);
     }
     feedSink(task, rows);

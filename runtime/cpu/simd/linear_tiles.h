@@ -8,60 +8,69 @@ namespace attnrt::cpu::ATTN_TARGET {
 
 inline constexpr int kPanelVectors = format::kPanelRows / kLanes;
 
+/// Weights to fetch at an even pace while a tile is multiplied.
+struct Lookahead {
+  const std::byte *base = nullptr;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
 struct Tile {
   const std::byte *input; // a group of the operand
   const std::byte *panels[2];
   int64_t panelBytes;
   float *sums;          // [Rows][kPairRows]
   bool resumes = false; // `sums` has those of earlier columns; only for f32 weights
+  Lookahead ahead = {}; // if empty, what directly follows the tile
 };
 
-/// Fetches weights that follow Bytes at `offset` in each panel. The distances were measured on Zen
-/// 3 and Zen 4.
+/// Fetches weights ahead of a tile that reads Bytes of each panel between two calls. The distances
+/// were measured on Zen 3 and Zen 4.
 template <WeightType Type, int Rows, int Panels, int64_t Bytes>
-ATTN_INLINE void prefetchWeights(const Tile &tile, int64_t offset) {
-  const auto fetch = [&](int panel, int64_t ahead, int64_t bytes) ATTN_INLINE_LAMBDA {
-    if (bytes < 64 && offset % 64 != 0)
-      return;
+class Prefetcher {
+public:
+  ATTN_INLINE explicit Prefetcher(const Tile &tile) : tile_(tile), base_(tile.panels[0]) {
+    if (Rows > 2 && tile.ahead.bytes > 0) {
+      base_ = tile.ahead.base;
+      next_ = tile.ahead.offset;
+      step_ = ceilDiv(tile.ahead.bytes * Bytes, tile.panelBytes);
+    } else if (Rows > 2 && Panels == 2) {
+      // There is time to fetch the whole next pair, in order, which memory delivers fastest.
+      next_ = 2 * tile.panelBytes;
+      step_ = 2 * Bytes;
+    }
+  }
+
+  ATTN_INLINE void advance() {
+    if constexpr (Rows > 2) {
+      fetch(base_, next_, Panels * Bytes);
+    } else if (Bytes >= 64 || next_ % 64 == 0) {
+      // Past its end, each of two panels goes on with its counterpart in the next pair.
+      const int64_t skip = Panels == 2 && next_ >= tile_.panelBytes ? tile_.panelBytes : 0;
+      ATTN_UNROLL
+      for (int panel = 0; panel < Panels; ++panel)
+        fetch(tile_.panels[panel], next_ + skip, Bytes);
+    }
+    next_ += step_;
+  }
+
+private:
+  ATTN_INLINE static void fetch(const std::byte *base, int64_t offset, int64_t bytes) {
     ATTN_UNROLL
     for (int64_t line = 0; line < bytes; line += 64)
-      prefetch(tile.panels[panel], ahead + line);
-  };
-  constexpr int64_t kNear = 1024;
-  if constexpr (Panels == 1) {
-    fetch(0, offset + (Type == WeightType::Q8 && Rows <= 2 ? kNear : 6144), Bytes);
-  } else if constexpr (Rows <= 2) {
-    // Past its end, each panel goes on with its counterpart in the next pair.
-    const int64_t ahead =
-        offset + kNear + (offset + kNear >= tile.panelBytes ? tile.panelBytes : 0);
-    fetch(0, ahead, Bytes);
-    fetch(1, ahead, Bytes);
-  } else {
-    // There is time to fetch the whole next pair, in order, which memory delivers fastest.
-    fetch(0, 2 * (offset + tile.panelBytes), 2 * Bytes);
+      prefetch(base, offset + line);
   }
-}
+
+  const Tile &tile_;
+  const std::byte *base_;
+  int64_t next_ = Rows <= 2 && (Panels == 2 || Type == WeightType::Q8) ? 1024 : 6144;
+  int64_t step_ = Bytes;
+};
 
 /// Where vector `v` of the tile starts in a run of 16 rows of LaneBytes each.
 template <int LaneBytes>
 ATTN_INLINE const std::byte *vectorAt(const Tile &tile, int v, int64_t offset) {
   return tile.panels[v / kPanelVectors] + offset + v % kPanelVectors * kLanes * LaneBytes;
-}
-
-/// sums[r][v] = add(sums[r][v], weights(v), input(r))
-template <class Sum, int Rows, int Vectors, class Weights, class Input, class Add>
-ATTN_INLINE void outerProduct(Sum (&sums)[Rows][Vectors], Weights weights, Input input, Add add) {
-  decltype(weights(0)) w[Vectors];
-  ATTN_UNROLL
-  for (int v = 0; v < Vectors; ++v)
-    w[v] = weights(v);
-  ATTN_UNROLL
-  for (int r = 0; r < Rows; ++r) {
-    const auto x = input(r);
-    ATTN_UNROLL
-    for (int v = 0; v < Vectors; ++v)
-      sums[r][v] = add(sums[r][v], w[v], x);
-  }
 }
 
 /// Adds one step of a float panel; `input` is the step's first column in the group's first row.
@@ -97,8 +106,7 @@ template <WeightType Type, int Rows, int Panels>
   constexpr int kVectors = Panels * kPanelVectors;
   constexpr int64_t kStepBytes = format::stepBytes(Type);
   constexpr int64_t kBlockSteps = format::kBlockColumns / format::stepColumns(Type);
-  constexpr int64_t kBlockBytes =
-      blockBytes(Type == WeightType::BF16 ? kBf16Operand : OperandFormat::F32);
+  constexpr int64_t kBlockBytes = blockBytes(formatFor(Type, kOperands));
 
   const Tile tile = arguments;
   F sums[Rows][kVectors];
@@ -110,12 +118,13 @@ template <WeightType Type, int Rows, int Panels>
                        ? load(tile.sums + r * kPairRows + v * kLanes)
                        : F{};
   }
+  Prefetcher<Type, Rows, Panels, kStepBytes> prefetcher(tile);
   const std::byte *block = tile.input;
   for (int64_t offset = 0; offset < tile.panelBytes; block += Rows * kBlockBytes) {
     const int64_t end = lesser(offset + kBlockSteps * kStepBytes, tile.panelBytes);
     const std::byte *input = block;
     do {
-      prefetchWeights<Type, Rows, Panels, kStepBytes>(tile, offset);
+      prefetcher.advance();
       floatStep<Type>(sums, tile, offset, input);
       input += kBlockBytes / kBlockSteps;
       offset += kStepBytes;
@@ -133,7 +142,11 @@ template <WeightType Type, int Rows, int Panels>
 inline constexpr int kHalfGroups = 8;
 
 template <WeightType Type>
-inline constexpr bool kSignedCodes = Type == WeightType::Q8 && !kBiasedBytes;
+inline constexpr bool kSignedCodes = Type == WeightType::Q8 && !kUnsignedBytes;
+
+template <WeightType Type>
+using InputBlock = std::conditional_t<formatFor(Type, kOperands) == OperandFormat::Magnitudes,
+                                      MagnitudeBlock, Int8Block>;
 
 /// The codes of one group, a byte each; `planes` is a vector's start in the block's first plane.
 template <WeightType Type, int Group>
@@ -153,6 +166,27 @@ ATTN_INLINE U unpackGroup(const std::byte *planes, int half) {
   }
 }
 
+#if !ATTN_INT8_DOT
+template <WeightType Type, int Rows, int Vectors>
+ATTN_INLINE void integerHalf(I (&dots)[Rows][Vectors], const Tile &tile, int64_t offset,
+                             const MagnitudeBlock *input, int half) {
+  repeat<kHalfGroups>([&](auto group) ATTN_INLINE_LAMBDA {
+    const int64_t column = (half * kHalfGroups + group) * format::kGroupColumns;
+    ATTN_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const U magnitudes = U(splat(load<int32_t>(input[r].codes + column)));
+      const I flips = splat(load<int32_t>(input[r].flips + column));
+      ATTN_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        const std::byte *planes = vectorAt<4>(tile, v, offset + format::kScaleBytes);
+        const I weights = I(unpackGroup<Type, group>(planes, half)) ^ flips;
+        dots[r][v] = inRegister(addPairs(dots[r][v], multiplyBytes(magnitudes, weights)));
+      }
+    }
+  });
+}
+#endif
+
 template <WeightType Type, int Rows, int Vectors>
 ATTN_INLINE void integerHalf(I (&dots)[Rows][Vectors], const Tile &tile, int64_t offset,
                              const Int8Block *input, int half) {
@@ -170,21 +204,13 @@ ATTN_INLINE void integerHalf(I (&dots)[Rows][Vectors], const Tile &tile, int64_t
     addGroup(dots, group, [](I sum, U w, I x) { return dotBytes(sum, w, x); });
   });
 #else
-  if constexpr (Type == WeightType::Q8) {
-    repeat<kHalfGroups>([&](auto group) ATTN_INLINE_LAMBDA {
-      addGroup(dots, group, [](I sum, U w, I x) {
-        return inRegister(addPairs(sum, multiplyBytes<true>(w, x)));
-      });
-    });
-    return;
-  }
   // As many groups as cannot overflow 16 bits: run * 2 * largest code * 127 < 2^15.
   constexpr int kRun = greater(128 >> format::bitsOf(Type), 1);
   repeat<kHalfGroups / kRun>([&](auto run) ATTN_INLINE_LAMBDA {
     Shorts pairs[Rows][Vectors] = {};
     repeat<kRun>([&](auto i) ATTN_INLINE_LAMBDA {
       addGroup(pairs, std::integral_constant<int, run * kRun + i>{},
-               [](Shorts sum, U w, I x) { return inRegister(sum + multiplyBytes<false>(w, x)); });
+               [](Shorts sum, U w, I x) { return inRegister(sum + multiplyBytes(w, x)); });
     });
     ATTN_UNROLL
     for (int r = 0; r < Rows; ++r) {
@@ -196,34 +222,47 @@ ATTN_INLINE void integerHalf(I (&dots)[Rows][Vectors], const Tile &tile, int64_t
 #endif
 }
 
+/// Without a dot product, q6 moves its 16-bit sums to the 32-bit ones so often that both must stay
+/// in registers. A tile with too few for that takes each block in two parts, of half its vectors.
+template <WeightType Type, int Rows, int Panels>
+inline constexpr int kBlockParts =
+    !ATTN_INT8_DOT && Type == WeightType::Q6 && Panels == 1 && 2 * Rows * kPanelVectors > kRegisters
+        ? 2
+        : 1;
+
 template <WeightType Type, int Rows, int Panels>
 [[gnu::noinline]] void integerTile(const Tile &arguments) {
-  constexpr int kVectors = Panels * kPanelVectors;
+  constexpr int kParts = kBlockParts<Type, Rows, Panels>;
+  constexpr int kVectors = Panels * kPanelVectors / kParts;
   constexpr int64_t kStepBytes = format::stepBytes(Type);
 
   const Tile tile = arguments;
   for (int r = 0; r < Rows; ++r)
-    __builtin_memset(tile.sums + r * kPairRows, 0, kVectors * sizeof(F));
-  const auto *input = reinterpret_cast<const Int8Block *>(tile.input);
+    __builtin_memset(tile.sums + r * kPairRows, 0, kParts * kVectors * sizeof(F));
+  Prefetcher<Type, Rows, Panels, kStepBytes / (2 * kParts)> prefetcher(tile);
+  const auto *input = reinterpret_cast<const InputBlock<Type> *>(tile.input);
   for (int64_t offset = 0; offset < tile.panelBytes; offset += kStepBytes, input += Rows) {
-    I dots[Rows][kVectors];
-    ATTN_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      ATTN_UNROLL
-      for (int v = 0; v < kVectors; ++v)
-        dots[r][v] = kSignedCodes<Type> ? I{} : splat(input[r].correction);
-    }
-    _Pragma("GCC unroll 1") for (int half = 0; half < 2; ++half) {
-      prefetchWeights<Type, Rows, Panels, kStepBytes / 2>(tile, offset + half * (kStepBytes / 2));
-      integerHalf<Type>(dots, tile, offset, input, half);
-    }
-    ATTN_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const F scales = loadF16(vectorAt<2>(tile, v, offset));
+    _Pragma("GCC unroll 1") for (int64_t part = 0; part < kParts; ++part) {
+      const int64_t firstOutput = part * kVectors * kLanes;
+      I dots[Rows][kVectors];
       ATTN_UNROLL
       for (int r = 0; r < Rows; ++r) {
-        float *sum = tile.sums + r * kPairRows + v * kLanes;
-        store(sum, fma(toFloat(dots[r][v]) * scales, splat(input[r].scale), load(sum)));
+        ATTN_UNROLL
+        for (int v = 0; v < kVectors; ++v)
+          dots[r][v] = kSignedCodes<Type> ? I{} : splat(input[r].correction);
+      }
+      _Pragma("GCC unroll 1") for (int half = 0; half < 2; ++half) {
+        prefetcher.advance();
+        integerHalf<Type>(dots, tile, offset + firstOutput * 4, input, half);
+      }
+      ATTN_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const F scales = loadF16(vectorAt<2>(tile, v, offset + firstOutput * 2));
+        ATTN_UNROLL
+        for (int r = 0; r < Rows; ++r) {
+          float *sum = tile.sums + r * kPairRows + firstOutput + v * kLanes;
+          store(sum, fma(toFloat(dots[r][v]) * scales, splat(input[r].scale), load(sum)));
+        }
       }
     }
   }

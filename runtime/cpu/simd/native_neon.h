@@ -25,14 +25,13 @@ ATTN_INLINE U loadU16(const void *source) { return vmovl_u16(load<uint16x4_t>(so
 ATTN_INLINE F loadF16(const void *source) { return vcvt_f32_f16(load<float16x4_t>(source)); }
 ATTN_INLINE void storeF16(void *target, F x) { store(target, vcvt_f16_f32(x)); }
 
-inline constexpr bool kBiasedBytes = false;
+inline constexpr bool kUnsignedBytes = false;
 
 #if ATTN_INT8_DOT
 ATTN_INLINE I dotBytes(I sum, U codes, I activations) {
   return vdotq_s32(sum, int8x16_t(codes), int8x16_t(activations));
 }
 #else
-template <bool Signed>
 ATTN_INLINE Shorts multiplyBytes(U codes, I activations) {
   const auto a = int8x16_t(codes);
   const auto b = int8x16_t(activations);

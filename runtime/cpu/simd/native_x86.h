@@ -50,8 +50,8 @@ ATTN_INLINE void storeF16(void *target, F x) {
   store(target, ATTN_X86(cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
-/// Whether the byte products below take 8-bit codes with their bias, or need them signed.
-inline constexpr bool kBiasedBytes = ATTN_INT8_DOT;
+/// Whether the byte products below take their first operand as unsigned. The second is signed.
+inline constexpr bool kUnsignedBytes = true;
 
 #if ATTN_INT8_DOT
 /// Adds to each lane the products of its four codes and four signed activations.
@@ -60,19 +60,8 @@ ATTN_INLINE I dotBytes(I sum, U codes, I activations) {
 }
 #else
 /// Sums of two neighbouring products.
-template <bool Signed>
-ATTN_INLINE Shorts multiplyBytes(U codes, I activations) {
-  auto a = Native(codes);
-  auto b = Native(activations);
-  if constexpr (Signed) { // move the codes' signs to the activations
-#if ATTN_VECTOR_BITS == 512
-    b = _mm512_mask_sub_epi8(b, _mm512_movepi8_mask(a), Native{}, b);
-#else
-    b = _mm256_sign_epi8(b, a);
-#endif
-    a = ATTN_X86(abs_epi8)(a);
-  }
-  return Shorts(ATTN_X86(maddubs_epi16)(a, b));
+ATTN_INLINE Shorts multiplyBytes(U a, I b) {
+  return Shorts(ATTN_X86(maddubs_epi16)(Native(a), Native(b)));
 }
 
 ATTN_INLINE I addPairs(I sum, Shorts pairs) {

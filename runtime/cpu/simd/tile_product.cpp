@@ -32,26 +32,17 @@ template <CacheType Type, int Rows, int Vectors>
       sums[r][v] = product.accumulate ? load(product.c[r] + column + v * kLanes) : F{};
   }
 
-  const std::byte *ahead = product.ahead;
+  // The passes over b are strided, but together they fetch `ahead` in order, which is faster.
+  const std::byte *ahead = product.ahead != nullptr ? product.ahead : product.b;
+  const int64_t fetched = tileOffset(Type, product.depth.end, 0, column);
   for (int64_t k = product.depth.begin; k < product.depth.end; ++k) {
-    const int64_t offset = tileOffset(Type, k, column, product.stride);
-    const std::byte *b = product.b + offset;
-    if (ahead != nullptr) {
-      ATTN_UNROLL
-      for (int64_t line = 0; line < Vectors * kVectorBytes; line += 64)
-        prefetch(ahead, offset + line);
-    }
-    F elements[Vectors];
     ATTN_UNROLL
-    for (int v = 0; v < Vectors; ++v)
-      elements[v] = loadElements<Type>(b + v * kVectorBytes, k);
-    ATTN_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const F x = splat(a[r][k]);
-      ATTN_UNROLL
-      for (int v = 0; v < Vectors; ++v)
-        sums[r][v] = fma(elements[v], x, sums[r][v]);
-    }
+    for (int64_t line = 0; line < Vectors * kVectorBytes; line += 64)
+      prefetch(ahead, fetched + tileOffset(Type, k, 0, Vectors * kLanes) + line);
+    const std::byte *b = product.b + tileOffset(Type, k, column, product.stride);
+    outerProduct(
+        sums, [&](int v) { return loadElements<Type>(b + v * kVectorBytes, k); },
+        [&](int r) { return splat(a[r][k]); }, [](F sum, F w, F x) { return fma(w, x, sum); });
   }
 
   ATTN_UNROLL

@@ -109,13 +109,44 @@ ATTN_INLINE void store(float *target, F value, int64_t count) {
     __builtin_memcpy(target, &value, count * sizeof(float));
 }
 
-/// Stops the compiler from regrouping a chain of integer additions, which spills their terms.
+/// Stops the compiler from regrouping or reordering a run of sums, which spills them.
 template <class V>
 ATTN_INLINE V inRegister(V x) {
 #if defined(__x86_64__) && !defined(ATTN_EMULATED_INTRINSICS)
   asm volatile("" : "+v"(x));
 #endif
   return x;
+}
+
+/// sums[r][v] = add(sums[r][v], weights(v), input(r)). It holds all the weights in registers, or
+/// all the inputs if only those fit beside the sums.
+template <class Sum, int Rows, int Vectors, class Weights, class Input, class Add>
+ATTN_INLINE void outerProduct(Sum (&sums)[Rows][Vectors], Weights weights, Input input, Add add) {
+  if constexpr (Rows < Vectors && (Rows + 1) * Vectors >= kRegisters) {
+    decltype(input(0)) x[Rows];
+    ATTN_UNROLL
+    for (int r = 0; r < Rows; ++r)
+      x[r] = input(r);
+    ATTN_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const auto w = weights(v);
+      ATTN_UNROLL
+      for (int r = 0; r < Rows; ++r)
+        sums[r][v] = inRegister(add(sums[r][v], w, x[r]));
+    }
+  } else {
+    decltype(weights(0)) w[Vectors];
+    ATTN_UNROLL
+    for (int v = 0; v < Vectors; ++v)
+      w[v] = weights(v);
+    ATTN_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const auto x = input(r);
+      ATTN_UNROLL
+      for (int v = 0; v < Vectors; ++v)
+        sums[r][v] = add(sums[r][v], w[v], x);
+    }
+  }
 }
 
 ATTN_INLINE F toFloat(I x) { return __builtin_convertvector(x, F); }
