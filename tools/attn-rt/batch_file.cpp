@@ -36,6 +36,18 @@ constexpr std::array<std::pair<const char *, const char *>, 15> kMisplacedKeys =
     {"chat_template_kwargs", "--chat-variables"},
 }};
 
+/// More of them, for which there is no flag, each with the one value that changes nothing.
+constexpr std::array<std::pair<const char *, const char *>, 8> kFixedKeys = {{
+    {"n", "1"},
+    {"best_of", "1"},
+    {"logit_bias", "{}"},
+    {"suffix", R"("")"},
+    {"add_generation_prompt", "true"},
+    {"continue_final_message", "false"},
+    {"tool_choice", R"("auto")"},
+    {"response_format", R"({"type": "text"})"},
+}};
+
 /// Null counts as absent, since that is how a table's empty cell is exported.
 const Json *find(const Json &object, const char *key) {
   const auto entry = object.find(key);
@@ -125,6 +137,9 @@ Status parseRequest(const Json &object, std::string_view source, const BatchEnco
   for (const auto &[key, instead] : kMisplacedKeys)
     if (find(object, key) != nullptr)
       return fail(R"("{}" is not supported in a request; use {} instead)", key, instead);
+  for (const auto &[key, neutral] : kFixedKeys)
+    if (const Json *value = find(object, key); value && *value != *parseJson(neutral, ""))
+      return fail(R"("{}" is not supported in a request, unless it is {})", key, neutral);
   if (const Json *maxTokens = find(object, "max_tokens")) {
     const std::optional<int32_t> count = asCount(*maxTokens);
     if (!count)
