@@ -69,6 +69,9 @@ private:
 
   Status importIr() {
     ATTN_TRY(ir_.parse());
+    if (ir_.level() > options_.optLevel)
+      warn(fmt::format("-O{0} has no effect: the IR is already at -O{1}; emit it with -O{0}",
+                       options_.optLevel, ir_.level()));
     return openCheckpoint();
   }
 

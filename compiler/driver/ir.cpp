@@ -96,6 +96,8 @@ Status ModelIr::parse() {
   return {};
 }
 
+int64_t ModelIr::level() { return attn::ModelOp::find(*module_).getOptLevel(); }
+
 Status ModelIr::run(mlir::PassManager &passes) {
   // Once at the end is enough, and takes a fraction of the time.
   passes.enableVerifier(false);

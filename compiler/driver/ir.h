@@ -19,6 +19,9 @@ public:
   attnrt::Status build(const ModelSpec &spec, const PackingOf &packingOf);
   attnrt::Status parse();
 
+  /// The highest `-O` level that the IR has been through.
+  int64_t level();
+
   /// Applies the weight type and the options' cache type, if any, and runs the level's passes.
   attnrt::Status optimise(std::optional<attnrt::WeightType> weightType);
   attnrt::Result<Program> lower();

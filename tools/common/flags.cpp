@@ -79,8 +79,8 @@ void Flags::addSwitch(const char *flag, bool &target, const char *help) {
   app_->add_flag(flag, target, help);
 }
 
-void Flags::addGibibytes(const char *flag, int64_t &bytes, const char *help) {
-  addValue(flag, "GIB", help, [flag, &bytes](const std::string &text) {
+CLI::Option *Flags::addGibibytes(const char *flag, int64_t &bytes, const char *help) {
+  return addValue(flag, "GIB", help, [flag, &bytes](const std::string &text) {
     bytes = static_cast<int64_t>(parseNumber(flag, text, 1e-9, 1e6) * (1 << 30));
   });
 }
@@ -95,12 +95,14 @@ void Flags::addEngineFlags(EngineOptions &engine) {
                      "The most tokens in one step (default: 256, or up to 2048 on a GPU)");
   addGibibytes("--cache-memory", engine.cacheBytes,
                "The KV cache's limit (default: from the available memory)");
-  addGibibytes("--prefix-memory", engine.prefixCacheBytes,
-               "How much of it finished requests may keep for reuse (default: all of "
-               "--cache-memory, or a quarter of its default)");
+  CLI::Option *prefixMemory =
+      addGibibytes("--prefix-memory", engine.prefixCacheBytes,
+                   "How much of it finished requests may keep for reuse (default: all of "
+                   "--cache-memory, or a quarter of its default)");
   app_->add_flag_callback(
-      "--no-prefix-reuse", [&] { engine.prefixReuse = false; },
-      "Run every prompt in full, even if an earlier one began the same way");
+          "--no-prefix-reuse", [&] { engine.prefixReuse = false; },
+          "Run every prompt in full, even if an earlier one began the same way")
+      ->excludes(prefixMemory);
   addValue("--device", "NAME", "cpu (the default), cuda or cuda:N",
            [&](const std::string &name) { engine.device = name; });
   addGibibytes("--vram-budget", engine.vramBytes,

@@ -73,7 +73,7 @@ protected:
   const std::unique_ptr<CLI::App> app_;
 
 private:
-  void addGibibytes(const char *flag, int64_t &bytes, const char *help);
+  CLI::Option *addGibibytes(const char *flag, int64_t &bytes, const char *help);
 };
 
 } // namespace attnrt::tool
