@@ -4,8 +4,13 @@
 #include "runtime/format/panels.h"
 #include "test/kernels/rig.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <memory>
 #include <numeric>
 
 namespace attnrt::test {
@@ -62,7 +67,21 @@ struct Load {
 
 constexpr int64_t kWidth = 70;
 
-Values mixture(Rig &rig, WeightType type, const Load &load) {
+/// Moves a stack to memory in which a read of the experts before `first` faults.
+std::shared_ptr<void> guardUnused(MatrixStack &stack, int64_t first) {
+  const int64_t bytes = stack[stack.count].data - stack.first.data;
+  const int64_t unused = stack[first].data - stack.first.data;
+  const int64_t guard = roundUp(unused, sysconf(_SC_PAGESIZE));
+  const int64_t size = guard + bytes - unused;
+  void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::byte *used = static_cast<std::byte *>(memory) + guard;
+  std::memcpy(used, stack[first].data, bytes - unused);
+  EXPECT_EQ(mprotect(memory, guard, PROT_NONE), 0);
+  stack.first.data = used - unused;
+  return {memory, [size](void *start) { munmap(start, size); }};
+}
+
+Values mixture(Rig &rig, WeightType type, const Load &load, bool guarded = false) {
   constexpr int64_t kHidden = 75, kActive = 2;
   kernel::Experts experts = {
       .input = rig.tensor({load.tokens, kWidth}, 1),
@@ -75,6 +94,8 @@ Values mixture(Rig &rig, WeightType type, const Load &load) {
   std::iota(used.begin(), used.end(), load.experts - load.used);
   for (int64_t t = 0; t < load.tokens; ++t)
     std::sample(used.begin(), used.end(), rowAt(*experts.routes, t), kActive, rig.random());
+  const auto gateUp = guarded ? guardUnused(experts.gateUp, load.experts - load.used) : nullptr;
+  const auto down = guarded ? guardUnused(experts.down, load.experts - load.used) : nullptr;
   rig.run({experts});
   return valuesOf(experts.out);
 }
@@ -88,6 +109,17 @@ TEST_P(Conformance, ExpertsUnderAnyLoad) {
       EXPECT_TRUE(conforms([&](Rig &rig) { return mixture(rig, type, load); }, kWidth,
                            2 * productTolerance(type)))
           << "type " << int(type) << ", " << load.tokens << " tokens";
+}
+
+// This is what lets a plan larger than memory run from its mapping.
+TEST_P(Conformance, ExpertsThatNoTokenChoseAreNotRead) {
+  if (testsCuda())
+    GTEST_SKIP() << "a GPU is given all of a stack";
+  using enum WeightType;
+  for (const WeightType type : {F16, Q8, Q4})
+    for (const Load &load : {Load{1, 9, 2}, {70, 9, 3}})
+      EXPECT_TRUE(conforms([&](Rig &rig) { return mixture(rig, type, load, true); }, kWidth,
+                           2 * productTolerance(type)));
 }
 
 } // namespace
