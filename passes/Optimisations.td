@@ -72,7 +72,7 @@ def AbsorbLatents : Attn_Pass<"attn-absorb-latents"> {
     the expansion has anything fused into it, when the query's two parts are not the halves of one
     tensor, when RoPE is not of adjacent pairs, or when the mask is not one kernel's.
 
-    Examples: `test/lit/latent/absorb.mlir`.
+    Examples: `test/lit/latent/absorb.test`.
   }];
 }
 

@@ -6,6 +6,7 @@
 // The input of a Linear, converted to what its tiles multiply.
 namespace attnrt::cpu {
 
+/// Int8 stays last: dispatch counts up to it.
 enum class OperandFormat : uint8_t { F32, BF16, Magnitudes, Int8 };
 
 /// 64 activations, rotated as the weights are, as scale * code.

@@ -12,7 +12,6 @@ namespace attnrt::cuda::attention {
 template <int Fragments, int Columns>
 struct WarpMatrix {
   static constexpr int kLaneRows = 2 * Fragments;
-  static constexpr int kLaneColumns = Columns / 4;
 
   float c[Fragments][Columns / 8][4] = {};
 

@@ -36,7 +36,7 @@ enum class Shuffle : uint8_t { Index, Up, Down, Xor };
 uint64_t shuffle(Shuffle mode, unsigned mask, uint64_t value, int operand, int width);
 unsigned ballot(unsigned mask, bool predicate);
 unsigned matchAny(unsigned mask, uint64_t value);
-enum class Reduction : uint8_t { Add, Min, Max };
+enum class Reduction : uint8_t { Add, Min };
 int64_t reduce(Reduction reduction, unsigned mask, int64_t value);
 
 enum class HalfType : uint8_t { F16, Bf16 };

@@ -57,14 +57,13 @@ void completeMatch(Warp &warp, unsigned lanes, int) {
 }
 
 void completeReduction(Warp &warp, unsigned lanes, int reduction) {
-  int64_t sum = 0, least = INT64_MAX, most = INT64_MIN;
+  int64_t sum = 0, least = INT64_MAX;
   forEachLane(lanes, [&](int i) {
     const auto value = static_cast<int64_t>(warp.lanes[i].value);
     sum += value;
     least = std::min(least, value);
-    most = std::max(most, value);
   });
-  const int64_t results[] = {sum, least, most};
+  const int64_t results[] = {sum, least};
   broadcast(warp, lanes, results[reduction]);
 }
 

@@ -69,7 +69,6 @@ namespace builtins {
 
 inline void __syncthreads(Site site = Site::current()) { syncBlock(false, site); }
 inline int __syncthreads_count(int p, Site site = Site::current()) { return syncBlock(p, site); }
-inline int __syncthreads_or(int p, Site site = Site::current()) { return syncBlock(p, site) > 0; }
 inline int __syncthreads_and(int p, Site site = Site::current()) { return !syncBlock(!p, site); }
 inline void __syncwarp(unsigned mask = ~0U) { syncWarp(mask); }
 inline void __threadfence() { fence(); }
@@ -106,22 +105,10 @@ template <std::integral T>
 T __reduce_min_sync(unsigned mask, T value) {
   return static_cast<T>(reduce(Reduction::Min, mask, value));
 }
-template <std::integral T>
-T __reduce_max_sync(unsigned mask, T value) {
-  return static_cast<T>(reduce(Reduction::Max, mask, value));
-}
 
 template <class T>
 T atomicAdd(T *address, Same<T> value) {
   return atomically(address, [=](T old) { return old + value; });
-}
-template <std::integral T>
-T atomicMax(T *address, Same<T> value) {
-  return atomically(address, [=](T old) { return old > value ? old : value; });
-}
-template <std::integral T>
-T atomicMin(T *address, Same<T> value) {
-  return atomically(address, [=](T old) { return old < value ? old : value; });
 }
 template <std::integral T>
 T atomicOr(T *address, Same<T> value) {
@@ -130,13 +117,6 @@ T atomicOr(T *address, Same<T> value) {
 template <class T>
 T atomicExch(T *address, Same<T> value) {
   return atomically(address, [=](T) { return value; });
-}
-template <std::integral T>
-T atomicCAS(T *address, Same<T> expected, Same<T> value) {
-  return atomically(address, [=](T old) { return old == expected ? value : old; });
-}
-inline unsigned atomicInc(unsigned *address, unsigned last) {
-  return atomically(address, [=](unsigned old) { return old >= last ? 0 : old + 1; });
 }
 
 template <class T>
@@ -169,7 +149,6 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
 
 inline int __popc(unsigned x) { return std::popcount(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
-inline int __clz(int x) { return std::countl_zero(static_cast<unsigned>(x)); }
 
 inline int __float_as_int(float x) { return std::bit_cast<int>(x); }
 inline unsigned __float_as_uint(float x) { return std::bit_cast<unsigned>(x); }
@@ -182,7 +161,6 @@ inline int __float2int_rn(float x) {
 // These are never contracted with their neighbours.
 [[gnu::noinline]] inline float __fmul_rn(float a, float b) { return a * b; }
 [[gnu::noinline]] inline float __fadd_rn(float a, float b) { return a + b; }
-inline float __fdividef(float a, float b) { return a / b; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 // The C library declares a function of this name, but does not export it.
 #define __expf expf
