@@ -93,7 +93,7 @@ Values mixture(Rig &rig, WeightType type, const Load &load, bool guarded = false
   Values used(load.used);
   std::iota(used.begin(), used.end(), load.experts - load.used);
   for (int64_t t = 0; t < load.tokens; ++t)
-    std::sample(used.begin(), used.end(), rowAt(*experts.routes, t), kActive, rig.random());
+    std::sample(used.begin(), used.end(), rowAt(*experts.routes, t, 0), kActive, rig.random());
   const auto gateUp = guarded ? guardUnused(experts.gateUp, load.experts - load.used) : nullptr;
   const auto down = guarded ? guardUnused(experts.down, load.experts - load.used) : nullptr;
   rig.run({experts});
