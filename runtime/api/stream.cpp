@@ -1,7 +1,7 @@
 #include "attnrt/stream.h"
 
 #include "attnrt/engine_thread.h"
-#include "runtime/api/boundary.h"
+#include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
 
 #include <unistd.h>

@@ -2,7 +2,7 @@
 
 #include "attnrt.h"
 #include "attnrt/stream.h"
-#include "runtime/api/boundary.h"
+#include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
 
 #include <initializer_list>

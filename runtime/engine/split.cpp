@@ -3,7 +3,7 @@
 #include "runtime/backend/operands.h"
 #include "runtime/engine/device_weights.h"
 #include "runtime/engine/kv_cache.h"
-#include "runtime/engine/system_memory.h"
+#include "runtime/machine/system_memory.h"
 #include "runtime/support/errors.h"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "runtime/engine/workspace.h"
 
-#include "runtime/engine/system_memory.h"
+#include "runtime/machine/system_memory.h"
 #include "runtime/support/arithmetic.h"
 #include "runtime/support/errors.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/api/cores.h"
+#include "runtime/machine/cores.h"
 
 #include <gtest/gtest.h>
 #include <sched.h>

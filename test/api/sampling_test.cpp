@@ -1,5 +1,5 @@
-#include "runtime/api/sampler.h"
-#include "runtime/api/stop_strings.h"
+#include "runtime/sampling/sampler.h"
+#include "runtime/scheduling/stop_strings.h"
 
 #include <gtest/gtest.h>
 

@@ -1,5 +1,5 @@
 #include "runtime/engine/kv_cache.h"
-#include "runtime/engine/system_memory.h"
+#include "runtime/machine/system_memory.h"
 #include "test/engine/idle_backend.h"
 #include "test/support/outcome.h"
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 
@@ -10,6 +11,10 @@ namespace attnrt {
 /// What went wrong, in words for the user: the cause, what was expected, and what to do.
 struct Error {
   std::string message;
+  /// For a refused request: the option at fault, and a literal that names the cause, as OpenAI's
+  /// API does. Either may be empty.
+  std::string parameter;
+  std::string_view code;
 };
 
 /// A value, or the error that prevented it.

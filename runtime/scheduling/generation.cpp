@@ -1,4 +1,4 @@
-#include "runtime/api/generation.h"
+#include "runtime/scheduling/generation.h"
 
 #include "runtime/support/arithmetic.h"
 #include "runtime/support/errors.h"

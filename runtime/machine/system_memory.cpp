@@ -1,4 +1,4 @@
-#include "runtime/engine/system_memory.h"
+#include "runtime/machine/system_memory.h"
 
 #include "runtime/support/arithmetic.h"
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "attnrt/engine.h"
-#include "runtime/api/loaded_model.h"
-#include "runtime/api/sampler.h"
-#include "runtime/api/stop_strings.h"
 #include "runtime/engine/executor.h"
+#include "runtime/model/loaded_model.h"
+#include "runtime/sampling/sampler.h"
+#include "runtime/scheduling/stop_strings.h"
 
 #include <memory>
 #include <optional>

@@ -1,8 +1,8 @@
 #include "attnrt/chat.h"
 
-#include "runtime/api/boundary.h"
-#include "runtime/api/loaded_model.h"
 #include "runtime/jinja/template.h"
+#include "runtime/model/loaded_model.h"
+#include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/json.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/api/stop_strings.h"
+#include "runtime/scheduling/stop_strings.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
-#include "runtime/api/scheduler.h"
+#include "runtime/scheduling/scheduler.h"
 
-#include "runtime/api/boundary.h"
 #include "runtime/support/arithmetic.h"
+#include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/stopwatch.h"
 

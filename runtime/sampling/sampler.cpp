@@ -1,4 +1,4 @@
-#include "runtime/api/sampler.h"
+#include "runtime/sampling/sampler.h"
 
 #include "runtime/support/errors.h"
 

@@ -1,8 +1,8 @@
 #include "attnrt/model.h"
 
 #include "attnrt/version.h"
-#include "runtime/api/boundary.h"
-#include "runtime/api/loaded_model.h"
+#include "runtime/model/loaded_model.h"
+#include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
 
 #include <algorithm>

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "attnrt/engine.h"
-#include "runtime/api/generation.h"
-#include "runtime/api/sampler.h"
 #include "runtime/engine/executor.h"
 #include "runtime/engine/kv_cache.h"
 #include "runtime/engine/prefix_cache.h"
+#include "runtime/sampling/sampler.h"
+#include "runtime/scheduling/generation.h"
 
 #include <atomic>
 #include <map>

@@ -1,0 +1,1 @@
+add_library(attnrt_machine STATIC cores.cpp system_memory.cpp)

@@ -1,0 +1,1 @@
+add_library(attnrt_sampling STATIC sampler.cpp)

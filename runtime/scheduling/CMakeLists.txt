@@ -1,0 +1,2 @@
+add_library(attnrt_scheduling STATIC generation.cpp scheduler.cpp stop_strings.cpp)
+target_link_libraries(attnrt_scheduling PUBLIC attnrt_engine attnrt_model attnrt_sampling)
