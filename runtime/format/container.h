@@ -10,7 +10,7 @@ namespace attnrt::format {
 static_assert(std::endian::native == std::endian::little, "plans are little-endian");
 
 inline constexpr std::array<char, 8> kMagic = {'A', 'T', 'T', 'N', 'P', 'L', 'A', 'N'};
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 
 /// Of the weight section in the file: a whole number of pages on every supported system.
 inline constexpr uint64_t kSectionAlignment = uint64_t{64} * 1024;
