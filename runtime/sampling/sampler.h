@@ -18,6 +18,9 @@ public:
   SamplingState(const Sampling &settings, std::span<const int32_t> prompt,
                 std::span<const int32_t> banned);
 
+  /// Replaces the banned tokens.
+  void ban(std::span<const int32_t> banned) { banned_ = banned; }
+
   /// Whether every draw is the largest raw logit that is not banned.
   bool takesLargestLogit() const { return settings_.temperature == 0 && !shiftsLogits(); }
 

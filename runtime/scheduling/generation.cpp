@@ -6,13 +6,23 @@
 #include "runtime/support/utf8.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace attnrt {
 namespace {
 
-std::span<const int32_t> bannedIds(const Request &request, const LoadedModel &model) {
+std::span<const int32_t> alwaysBanned(const Request &request, const LoadedModel &model) {
   return request.ignoreEos ? model.unusedAndStopIds : model.unusedIds;
+}
+
+/// Sorted. Empty if the request has no least length.
+std::vector<int32_t> bannedAtFirst(const Request &request, const LoadedModel &model) {
+  if (request.minTokens == 0)
+    return {};
+  std::set ids(model.unusedAndStopIds.begin(), model.unusedAndStopIds.end());
+  ids.insert(request.stopIds.begin(), request.stopIds.end());
+  return {ids.begin(), ids.lower_bound(model.drawableLimit)};
 }
 
 Status checkPrompt(const Request &request, const ModelInfo &model, int64_t context) {
@@ -64,7 +74,9 @@ Result<std::unique_ptr<Generation>> Generation::create(Request request, const Lo
     ATTN_TRY(checkSampling(*request.sampling, model.info));
   if (request.maxTokens < 0)
     return fail("{} tokens were asked for; expected 0 or more", request.maxTokens);
-  if (request.maxTokens > 0 && std::ssize(bannedIds(request, model)) >= model.drawableLimit)
+  const size_t banned =
+      std::max(alwaysBanned(request, model).size(), bannedAtFirst(request, model).size());
+  if (request.maxTokens > 0 && std::cmp_greater_equal(banned, model.drawableLimit))
     return fail("{} has no token that may be drawn: each is a stop id or unknown to its tokenizer",
                 model.info.path);
   const int64_t length = request.fillerTokens + std::ssize(request.prompt);
@@ -77,11 +89,13 @@ Result<std::unique_ptr<Generation>> Generation::create(Request request, const Lo
 Generation::Generation(Request request, const LoadedModel &model, const GenerationRules &rules)
     : request_(std::move(request)), model_(model), decodesAsItPrefills_(rules.decodesAsItPrefills),
       promptLength_(std::ssize(request_.prompt)), tokens_(std::move(request_.prompt)),
-      sampling_(request_.sampling.value_or(model.info.sampling), tokens_,
-                bannedIds(request_, model)),
-      stops_(std::move(request_.stop)) {
-  if (model.tokenizer)
-    decoder_.emplace(*model.tokenizer, tokens_);
+      bannedAtFirst_(bannedAtFirst(request_, model)),
+      sampling_(request_.sampling.value_or(model.info.sampling), tokens_, bannedIds()),
+      text_(model.tokenizer ? &*model.tokenizer : nullptr, request_, tokens_),
+      completion_{.promptTokens = promptLength_} {}
+
+std::span<const int32_t> Generation::bannedIds() const {
+  return drawnTokens() < request_.minTokens ? bannedAtFirst_ : alwaysBanned(request_, model_);
 }
 
 int64_t Generation::mostCachedTokens() const {
@@ -103,7 +117,7 @@ Phase Generation::phase() const {
 }
 
 bool Generation::owesPromptLogits() const {
-  return request_.onPromptLogits && promptLogitRows_ < promptLength_;
+  return (request_.onPromptLogits || request_.promptLogprobs) && promptLogitRows_ < promptLength_;
 }
 
 std::span<const int32_t> Generation::reusableTokens() const {
@@ -153,9 +167,10 @@ SequenceStep Generation::nextStep(StepBudget &budget) const {
   } else {
     step.outputs = count == unreadTokens() && request_.maxTokens > 0 ? 1 : 0;
   }
-  const bool showsLogits = owesPromptLogits() || (request_.onToken && request_.wantsLogits);
+  const bool showsLogits =
+      owesPromptLogits() || request_.logprobs || (request_.onToken && request_.wantsLogits);
   if (!showsLogits && sampling_.takesLargestLogit())
-    step.greedy = {.limit = model_.drawableLimit, .banned = bannedIds(request_, model_)};
+    step.greedy = {.limit = model_.drawableLimit, .banned = bannedIds()};
   step.tokens = std::span(tokens_).subspan(first, count);
   budget.tokens -= count;
   budget.logitRows -= step.outputs;
@@ -174,15 +189,30 @@ Status Generation::absorb(const SequenceStep &step, double seconds, Sampler &sam
     timings.prefillSeconds += seconds;
   }
   if (owesPromptLogits())
-    for (int64_t row = 0; row < step.outputs; ++row, ++promptLogitRows_)
-      request_.onPromptLogits(step.logits.subspan(row * vocabulary, vocabulary));
+    for (int64_t row = 0; row < step.outputs; ++row)
+      readPromptLogits(step.logits.subspan(row * vocabulary, vocabulary));
   if (unreadTokens() > 0)
     return {};
   if (request_.maxTokens > 0)
     draw(step, sampler);
-  if (!ended_ && std::ssize(tokens_) - promptLength_ == request_.maxTokens)
+  if (!ended_ && drawnTokens() == request_.maxTokens)
     end(FinishReason::Length);
   return {};
+}
+
+void Generation::readPromptLogits(std::span<const float> logits) {
+  if (request_.onPromptLogits)
+    request_.onPromptLogits(logits);
+  if (++promptLogitRows_ < promptLength_ && request_.promptLogprobs)
+    addLogprobs(logits, tokens_[promptLogitRows_], true);
+}
+
+void Generation::addLogprobs(std::span<const float> logits, int32_t token, bool ofPrompt) {
+  std::vector<Logprobs> &places = ofPrompt ? completion_.promptLogprobs : completion_.logprobs;
+  places.push_back(
+      logprobsOf(logits, token, *(ofPrompt ? request_.promptLogprobs : request_.logprobs)));
+  if (request_.onLogprobs)
+    request_.onLogprobs(places.back(), ofPrompt);
 }
 
 void Generation::draw(const SequenceStep &step, Sampler &sampler) {
@@ -191,32 +221,35 @@ void Generation::draw(const SequenceStep &step, Sampler &sampler) {
   const int32_t token =
       step.picked ? *step.picked : sampler.sample(logits.first(model_.drawableLimit), sampling_);
   completion_.timings.sampleSeconds += stopwatch.seconds();
+  if (drawnTokens() == 0)
+    completion_.timings.firstTokenSeconds = sinceSubmitted_.seconds();
+  const bool mayStop = drawnTokens() >= request_.minTokens;
   tokens_.push_back(token);
+  sampling_.ban(bannedIds());
+  if (request_.logprobs)
+    addLogprobs(logits, token, false);
   if (request_.onToken)
     request_.onToken(token, request_.wantsLogits ? logits : logits.first(0));
 
-  const std::vector<int32_t> &stopIds = model_.info.stopIds;
-  const bool isStopId = std::find(stopIds.begin(), stopIds.end(), token) != stopIds.end();
-  if (isStopId || (decoder_ && addText(decoder_->push(token), false)))
+  const bool isStopId = std::ranges::count(model_.info.stopIds, token) > 0 ||
+                        std::ranges::count(request_.stopIds, token) > 0;
+  if (isStopId || text_.push(token, mayStop))
     end(FinishReason::Stop);
+  else
+    publishText();
 }
 
-bool Generation::addText(std::string_view piece, bool last) {
-  std::string &text = completion_.text;
-  const size_t known = text.size();
-  const bool stopped = stops_.push(piece, text);
-  if (stopped || last) {
-    stops_.flush(text);
-    decoder_.reset();
-  }
-  if (request_.onText && text.size() > known)
-    request_.onText(std::string_view(text).substr(known));
-  return stopped;
+void Generation::publishText() {
+  const std::string piece = text_.take();
+  completion_.text += piece;
+  if (request_.onText && !piece.empty())
+    request_.onText(piece);
 }
 
 void Generation::end(FinishReason reason) {
   // What the decoder still held may complete a stop string.
-  const bool stopped = decoder_ && addText(decoder_->finish(), true);
+  const bool stopped = text_.finish();
+  publishText();
   completion_.reason = stopped && reason == FinishReason::Length ? FinishReason::Stop : reason;
   ended_ = true;
 }
@@ -230,6 +263,7 @@ void Generation::endWith(Error error) {
 void Generation::deliver() {
   tokens_.erase(tokens_.begin(), tokens_.begin() + promptLength_);
   completion_.tokens = std::move(tokens_);
+  completion_.timings.totalSeconds = sinceSubmitted_.seconds();
   if (request_.onFinish)
     request_.onFinish(std::move(completion_));
 }

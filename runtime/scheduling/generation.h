@@ -4,7 +4,8 @@
 #include "runtime/engine/executor.h"
 #include "runtime/model/loaded_model.h"
 #include "runtime/sampling/sampler.h"
-#include "runtime/scheduling/stop_strings.h"
+#include "runtime/scheduling/answer_text.h"
+#include "runtime/support/stopwatch.h"
 
 #include <memory>
 #include <optional>
@@ -40,6 +41,7 @@ public:
   int64_t mostCachedTokens() const;
   int64_t fillerTokens() const { return request_.fillerTokens; }
   int64_t promptLength() const { return promptLength_; }
+  const std::string &cacheSalt() const { return request_.cacheSalt; }
   bool ended() const { return ended_; }
   Phase phase() const;
   /// Those of its prompt and its answer so far that are not in its sequence.
@@ -76,20 +78,25 @@ private:
   int64_t storedTokens() const;
   /// How many of them are run as a prompt.
   int64_t prefillLength() const;
+  int64_t drawnTokens() const { return std::ssize(tokens_) - promptLength_; }
   bool owesPromptLogits() const;
+  /// Sorted.
+  std::span<const int32_t> bannedIds() const;
 
+  void readPromptLogits(std::span<const float> logits);
+  void addLogprobs(std::span<const float> logits, int32_t token, bool ofPrompt);
   void draw(const SequenceStep &step, Sampler &sampler);
-  /// Returns whether the text has reached a stop string.
-  bool addText(std::string_view piece, bool last);
+  void publishText();
 
   Request request_; // maxTokens is cut to the context, and the prompt is moved out
   const LoadedModel &model_;
   const bool decodesAsItPrefills_;
   const int64_t promptLength_;
-  std::vector<int32_t> tokens_; // the prompt, then those drawn
+  std::vector<int32_t> tokens_;              // the prompt, then those drawn
+  const std::vector<int32_t> bannedAtFirst_; // before minTokens
   SamplingState sampling_;
-  StopStrings stops_;
-  std::optional<StreamDecoder> decoder_; // until the text has ended
+  AnswerText text_;
+  const Stopwatch sinceSubmitted_;
   std::unique_ptr<Sequence> sequence_;
   Completion completion_;
   int64_t promptLogitRows_ = 0; // given so far

@@ -159,8 +159,8 @@ StreamDecoder::StreamDecoder(StreamDecoder &&) noexcept = default;
 StreamDecoder &StreamDecoder::operator=(StreamDecoder &&) noexcept = default;
 StreamDecoder::~StreamDecoder() = default;
 
-std::string StreamDecoder::push(int32_t id) {
-  state_->parts.decode(id, /*skipSpecialTokens=*/true, state_->decoding);
+std::string StreamDecoder::push(int32_t id, bool skipSpecialTokens) {
+  state_->parts.decode(id, skipSpecialTokens, state_->decoding);
   return state_->decoding.take();
 }
 

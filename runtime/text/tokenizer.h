@@ -50,8 +50,7 @@ private:
   std::unique_ptr<const Parts> parts_;
 };
 
-/// Decodes a continuation a token at a time, without its special tokens. Every piece is valid
-/// UTF-8.
+/// Decodes a continuation a token at a time. Every piece is valid UTF-8.
 class StreamDecoder {
 public:
   /// The prompt gives no text; it decides whether a leading space is kept, and may hold the first
@@ -63,7 +62,7 @@ public:
   ~StreamDecoder();
 
   /// The text that this token completes, which may be none.
-  std::string push(int32_t id);
+  std::string push(int32_t id, bool skipSpecialTokens = true);
   /// What was still held back, with U+FFFD for an unfinished character.
   std::string finish();
 

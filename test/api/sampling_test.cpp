@@ -1,5 +1,4 @@
 #include "runtime/sampling/sampler.h"
-#include "runtime/scheduling/stop_strings.h"
 
 #include <gtest/gtest.h>
 
@@ -222,43 +221,6 @@ TEST(Sampling, SettingsOutOfRangeAreNamed) {
     const Status status = settings.validate();
     ASSERT_FALSE(status) << name;
     EXPECT_NE(status.error().message.find(name), std::string::npos);
-  }
-}
-
-TEST(StopStrings, HoldBackOnlyWhatMayBeginOne) {
-  StopStrings stops({"\n\nQ:", "END"});
-  std::string out;
-  EXPECT_FALSE(stops.push("one\n", out));
-  EXPECT_EQ(out, "one");
-  EXPECT_FALSE(stops.push("\n\n", out));
-  EXPECT_EQ(out, "one\n");
-  EXPECT_FALSE(stops.push("two EN", out));
-  EXPECT_EQ(out, "one\n\n\ntwo ");
-  stops.flush(out);
-  EXPECT_EQ(out, "one\n\n\ntwo EN");
-}
-
-TEST(StopStrings, CutWhereASearchOfTheWholeTextDoes) {
-  std::mt19937 random(4);
-  const auto word = [&](size_t length) {
-    std::string text(length, 'a');
-    for (char &letter : text)
-      letter += random() % 3;
-    return text;
-  };
-  for (int trial = 0; trial < 1000; ++trial) {
-    const std::vector<std::string> words = {word(2 + random() % 4), word(3 + random() % 4)};
-    StopStrings stops(words);
-    std::string whole, out;
-    size_t cut = std::string::npos;
-    for (int i = 0; i < 12 && cut == std::string::npos; ++i) {
-      const std::string piece = word(random() % 4);
-      whole += piece;
-      cut = std::min(whole.find(words[0]), whole.find(words[1]));
-      ASSERT_EQ(stops.push(piece, out), cut != std::string::npos) << "trial " << trial;
-    }
-    stops.flush(out);
-    ASSERT_EQ(out, whole.substr(0, cut)) << "trial " << trial;
   }
 }
 

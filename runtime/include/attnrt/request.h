@@ -34,6 +34,9 @@ struct Timings {
   int64_t decodeTokens = 0;
   double decodeSeconds = 0;
   double sampleSeconds = 0;
+  /// From when the request was submitted. The first is 0 if no token was drawn.
+  double firstTokenSeconds = 0;
+  double totalSeconds = 0;
 };
 
 struct Completion {
@@ -42,8 +45,12 @@ struct Completion {
   Error error;
   /// Every token drawn, with the stop id or the tokens that spell the stop string.
   std::vector<int32_t> tokens;
-  /// Valid UTF-8, without special tokens, the stop id or the stop string.
+  /// Valid UTF-8, without the stop id or the stop string, and by default without special tokens.
   std::string text;
+  /// If they were asked for: one for each token, and for each of the prompt's but its first.
+  std::vector<Logprobs> logprobs;
+  std::vector<Logprobs> promptLogprobs;
+  int64_t promptTokens = 0;
   Timings timings;
   /// The most bytes of cache pages that this request held.
   int64_t peakKvBytes = 0;
@@ -59,10 +66,27 @@ struct Request {
   int64_t maxTokens = 256;
   /// The model's defaults if absent.
   std::optional<Sampling> sampling;
-  /// Generation ends once the text holds one of these.
+  /// Generation ends once the text holds one of these. They may spell out special tokens.
   std::vector<std::string> stop;
-  /// Never draws a stop id.
+  /// It also ends at these, as at the model's own stop ids.
+  std::vector<int32_t> stopIds;
+  /// Never draws one of the model's stop ids.
   bool ignoreEos = false;
+  /// Until this many tokens are drawn, no stop id is, and stop strings do not count.
+  int64_t minTokens = 0;
+
+  bool skipSpecialTokens = true;
+  /// The text is a message of its own and does not continue the prompt's, so the space that some
+  /// tokenizers put before a first word is dropped.
+  bool startsMessage = false;
+  /// Put before the text.
+  std::string echo;
+  /// Asks for log-probabilities, with those of this many of the likeliest tokens in each place.
+  std::optional<int64_t> logprobs;
+  std::optional<int64_t> promptLogprobs;
+  /// Only requests with the same salt reuse each other's prefixes.
+  std::string cacheSalt;
+
   /// For benchmarks: puts this many tokens' worth of random keys and values before the prompt,
   /// without running the model on them. The output is then meaningless.
   int64_t fillerTokens = 0;
@@ -74,6 +98,9 @@ struct Request {
   std::function<void(std::span<const float> logits)> onPromptLogits;
   /// Each token drawn, with the raw [vocabSize] logits that it was drawn from.
   std::function<void(int32_t token, std::span<const float> logits)> onToken;
+  /// Each entry of Completion::promptLogprobs, then of Completion::logprobs, before its token's
+  /// text.
+  std::function<void(const Logprobs &place, bool ofPrompt)> onLogprobs;
   /// Completion::text in pieces of valid UTF-8, each as soon as no stop string can claim it.
   std::function<void(std::string_view text)> onText;
   /// Called last and once, however the request ends. Its pages are free by then.
