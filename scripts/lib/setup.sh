@@ -12,7 +12,8 @@ build_packages=(
   cmake ninja-build ccache clang-22 libclang-rt-22-dev lld-22 python3 python3-dev pkgconf
   libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev
   flatbuffers-compiler libflatbuffers-dev libxxhash-dev libpcre2-dev libutf8proc-dev libedit-dev
-  libcli11-dev libcpp-httplib-dev libfmt-dev nlohmann-json3-dev libgtest-dev libgmock-dev libboost-context-dev
+  libcli11-dev libfmt-dev nlohmann-json3-dev libboost-dev libbrotli-dev
+  libgtest-dev libgmock-dev libboost-context-dev
 )
 
 step() { printf '\n== %s\n' "$*" >&2; }
@@ -138,8 +139,8 @@ need_build_tools() {
   have cmake && have ninja && have flatc && return
   die "this system needs a C++20 compiler (clang 22 with compiler-rt, or g++ 12), CMake 3.25, Ninja,
 Python 3.11, and the development packages of MLIR and LLVM 22 (with lit and FileCheck), zstd, zlib,
-FlatBuffers (with flatc), xxHash, PCRE2, utf8proc, CLI11, cpp-httplib, libedit, fmt, nlohmann/json,
-Boost.Context and GoogleTest. Debian calls them:
+FlatBuffers (with flatc), xxHash, PCRE2, utf8proc, CLI11, Brotli, libedit, fmt, nlohmann/json,
+Boost (Beast and Context) and GoogleTest. Debian calls them:
   ${build_packages[*]}"
 }
 

@@ -72,7 +72,7 @@ def from_python(plan, reuse, _):
 
 def from_server(plan, reuse, _):
     if not (TOOLS / "attn-serve").exists():
-        pytest.skip("this build has no attn-serve, which needs cpp-httplib")
+        pytest.skip("this build has no attn-serve, which needs Boost, zlib and Brotli")
     with serve(TOOLS / "attn-serve", plan, *([] if reuse else ["--no-prefix-reuse"])) as complete:
         answers = [complete(prompt=p, max_tokens=COUNT, temperature=0) for p in PROMPTS]
     cached = sum(answer["usage"]["prompt_tokens_details"]["cached_tokens"] for answer in answers)

@@ -6,6 +6,7 @@ import os
 import re
 import socket
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import openai
 from prometheus_client.parser import text_string_to_metric_families
 
 TOOLS = Path(os.environ.get("ATTNC_TOOLS") or Path(__file__).resolve().parents[2] / "build/bin")
+SERVER = os.environ.get("ATTNC_SERVER") or TOOLS / "attn-serve"  # such as a sanitizer's build
 MODELS = Path(__file__).resolve().parents[1] / "fixtures/models"
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 # Only against hanging: nothing is expected to take nearly so long.
@@ -22,7 +24,7 @@ ENDLESS = {"prompt": [5], "max_tokens": 1_000_000, "ignore_eos": True, "temperat
 
 
 def run(tool, *arguments, **options):
-    command = [str(word) for word in (TOOLS / tool, *arguments)]
+    command = [str(word) for word in (SERVER if tool == "attn-serve" else TOOLS / tool, *arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
 
 
@@ -48,8 +50,8 @@ def read_response(connection):
 
 
 class Server:
-    def __init__(self, plan, *flags, key=None, environment=None):
-        command = [TOOLS / "attn-serve", plan, "--port", 0, "--threads", 1, *flags]
+    def __init__(self, plan, *flags, key=None, environment=None, reads_log=True):
+        command = [SERVER, plan, "--port", 0, "--threads", 1, *flags]
         self.process = subprocess.Popen(
             [str(word) for word in command],
             stderr=subprocess.PIPE,
@@ -61,6 +63,9 @@ class Server:
             line = self.process.stderr.readline()
             assert line, self.log
             self.log += line
+        self.reader = threading.Thread(target=self.read_log)
+        if reads_log:
+            self.reader.start()
         self.port = int(found[1])
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.client = openai.OpenAI(
@@ -71,18 +76,30 @@ class Server:
             http_client=openai.DefaultHttpxClient(trust_env=False),  # never through a proxy
         )
 
+    def read_log(self):
+        for line in self.process.stderr:
+            self.log += line
+
     def __enter__(self):
         return self
 
     def __exit__(self, failure, *_):
         self.process.terminate()
         try:
-            self.log += self.process.communicate(timeout=0 if failure else PATIENCE)[1]
+            self.process.wait(0 if failure else PATIENCE)
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
+        if self.reader.is_alive():
+            self.reader.join()
+        self.process.stderr.close()
         self.client.close()
         assert failure or self.process.returncode == 0, self.log
+
+    def peak_bytes(self):
+        """The most memory that the process has held."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
@@ -91,7 +108,7 @@ class Server:
         """The socket on which a POST has been sent."""
         data = json.dumps(body).encode()
         connection = self.connect()
-        head = f"POST {path} HTTP/1.1\r\nHost: test\r\nContent-Length: {len(data)}\r\n\r\n"
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
         connection.sendall(head.encode() + data)
         return connection
 

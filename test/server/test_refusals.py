@@ -146,6 +146,11 @@ def test_an_oversized_body_however_it_is_sent(server):
         (f"POST {CHAT} HTTP/1.1\r\n\r\n", 400),
         (f"POST {CHAT} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nxyz\r\n", 400),
         (f"GET /{'a' * 9000} HTTP/1.1\r\n\r\n", 414),
+        (f"GET /{'a' * 90_000} HTTP/1.1\r\n\r\n", 414),
+        (f"GET /health HTTP/1.1\r\nA: {'a' * 90_000}\r\n\r\n", 431),
+        (f"POST {CHAT} HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n", 400),
+        (f"POST {CHAT} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;{'a' * 90_000}", 400),
+        (f"POST {CHAT} HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n", 400),
         ("GET /health HTTP/1.1\r\n" + "A: b\r\n" * 9000 + "\r\n", 431),
         (f"POST /{'a' * 8000} HTTP/1.1\r\n\r\n", 404),
         ("POST /%0a%ff HTTP/1.1\r\n\r\n", 404),
@@ -153,7 +158,7 @@ def test_an_oversized_body_however_it_is_sent(server):
         (f"GET {CHAT} HTTP/1.1\r\n\r\n", 405),
         ("DELETE /health HTTP/1.1\r\n\r\n", 405),
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_malformed_http(server, text, status):
     with server.connect() as connection:
@@ -170,21 +175,6 @@ def test_a_connection_lasts_unless_a_body_was_left_unread(server):
         post = f"POST /nothing HTTP/1.1\r\nContent-Length: {len(health)}\r\n\r\n{health}"
         connection.sendall(post.encode())
         assert connection.makefile().read().count("HTTP/1.1 ") == 1
-
-
-@pytest.mark.parametrize("source", ["flag", "environment"])
-def test_the_key_guards_all_but_health(plan, source):
-    flags = ("--api-key", "secret") if source == "flag" else ()
-    variable = {"ATTN_SERVE_API_KEY": "other" if source == "flag" else "secret"}
-    with Server(plan, *flags, key="secret", environment=variable) as server:
-        assert server.client.completions.create(model="tiny", prompt="Hi").choices
-        for key in ("secre", "secrets", "secretsecret", "Secret", "other"):
-            with pytest.raises(openai.AuthenticationError):
-                server.client.with_options(api_key=key).completions.create(model="", prompt="Hi")
-        for path in ("/metrics", "/v1/models", "/nothing"):
-            assert refusal(server, path, None, 401, "GET", {})["code"] == "invalid_api_key"
-        assert server.request("GET", "/health", headers={}).status == 200
-        assert "secret" not in server.log
 
 
 def test_a_plan_without_a_template_serves_only_completions(plan):

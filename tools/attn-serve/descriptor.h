@@ -1,10 +1,12 @@
 #pragma once
 
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 namespace attnrt::serve {
 
@@ -16,9 +18,11 @@ public:
     if (number < 0)
       throw std::system_error(errno, std::generic_category(), "cannot open a descriptor");
   }
-  Descriptor(const Descriptor &) = delete;
-  Descriptor &operator=(const Descriptor &) = delete;
-  ~Descriptor() { close(number_); }
+  Descriptor(Descriptor &&other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  ~Descriptor() {
+    if (number_ >= 0)
+      close(number_);
+  }
 
   int number() const { return number_; }
 
@@ -32,6 +36,10 @@ public:
   Event() : Descriptor(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {}
 
   void raise() const { eventfd_write(number(), 1); }
+  bool isRaised() const {
+    pollfd watched = {number(), POLLIN};
+    return poll(&watched, 1, 0) > 0;
+  }
   void clear() const {
     eventfd_t count = 0;
     eventfd_read(number(), &count);

@@ -1,7 +1,7 @@
 #include "tools/attn-serve/fields.h"
 
 #include "runtime/support/utf8.h"
-#include "tools/attn-serve/http.h"
+#include "tools/attn-serve/task.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

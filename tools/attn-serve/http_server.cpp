@@ -1,11 +1,14 @@
 #include "tools/attn-serve/http_server.h"
 
-#include "tools/attn-serve/protocol.h"
+#include "runtime/support/errors.h"
 
+#include <netdb.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <array>
+#include <cstring>
+#include <memory>
 
 namespace attnrt::serve {
 namespace {
@@ -17,29 +20,68 @@ constexpr std::chrono::milliseconds kFarewell = 2s;
 /// Before accepting again, when the system is out of descriptors or threads.
 constexpr std::chrono::milliseconds kBackOff = 10ms;
 
+Listener withAddress(Descriptor socket) {
+  sockaddr_storage storage = {};
+  auto *bound = reinterpret_cast<sockaddr *>(&storage);
+  socklen_t size = sizeof storage;
+  getsockname(socket.number(), bound, &size);
+  std::array<char, NI_MAXHOST> address = {};
+  std::array<char, NI_MAXSERV> port = {};
+  getnameinfo(bound, size, address.data(), address.size(), port.data(), port.size(),
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  return {std::move(socket), address.data(), std::stoi(port.data())};
+}
+
 } // namespace
 
-HttpServer::HttpServer(HttpHandler &handler, size_t mostConnections)
-    : handler_(handler), mostConnections_(mostConnections),
-      protocol_(Protocol::create(handler, draining_)) {}
+Result<Listener> Listener::open(const std::string &host, int port) {
+  const auto refuse = [&](const char *cause) {
+    return fail("cannot listen on {}, port {}: {}; choose another --host or --port", host, port,
+                cause);
+  };
+  const addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo *found = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found))
+    return refuse(gai_strerror(error));
+  const std::unique_ptr<addrinfo, void (*)(addrinfo *)> owner(found, freeaddrinfo);
+
+  int error = 0;
+  // A port that is taken is not sought under the host's next address: clients would reach either.
+  for (const addrinfo *each = found; each != nullptr && error != EADDRINUSE; each = each->ai_next) {
+    const int number = ::socket(each->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (number < 0) {
+      error = errno;
+      continue;
+    }
+    Descriptor socket(number);
+    const int on = 1, off = 0;
+    setsockopt(number, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    if (each->ai_family == AF_INET6)
+      setsockopt(number, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+    if (bind(number, each->ai_addr, each->ai_addrlen) == 0 && listen(number, SOMAXCONN) == 0)
+      return withAddress(std::move(socket));
+    error = errno;
+  }
+  return refuse(error == EADDRNOTAVAIL ? "it is not an address of this machine"
+                                       : std::strerror(error));
+}
+
+HttpServer::HttpServer(Listener listener, HttpHandler &handler, size_t mostConnections)
+    : listener_(std::move(listener.socket)), context_{handler}, mostConnections_(mostConnections) {}
 
 HttpServer::~HttpServer() {
   for (const Connection &connection : connections_)
     shutdown(connection.socket.number(), SHUT_RDWR);
 }
 
-Result<int> HttpServer::listen(const std::string &host, int port) {
-  return protocol_->listen(host, port);
-}
-
 bool HttpServer::acceptOne() {
-  const int socket = accept4(protocol_->listener(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  const int socket = accept4(listener_.number(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
   if (socket < 0)
     return false;
   Connection &connection = connections_.emplace_back(socket);
   try {
     connection.thread = std::jthread([this, &connection] {
-      protocol_->converse(connection.socket.number());
+      converse(connection.socket.number(), context_);
       connection.done = true;
       connectionEnded_.raise();
     });
@@ -57,7 +99,7 @@ void HttpServer::reap() {
 
 void HttpServer::serve(int stop) {
   while (true) {
-    const int listener = connections_.size() < mostConnections_ ? protocol_->listener() : -1;
+    const int listener = connections_.size() < mostConnections_ ? listener_.number() : -1;
     std::array<pollfd, 3> watched = {
         {{stop, POLLIN}, {connectionEnded_.number(), POLLIN}, {listener, POLLIN}}};
     poll(watched.data(), watched.size(), -1);
@@ -89,11 +131,11 @@ bool HttpServer::drain(std::chrono::milliseconds patience, int stop) {
   // Clients that the system has let connect already may have sent their requests.
   while (connections_.size() < mostConnections_ && acceptOne()) {
   }
-  shutdown(protocol_->listener(), SHUT_RDWR);
-  draining_.raise();
+  shutdown(listener_.number(), SHUT_RDWR);
+  context_.draining.raise();
   if (awaitConnections(patience, stop))
     return true;
-  handler_.abort();
+  context_.handler.abort();
   awaitConnections(kFarewell, -1);
   return false;
 }

@@ -7,22 +7,27 @@
 #include <atomic>
 #include <chrono>
 #include <list>
-#include <memory>
 #include <thread>
 
 namespace attnrt::serve {
 
-class Protocol;
+/// A listening socket that does not block.
+struct Listener {
+  /// The system chooses the port if it is 0.
+  static Result<Listener> open(const std::string &host, int port);
+
+  Descriptor socket;
+  /// Numeric, whatever the host was.
+  std::string address;
+  int port = 0;
+};
 
 /// Gives each connection a thread, and stops in good order.
 class HttpServer {
 public:
   /// More connections than `mostConnections` wait to be accepted. The handler must outlive this.
-  HttpServer(HttpHandler &handler, size_t mostConnections);
+  HttpServer(Listener listener, HttpHandler &handler, size_t mostConnections);
   ~HttpServer();
-
-  /// Returns the port, which the system chooses if `port` is 0.
-  Result<int> listen(const std::string &host, int port);
 
   /// Both last at most until the descriptor `stop` is readable.
   void serve(int stop);
@@ -42,11 +47,10 @@ private:
   void reap();
   bool awaitConnections(std::chrono::milliseconds patience, int stop);
 
-  HttpHandler &handler_;
+  const Descriptor listener_;
+  HttpContext context_;
   const size_t mostConnections_;
-  Event draining_;
   Event connectionEnded_;
-  std::unique_ptr<Protocol> protocol_;
   std::list<Connection> connections_;
 };
 

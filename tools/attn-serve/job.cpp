@@ -2,7 +2,6 @@
 
 #include "runtime/support/stopwatch.h"
 #include "tools/attn-serve/descriptor.h"
-#include "tools/attn-serve/http.h"
 
 #include <fmt/core.h>
 #include <poll.h>

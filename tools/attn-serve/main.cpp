@@ -1,9 +1,11 @@
 #include "runtime/support/errors.h"
+#include "tools/attn-serve/gateway.h"
 #include "tools/attn-serve/http_server.h"
 #include "tools/attn-serve/options.h"
 #include "tools/attn-serve/service.h"
 #include "tools/common/console.h"
 
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
@@ -34,31 +36,43 @@ void allowManyDescriptors() {
   }
 }
 
-bool isLoopback(std::string_view host) {
-  return host.starts_with("127.") || host == "::1" || host == "localhost";
+/// By default glibc spreads threads over eight heaps for each core, and each heap keeps what the
+/// largest request on it took. Must precede every thread.
+void shareFreedMemory() { mallopt(M_ARENA_MAX, 1); }
+
+void guard(Access &access, const Listener &listener) {
+  const bool isLocal = isLoopback(listener.address);
+  access.refusesWebPages = access.key.empty() && isLocal;
+  if (access.key.empty() && !isLocal)
+    tool::warn("whoever can reach this address may use the model; --api-key prevents that");
+  if (!access.refusesWebPages && !access.hosts.empty())
+    tool::warn("--allow-host is not needed: with a key, or beyond loopback, every host is allowed");
 }
 
-Status serve(const Options &options) {
+Status serve(Options options) {
   const Descriptor signals = catchStopSignals();
   allowManyDescriptors();
+  shareFreedMemory();
+  Log log;
   ATTN_ASSIGN(const auto service, Service::open(options));
-  HttpServer server(*service, options.maxRequests + kSpareConnections);
-  ATTN_ASSIGN(const int port, server.listen(options.host, options.port));
-  if (options.apiKey.empty() && !isLoopback(options.host))
-    tool::warn("whoever can reach this address may use the model; --api-key prevents that");
+  ATTN_ASSIGN(Listener listener, Listener::open(options.host, options.port));
+  guard(options.access, listener);
+  options.access.hosts.insert(toLowerCase(options.host));
   const bool isIpv6 = options.host.find(':') != std::string::npos;
-  tool::writeNote(fmt::format("attn-serve: serving {} on {} at http://{}:{}\n",
-                              tool::printable(options.modelName), service->deviceName(),
-                              isIpv6 ? "[" + options.host + "]" : options.host, port));
+  log.write(fmt::format("serving {} on {} at http://{}:{}", options.modelName,
+                        service->deviceName(), isIpv6 ? "[" + options.host + "]" : options.host,
+                        listener.port));
+  Gateway gateway(*service, std::move(options.access), log);
+  HttpServer server(std::move(listener), gateway, options.maxRequests + kSpareConnections);
   server.serve(signals.number());
 
   signalfd_siginfo taken = {};
   if (read(signals.number(), &taken, sizeof taken) > 0)
-    tool::writeNote("attn-serve: stopping once the requests in progress are answered\n");
+    log.write("stopping once the requests in progress are answered");
   const auto patience = std::chrono::ceil<std::chrono::milliseconds>(
       std::chrono::duration<double>(options.drainSeconds));
   if (!server.drain(patience, signals.number()))
-    tool::warn("stopped without finishing every request");
+    log.write("warning: stopped without finishing every request");
   return {};
 }
 

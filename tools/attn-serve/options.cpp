@@ -27,6 +27,32 @@ std::string checkedKey(const char *source, const std::string &key) {
   return key;
 }
 
+bool isAuthority(std::string_view text) {
+  return !text.empty() && text.find_first_of("/?#@*, ") == std::string_view::npos;
+}
+
+/// As a browser spells it: in lower case, without a path or the scheme's own port.
+std::string checkedOrigin(const std::string &text) {
+  std::string origin = toLowerCase(text);
+  if (origin.ends_with('/'))
+    origin.pop_back();
+  const size_t scheme = origin.find("://");
+  if (origin != "*" && (scheme == std::string::npos || !isAuthority(origin.substr(scheme + 3))))
+    tool::refuse(fmt::format(
+        "--allow-origin: expected * or an origin such as http://localhost:3000, found {}",
+        quote(text)));
+  if (origin.ends_with(origin.starts_with("https:") ? ":443" : ":80"))
+    origin.resize(origin.rfind(':'));
+  return origin;
+}
+
+std::string checkedHost(const std::string &text) {
+  if (!isAuthority(text))
+    tool::refuse(
+        fmt::format("--allow-host: expected a name such as llm.example, found {}", quote(text)));
+  return hostName(text);
+}
+
 class CommandLine final : public tool::Flags {
 public:
   CommandLine();
@@ -47,7 +73,13 @@ CommandLine::CommandLine()
   addNumber("--port", options_.port, 0, 65535, "Default 8080; 0 takes any that is free");
   addValue("--api-key", "KEY",
            fmt::format("The bearer token that clients must send (default: ${})", kKeyVariable),
-           [&](const std::string &key) { options_.apiKey = checkedKey("--api-key", key); });
+           [&](const std::string &key) { options_.access.key = checkedKey("--api-key", key); });
+  addValue("--allow-origin", "ORIGIN",
+           "Let the web pages of an origin, or * for any, use the server; may be repeated",
+           [&](const std::string &text) { options_.access.origins.insert(checkedOrigin(text)); });
+  addValue("--allow-host", "NAME",
+           "A name that clients use for a keyless server on loopback; may be repeated",
+           [&](const std::string &text) { options_.access.hosts.insert(checkedHost(text)); });
   addText("--model-name", "NAME", options_.modelName,
           "The model's id (default: the plan's file name without its extension)");
   addPath("--chat-template", "FILE", options_.chatTemplateFile,
@@ -69,8 +101,8 @@ void CommandLine::addText(const char *flag, const char *type, std::string &targe
 }
 
 void CommandLine::check() {
-  if (const char *key = std::getenv(kKeyVariable); key != nullptr && options_.apiKey.empty())
-    options_.apiKey = checkedKey(kKeyVariable, key);
+  if (const char *key = std::getenv(kKeyVariable); key != nullptr && options_.access.key.empty())
+    options_.access.key = checkedKey(kKeyVariable, key);
   if (options_.modelName.empty())
     options_.modelName = std::filesystem::path(options_.plan).stem();
 }

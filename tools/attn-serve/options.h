@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attnrt/engine.h"
+#include "tools/attn-serve/access.h"
 #include "tools/common/console.h"
 
 #include <string>
@@ -12,7 +13,7 @@ struct Options {
   std::string plan;
   std::string host = "127.0.0.1";
   int port = 8080;
-  std::string apiKey; // empty for none
+  Access access;
   std::string modelName;
   std::string chatTemplateFile; // empty for the plan's
   int64_t maxRequests = 256;

@@ -79,10 +79,15 @@ Object Reply::envelope(Object choices) const {
           {"choices", std::move(choices)}};
 }
 
-Object Reply::usage() const {
+Usage Reply::tokens() const {
   int64_t promptTokens = 0;
   for (const Prompt &prompt : task_.prompts)
     promptTokens += std::ssize(prompt.ids);
+  return {promptTokens, cachedTokens_, completionTokens_};
+}
+
+Object Reply::usage() const {
+  const int64_t promptTokens = tokens().promptTokens;
   return {{"prompt_tokens", promptTokens},
           {"completion_tokens", completionTokens_},
           {"total_tokens", promptTokens + completionTokens_},

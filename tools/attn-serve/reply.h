@@ -1,6 +1,5 @@
 #pragma once
 
-#include "tools/attn-serve/http.h"
 #include "tools/attn-serve/job.h"
 
 #include <nlohmann/json_fwd.hpp>
@@ -13,6 +12,12 @@ namespace attnrt::serve {
 
 std::string errorJson(const ApiError &error);
 std::string modelJson(const ServedModel &served, int64_t created);
+
+struct Usage {
+  int64_t promptTokens = 0;
+  int64_t cachedTokens = 0;
+  int64_t completionTokens = 0;
+};
 
 /// The answer to one task.
 class Reply {
@@ -27,6 +32,8 @@ public:
   std::string events(const std::vector<Progress> &choices);
   std::string lastEvents() const;
   static std::string event(std::string_view data);
+
+  Usage tokens() const;
 
 private:
   using Object = nlohmann::ordered_json;

@@ -9,6 +9,15 @@
 
 namespace attnrt::serve {
 
+/// Thrown by whatever finds that a request cannot be served.
+struct ApiError {
+  int status = 400;
+  std::string message;
+  /// The parameter at fault and a name for the cause, if there are any.
+  std::string param;
+  std::string code;
+};
+
 struct ServedModel {
   Model model;
   Result<ChatTemplate> chatTemplate;

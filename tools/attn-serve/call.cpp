@@ -1,0 +1,40 @@
+#include "tools/attn-serve/call.h"
+
+namespace attnrt::serve {
+
+ApiError clientLeft() {
+  return {499, "the client closed the connection"}; // nginx's number for it
+}
+
+void Call::respond(int status, std::string_view body, const char *contentType) {
+  metrics_.noteResponse(status_ = status);
+  if (!body.empty())
+    headers["Content-Type"] = contentType;
+  if (status == 401)
+    headers["WWW-Authenticate"] = "Bearer";
+  if (status == 429)
+    headers["Retry-After"] = "1";
+  exchange_.respond(status, headers, body);
+}
+
+void Call::beginEvents() {
+  metrics_.noteResponse(status_ = 200);
+  headers["Content-Type"] = "text/event-stream";
+  headers["Cache-Control"] = "no-cache";
+  headers["X-Accel-Buffering"] = "no"; // for nginx
+  exchange_.beginStream(headers);
+}
+
+void Call::write(std::string_view events) {
+  if (!exchange_.write(events))
+    throw clientLeft();
+}
+
+void Call::fail(const ApiError &error) {
+  if (status_ == 0)
+    return respond(error.status, errorJson(error));
+  status_ = error.status;
+  exchange_.write(Reply::event(errorJson(error)));
+}
+
+} // namespace attnrt::serve
