@@ -1,9 +1,9 @@
 #include "compiler/checkpoint/checkpoint.h"
 
 #include "compiler/support/paths.h"
-#include "compiler/support/setting.h"
 #include "runtime/support/arithmetic.h"
 #include "runtime/support/errors.h"
+#include "runtime/support/json_field.h"
 
 #include <fmt/format.h>
 
@@ -14,6 +14,7 @@ namespace attnc {
 
 namespace fs = std::filesystem;
 using attnrt::fail;
+using attnrt::JsonField;
 using attnrt::Result;
 using attnrt::Status;
 
@@ -53,8 +54,8 @@ attnrt::Error explainMissingWeights(const fs::path &folder) {
 }
 
 Result<TensorMap> readShards(const fs::path &folder) {
-  ATTN_ASSIGN(const Setting index, Setting::read(folder / kIndexFile));
-  const Setting places = index["weight_map"];
+  ATTN_ASSIGN(const JsonField index, JsonField::read(folder / kIndexFile));
+  const JsonField places = index["weight_map"];
   std::map<std::string, std::vector<std::string>> namesByShard;
   for (std::string &name : places.keys()) {
     const fs::path shard = fs::path(places[name].text()).lexically_normal();

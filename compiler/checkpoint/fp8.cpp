@@ -2,21 +2,23 @@
 
 namespace attnc {
 
-std::optional<BlockShape> readFp8Blocks(const Setting &config) {
-  const Setting quantisation = config["quantization_config"];
+using attnrt::JsonField;
+
+std::optional<BlockShape> readFp8Blocks(const JsonField &config) {
+  const JsonField quantisation = config["quantization_config"];
   if (!quantisation)
     return std::nullopt;
-  if (const Setting method = quantisation["quant_method"]; !method.equals(R"("fp8")"))
+  if (const JsonField method = quantisation["quant_method"]; !method.equals(R"("fp8")"))
     (method ? method : quantisation)
         .reject("of quantised checkpoints, only block-scaled fp8 is supported. Use the model's "
                 "original f32, f16 or bf16 safetensors; --weight-type q8 or q4 quantises them");
   if (quantisation["fmt"].text("e4m3") != "e4m3")
     quantisation["fmt"].reject("only e4m3 is supported");
 
-  const Setting size = quantisation["weight_block_size"];
+  const JsonField size = quantisation["weight_block_size"];
   if (!size.exists())
     return BlockShape{};
-  const std::vector<Setting> sizes = size.items();
+  const std::vector<JsonField> sizes = size.items();
   if (sizes.size() != 2) {
     size.reject("expected the rows and columns that share a scale, such as [128, 128]; FP8 with "
                 "one scale for each tensor is not supported");

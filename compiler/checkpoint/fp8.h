@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/checkpoint/safetensors.h"
-#include "compiler/support/setting.h"
+#include "runtime/support/json_field.h"
 
 // Block-scaled FP8: W[a, b] = fp8[a, b] * scales[a / block rows, b / block columns].
 namespace attnc {
@@ -25,7 +25,7 @@ struct BlockScales {
 
 /// Empty if the config has no `quantization_config`. Any other than block-scaled FP8 is a mistake,
 /// which goes to the config's status.
-std::optional<BlockShape> readFp8Blocks(const Setting &config);
+std::optional<BlockShape> readFp8Blocks(const attnrt::JsonField &config);
 
 /// Whether scales of this dtype are a byte each, which stands for 2^(byte - 127).
 inline bool isExponentDtype(std::string_view dtype) { return dtype == "F8_E8M0" || dtype == "U8"; }

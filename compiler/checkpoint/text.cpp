@@ -17,6 +17,7 @@ namespace attnc {
 namespace fb = attnrt::fb;
 namespace fs = std::filesystem;
 using attnrt::fail;
+using attnrt::JsonField;
 using attnrt::Result;
 using attnrt::Status;
 
@@ -45,13 +46,13 @@ constexpr std::pair<std::string_view, std::string_view> kUnappliedSettings[] = {
     {"top_h", "null"},
     {"forced_eos_token_id", "null"}};
 
-fb::SamplingDefaultsT readSampling(const Setting &generation, const Warn &warn) {
+fb::SamplingDefaultsT readSampling(const JsonField &generation, const Warn &warn) {
   for (const auto &[key, off] : kUnappliedSettings)
     if (generation[key] && !generation[key].equals(off))
       warn(generation[key].describe() + ", which attn-rt does not apply");
 
   const bool samples = generation["do_sample"].boolean(false);
-  const auto number = [&](std::string_view key, Setting::Range<double> range, double fallback) {
+  const auto number = [&](std::string_view key, JsonField::Range<double> range, double fallback) {
     return static_cast<float>(generation[key].number(range, fallback));
   };
   fb::SamplingDefaultsT sampling;
@@ -66,12 +67,12 @@ fb::SamplingDefaultsT readSampling(const Setting &generation, const Warn &warn) 
   return sampling;
 }
 
-std::vector<int32_t> readStopIds(std::initializer_list<Setting> files, int64_t vocabSize,
+std::vector<int32_t> readStopIds(std::initializer_list<JsonField> files, int64_t vocabSize,
                                  const Warn &warn) {
   std::vector<int32_t> ids;
   std::set<int64_t> seen;
-  for (const Setting &file : files)
-    for (const Setting &entry : file["eos_token_id"].items()) {
+  for (const JsonField &file : files)
+    for (const JsonField &entry : file["eos_token_id"].items()) {
       const int64_t id = entry.integer({-1, kLargestInt}, -1);
       if (id < 0 || !seen.insert(id).second)
         continue;
@@ -85,17 +86,17 @@ std::vector<int32_t> readStopIds(std::initializer_list<Setting> files, int64_t v
 }
 
 /// A token is a string, or an object that has it as its content.
-std::string readToken(const Setting &token) {
+std::string readToken(const JsonField &token) {
   return (token.isObject() ? token["content"] : token).text("");
 }
 
 /// Keys such as pad_token name tokens; keys such as add_bos_token are switches.
-void readNamedTokens(const Setting &tokenizerConfig, const Setting &specialTokens,
+void readNamedTokens(const JsonField &tokenizerConfig, const JsonField &specialTokens,
                      fb::TextT &text) {
   // As in transformers, the older file has the last word only beside a config of its own age.
   const bool modern = tokenizerConfig["added_tokens_decoder"].exists();
   std::map<std::string, std::string> tokens;
-  for (const Setting &file :
+  for (const JsonField &file :
        {modern ? specialTokens : tokenizerConfig, modern ? tokenizerConfig : specialTokens})
     for (const std::string &key : file.keys())
       if (key.ends_with("_token") && (file[key].isText() || file[key].isObject()))
@@ -125,13 +126,14 @@ Result<std::string> readTemplateFile(const fs::path &path) {
   return text;
 }
 
-Status readChatTemplates(const fs::path &folder, const Setting &tokenizerConfig, fb::TextT &text) {
+Status readChatTemplates(const fs::path &folder, const JsonField &tokenizerConfig,
+                         fb::TextT &text) {
   ATTN_ASSIGN(text.chat_template, readTemplateFile(folder / "chat_template.jinja"));
   ATTN_ASSIGN(text.tool_chat_template,
               readTemplateFile(folder / "additional_chat_templates" / "tool_use.jinja"));
   if (!text.chat_template.empty())
     return {};
-  for (const Setting &entry : tokenizerConfig["chat_template"].items()) {
+  for (const JsonField &entry : tokenizerConfig["chat_template"].items()) {
     if (!entry.isObject())
       text.chat_template = entry.text();
     else if (entry["name"].text() == "default")
@@ -150,7 +152,7 @@ void warnOfNoTokenizer(const fs::path &folder, const Warn &warn) {
                         : ""));
 }
 
-Status addTokenizer(const fs::path &path, const Setting &tokenizerConfig, int64_t vocabSize,
+Status addTokenizer(const fs::path &path, const JsonField &tokenizerConfig, int64_t vocabSize,
                     fb::TextT &text, const Warn &warn) {
   ATTN_ASSIGN(const std::string json, attnrt::readTextFile(path, attnrt::kMaxTokenizerJsonBytes));
   ATTN_ASSIGN(text.tokenizer,
@@ -170,11 +172,14 @@ Status addTokenizer(const fs::path &path, const Setting &tokenizerConfig, int64_
 
 } // namespace
 
-Result<fb::TextT> readText(const fs::path &folder, const Setting &config, int64_t vocabSize,
+Result<fb::TextT> readText(const fs::path &folder, const JsonField &config, int64_t vocabSize,
                            const Warn &warn) {
-  ATTN_ASSIGN(const Setting generation, Setting::readIfPresent(folder / "generation_config.json"));
-  ATTN_ASSIGN(const Setting tokenizer, Setting::readIfPresent(folder / "tokenizer_config.json"));
-  ATTN_ASSIGN(const Setting special, Setting::readIfPresent(folder / "special_tokens_map.json"));
+  ATTN_ASSIGN(const JsonField generation,
+              JsonField::readIfPresent(folder / "generation_config.json"));
+  ATTN_ASSIGN(const JsonField tokenizer,
+              JsonField::readIfPresent(folder / "tokenizer_config.json"));
+  ATTN_ASSIGN(const JsonField special,
+              JsonField::readIfPresent(folder / "special_tokens_map.json"));
   fb::TextT text;
   text.stop_ids = readStopIds({generation, config}, vocabSize, warn);
   // Older checkpoints keep their sampling settings in the model's config.
@@ -182,7 +187,7 @@ Result<fb::TextT> readText(const fs::path &folder, const Setting &config, int64_
       std::make_unique<fb::SamplingDefaultsT>(readSampling(generation ? generation : config, warn));
   readNamedTokens(tokenizer, special, text);
   ATTN_TRY(readChatTemplates(folder, tokenizer, text));
-  for (const Setting &file : {config, generation, tokenizer, special})
+  for (const JsonField &file : {config, generation, tokenizer, special})
     ATTN_TRY(file.status());
 
   if (const fs::path path = folder / "tokenizer.json"; isListed(path))

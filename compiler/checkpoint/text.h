@@ -1,8 +1,8 @@
 #pragma once
 
-#include "compiler/support/setting.h"
 #include "compiler/support/warnings.h"
 #include "runtime/format/plan_generated.h"
+#include "runtime/support/json_field.h"
 
 #include <filesystem>
 
@@ -11,7 +11,7 @@ namespace attnc {
 /// Gathers what a plan needs to go from text to ids and back: the tokenizer, chat template, stop
 /// ids and sampling defaults of the checkpoint in `folder`, whose model `config` describes.
 attnrt::Result<attnrt::fb::TextT> readText(const std::filesystem::path &folder,
-                                           const Setting &config, int64_t vocabSize,
+                                           const attnrt::JsonField &config, int64_t vocabSize,
                                            const Warn &warn);
 
 } // namespace attnc

@@ -12,6 +12,7 @@ namespace attnc {
 
 using attnrt::CacheType;
 using attnrt::fail;
+using attnrt::Override;
 using attnrt::Result;
 using attnrt::Status;
 using attnrt::WeightType;

@@ -14,6 +14,8 @@
 
 namespace attnc {
 
+using attnrt::JsonField;
+using attnrt::Override;
 using attnrt::Result;
 using attnrt::Status;
 
@@ -23,7 +25,7 @@ void warn(const std::string &message) { report("warning", message); }
 
 class Compilation {
 public:
-  Compilation(const CompileOptions &options, Inputs inputs, Setting config)
+  Compilation(const CompileOptions &options, Inputs inputs, JsonField config)
       : options_(options), inputs_(std::move(inputs)), config_(std::move(config)), ir_(options) {}
 
   Status run() {
@@ -135,7 +137,7 @@ private:
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   const CompileOptions &options_;
   const Inputs inputs_;
-  const Setting config_;
+  const JsonField config_;
   std::optional<attnrt::WeightType> weightType_ = options_.weightType;
   std::optional<BlockShape> fp8Blocks_;
   std::optional<Checkpoint> checkpoint_;
@@ -147,9 +149,9 @@ private:
 Status compile(const CompileOptions &options) {
   ATTN_ASSIGN(const Inputs inputs, locateInputs(options));
   // Beside IR, the checkpoint's config still has stop ids.
-  ATTN_ASSIGN(const Setting config, options.modelIsIr()
-                                        ? Setting::readIfPresent(inputs.config)
-                                        : Setting::read(inputs.config, options.overrides));
+  ATTN_ASSIGN(const JsonField config, options.modelIsIr()
+                                          ? JsonField::readIfPresent(inputs.config)
+                                          : JsonField::read(inputs.config, options.overrides));
   Compilation compilation(options, inputs, config);
   ATTN_TRY(compilation.run());
   compilation.warnOfUnusedOverrides();

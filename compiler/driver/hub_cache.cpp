@@ -1,9 +1,9 @@
 #include "compiler/driver/hub_cache.h"
 
 #include "compiler/support/paths.h"
-#include "compiler/support/setting.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/files.h"
+#include "runtime/support/json_field.h"
 #include "runtime/support/utf8.h"
 
 #include <algorithm>
@@ -16,6 +16,7 @@ namespace attnc {
 
 namespace fs = std::filesystem;
 using attnrt::fail;
+using attnrt::JsonField;
 using attnrt::Result;
 
 namespace {
@@ -91,12 +92,12 @@ std::optional<std::string> findMissingFile(const fs::path &snapshot, bool needsW
     return "config.json";
   if (!needsWeights || isPresent(snapshot / "model.safetensors"))
     return {};
-  const Result<Setting> index = Setting::read(snapshot / "model.safetensors.index.json");
+  const Result<JsonField> index = JsonField::read(snapshot / "model.safetensors.index.json");
   if (!index) // The checkpoint's reader explains a broken index, and weights of other formats.
     return hasFileWith(snapshot, ".bin") || isPresent(snapshot / "model.safetensors.index.json")
                ? std::nullopt
                : std::optional<std::string>("the safetensors weights");
-  const Setting map = (*index)["weight_map"];
+  const JsonField map = (*index)["weight_map"];
   std::set<std::string> seen;
   for (const std::string &tensor : map.keys())
     if (std::string shard = map[tensor].text("");

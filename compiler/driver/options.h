@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/support/setting.h"
 #include "runtime/format/types.h"
+#include "runtime/support/json_field.h"
 
 #include <filesystem>
 #include <optional>
@@ -24,7 +24,7 @@ struct CompileOptions {
   std::optional<attnrt::CacheType> cacheType;
   std::optional<int64_t> slidingWindow;
   /// From --set, then --moba.
-  std::vector<Override> overrides;
+  std::vector<attnrt::Override> overrides;
   std::optional<Emit> emit;
   bool explain = false;
   /// Of a model or checkpoint that is given by name; empty for main.

@@ -13,14 +13,15 @@
 
 namespace attnc {
 
+using attnrt::JsonField;
 using attnrt::Result;
 using attnrt::WeightType;
 
 namespace {
 
-Result<Family> findFamily(const Setting &config) {
-  const Setting type = config["model_type"];
-  const std::vector<Setting> architectures = config["architectures"].items();
+Result<Family> findFamily(const JsonField &config) {
+  const JsonField type = config["model_type"];
+  const std::vector<JsonField> architectures = config["architectures"].items();
   std::vector<std::string_view> supported;
   for (const Family &family : kFamilies) {
     if (type ? type.text() == family.modelType
@@ -34,7 +35,7 @@ Result<Family> findFamily(const Setting &config) {
 }
 
 /// Settings that would change the result in ways that the compiler cannot follow.
-void refuseUnsupported(const Setting &config) {
+void refuseUnsupported(const JsonField &config) {
   if (const std::string name = config["hidden_act"].text("silu"); name != "silu" && name != "swish")
     config["hidden_act"].reject("only silu is supported");
   if (!config["is_causal"].boolean(true))
@@ -45,7 +46,7 @@ void refuseUnsupported(const Setting &config) {
 }
 
 /// A null in one of these is a lost value, which the family's default would only hide.
-void refuseNulls(const Setting &config) {
+void refuseNulls(const JsonField &config) {
   for (const std::string_view key :
        {"vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers",
         "num_attention_heads", "max_position_embeddings", "rms_norm_eps"})
@@ -53,19 +54,19 @@ void refuseNulls(const Setting &config) {
       config[key].reject("expected a number");
 }
 
-void readHeads(const Setting &config, const Family &family, ModelSpec &spec) {
+void readHeads(const JsonField &config, const Family &family, ModelSpec &spec) {
   spec.heads = config["num_attention_heads"].integer({1, kMaxHeads}, family.heads);
   if (family.attention != AttentionKeys::Llama)
     return readLatent(config, spec);
 
   // A null is not a missing key here: it undoes the family's default.
-  const Setting kvHeads = config["num_key_value_heads"];
+  const JsonField kvHeads = config["num_key_value_heads"];
   const bool ungrouped = kvHeads.exists() || family.kvHeads == 0;
   spec.kvHeads = kvHeads.integer({1, kMaxHeads}, ungrouped ? spec.heads : family.kvHeads);
   if (spec.heads % spec.kvHeads != 0)
     kvHeads.reject(fmt::format("expected a divisor of num_attention_heads, {}", spec.heads));
 
-  const Setting headDim = config["head_dim"];
+  const JsonField headDim = config["head_dim"];
   spec.headDim = headDim.integer(
       {2, kMaxHeadDim}, family.headDim != 0 ? family.headDim : spec.hiddenSize / spec.heads);
   if (spec.headDim % 2 == 0 && spec.headDim >= 2 && spec.headDim <= kMaxHeadDim)
@@ -78,12 +79,12 @@ void readHeads(const Setting &config, const Family &family, ModelSpec &spec) {
         spec.heads, kMaxHeadDim));
 }
 
-bool hasBias(Bias bias, const Setting &config, std::string_view key) {
+bool hasBias(Bias bias, const JsonField &config, std::string_view key) {
   return bias == Bias::Always || (bias == Bias::ByConfig && config[key].boolean(false));
 }
 
-WeightType readDeclaredType(const Setting &config) {
-  const Setting type = config["dtype"] ? config["dtype"] : config["torch_dtype"];
+WeightType readDeclaredType(const JsonField &config) {
+  const JsonField type = config["dtype"] ? config["dtype"] : config["torch_dtype"];
   if (type.equals(R"("bfloat16")"))
     return WeightType::BF16;
   return type.equals(R"("float16")") ? WeightType::F16 : WeightType::F32;
@@ -91,7 +92,7 @@ WeightType readDeclaredType(const Setting &config) {
 
 } // namespace
 
-Result<ModelSpec> readModelSpec(const Setting &config, const SpecOptions &options,
+Result<ModelSpec> readModelSpec(const JsonField &config, const SpecOptions &options,
                                 const Warn &warn) {
   ATTN_ASSIGN(const Family family, findFamily(config));
   refuseUnsupported(config);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "compiler/frontend/model_spec.h"
-#include "compiler/support/setting.h"
 #include "compiler/support/warnings.h"
+#include "runtime/support/json_field.h"
 
 #include <filesystem>
 #include <optional>
@@ -17,7 +17,7 @@ struct SpecOptions {
 };
 
 /// Resolves a Hugging Face config. Nothing after this function knows of model families.
-attnrt::Result<ModelSpec> readModelSpec(const Setting &config, const SpecOptions &options,
+attnrt::Result<ModelSpec> readModelSpec(const attnrt::JsonField &config, const SpecOptions &options,
                                         const Warn &warn);
 
 } // namespace attnc

@@ -7,12 +7,15 @@
 #include <algorithm>
 
 namespace attnc {
+
+using attnrt::JsonField;
+
 namespace {
 
-constexpr Setting::Range<int64_t> kWidths = {1, kMaxIntermediateSize};
+constexpr JsonField::Range<int64_t> kWidths = {1, kMaxIntermediateSize};
 
 /// transformers takes any of these names for the family's own, and saves one or another.
-Setting expertCountOf(const Setting &config, std::string_view ownKey) {
+JsonField expertCountOf(const JsonField &config, std::string_view ownKey) {
   for (const std::string_view key : {ownKey, {"num_local_experts"}, {"num_experts"}})
     if (config[key].exists())
       return config[key];
@@ -20,9 +23,9 @@ Setting expertCountOf(const Setting &config, std::string_view ownKey) {
 }
 
 /// `count` is the setting that gave `experts.count`.
-void readActive(const Setting &config, const Setting &count, std::optional<int64_t> fallback,
+void readActive(const JsonField &config, const JsonField &count, std::optional<int64_t> fallback,
                 ExpertSpec &experts) {
-  const Setting active = config["num_experts_per_tok"];
+  const JsonField active = config["num_experts_per_tok"];
   experts.active = active.integer({1, kMaxActiveExperts}, fallback);
   if (experts.active <= experts.count)
     return;
@@ -36,8 +39,8 @@ bool hasRoutedLayer(const ModelSpec &spec) {
   return std::ranges::any_of(spec.layers, &LayerSpec::routed);
 }
 
-void readMixtral(const Setting &config, ModelSpec &spec) {
-  const Setting count = expertCountOf(config, "num_local_experts");
+void readMixtral(const JsonField &config, ModelSpec &spec) {
+  const JsonField count = expertCountOf(config, "num_local_experts");
   spec.experts = {.count = count.integer({1, kMaxExperts}, 8),
                   .width = spec.intermediateSize,
                   .normalise = true,
@@ -47,14 +50,14 @@ void readMixtral(const Setting &config, ModelSpec &spec) {
     layer.routed = true;
 }
 
-void readQwen3(const Setting &config, ModelSpec &spec) {
-  const Setting count = expertCountOf(config, "num_experts");
+void readQwen3(const JsonField &config, ModelSpec &spec) {
+  const JsonField count = expertCountOf(config, "num_experts");
   spec.experts.count = count.integer({0, kMaxExperts}, 128);
   const int64_t step = config["decoder_sparse_step"].integer({1, kMaxLayers}, 1);
   const int64_t layers = std::ssize(spec.layers);
   for (int64_t index = 0; index < layers; ++index)
     spec.layers[index].routed = spec.experts.count > 0 && (index + 1) % step == 0;
-  for (const Setting &entry : config["mlp_only_layers"].items())
+  for (const JsonField &entry : config["mlp_only_layers"].items())
     if (const int64_t index = entry.integer({0, kMaxLayers}); index < layers)
       spec.layers[index].routed = false;
   if (!hasRoutedLayer(spec))
@@ -93,17 +96,17 @@ constexpr DeepseekDefaults kV3 = {.method = "noaux_tc",
                                   .scale = 2.5,
                                   .predictionLayers = 1};
 
-void readDeepseekLayers(const Setting &config, int64_t denseLayers, ModelSpec &spec) {
-  if (const Setting frequency = config["moe_layer_freq"]; frequency && !frequency.equals("1"))
+void readDeepseekLayers(const JsonField &config, int64_t denseLayers, ModelSpec &spec) {
+  if (const JsonField frequency = config["moe_layer_freq"]; frequency && !frequency.equals("1"))
     frequency.reject("only 1 is supported; DeepSeek's code and transformers disagree on others");
   denseLayers = config["first_k_dense_replace"].integer({0, kMaxPositions}, denseLayers);
   for (size_t index = denseLayers; index < spec.layers.size(); ++index)
     spec.layers[index].routed = true;
 
-  const Setting types = config["mlp_layer_types"];
+  const JsonField types = config["mlp_layer_types"];
   if (!types)
     return;
-  const std::vector<Setting> entries = types.items();
+  const std::vector<JsonField> entries = types.items();
   if (entries.size() != spec.layers.size())
     return types.reject(fmt::format("it has {} entries; expected one for each of the {} layers",
                                     entries.size(), spec.layers.size()));
@@ -115,9 +118,9 @@ void readDeepseekLayers(const Setting &config, int64_t denseLayers, ModelSpec &s
   }
 }
 
-void readGroups(const Setting &config, const DeepseekDefaults &defaults, ExpertSpec &experts) {
-  const Setting groups = config["n_group"];
-  const Setting kept = config["topk_group"];
+void readGroups(const JsonField &config, const DeepseekDefaults &defaults, ExpertSpec &experts) {
+  const JsonField groups = config["n_group"];
+  const JsonField kept = config["topk_group"];
   experts.groups = groups.integer({1, kMaxExperts}, defaults.groups);
   experts.keptGroups = kept.integer({1, kMaxExperts}, defaults.keptGroups);
   const int64_t size = experts.count / experts.groups;
@@ -135,9 +138,9 @@ void readGroups(const Setting &config, const DeepseekDefaults &defaults, ExpertS
                             experts.keptGroups * size, experts.active));
 }
 
-void readDeepseekRouting(const Setting &config, const DeepseekDefaults &defaults,
+void readDeepseekRouting(const JsonField &config, const DeepseekDefaults &defaults,
                          ExpertSpec &experts) {
-  const Setting methodKey = config["topk_method"];
+  const JsonField methodKey = config["topk_method"];
   const std::string method = methodKey.text(defaults.method);
   experts.sigmoid = experts.biased = method == "noaux_tc";
   experts.groupTop = experts.sigmoid ? 2 : 1;
@@ -159,14 +162,14 @@ void readDeepseekRouting(const Setting &config, const DeepseekDefaults &defaults
     readGroups(config, defaults, experts);
 }
 
-void readDeepseek(const Setting &config, const DeepseekDefaults &defaults, ModelSpec &spec) {
-  const Setting prediction =
+void readDeepseek(const JsonField &config, const DeepseekDefaults &defaults, ModelSpec &spec) {
+  const JsonField prediction =
       config[config["num_mtp_layers"] ? "num_mtp_layers" : "num_nextn_predict_layers"];
   for (int64_t left = prediction.integer({0, kMaxLayers}, defaults.predictionLayers); left-- > 0;)
     spec.skippedModules.push_back(fmt::format("model.layers.{}", std::ssize(spec.layers) + left));
 
   // In DeepSeek's own code, a null count means that there are none.
-  const Setting count = expertCountOf(config, "n_routed_experts");
+  const JsonField count = expertCountOf(config, "n_routed_experts");
   if (!count.equals("null"))
     readDeepseekLayers(config, defaults.denseLayers, spec);
   if (!hasRoutedLayer(spec))
@@ -174,7 +177,7 @@ void readDeepseek(const Setting &config, const DeepseekDefaults &defaults, Model
   ExpertSpec &experts = spec.experts;
   experts.count = count.integer({1, kMaxExperts}, defaults.count);
   experts.width = config["moe_intermediate_size"].integer(kWidths, defaults.width);
-  const Setting shared = config["n_shared_experts"];
+  const JsonField shared = config["n_shared_experts"];
   experts.sharedWidth = experts.width * shared.integer({0, kMaxIntermediateSize / experts.width},
                                                        shared.exists() ? 0 : defaults.shared);
   readActive(config, count, defaults.active, experts);
@@ -183,7 +186,7 @@ void readDeepseek(const Setting &config, const DeepseekDefaults &defaults, Model
 
 } // namespace
 
-void readExperts(const Setting &config, ExpertKeys keys, ModelSpec &spec) {
+void readExperts(const JsonField &config, ExpertKeys keys, ModelSpec &spec) {
   if (keys == ExpertKeys::Mixtral)
     readMixtral(config, spec);
   else if (keys == ExpertKeys::Qwen3)

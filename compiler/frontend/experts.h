@@ -2,12 +2,12 @@
 
 #include "compiler/frontend/families.h"
 #include "compiler/frontend/model_spec.h"
-#include "compiler/support/setting.h"
+#include "runtime/support/json_field.h"
 
 namespace attnc {
 
 /// Marks the routed layers of `spec` and describes their experts. Mistakes go to the config's
 /// status.
-void readExperts(const Setting &config, ExpertKeys keys, ModelSpec &spec);
+void readExperts(const attnrt::JsonField &config, ExpertKeys keys, ModelSpec &spec);
 
 } // namespace attnc

@@ -14,6 +14,7 @@
 namespace attnc {
 
 using attnrt::fail;
+using attnrt::JsonField;
 using attnrt::Status;
 
 namespace {
@@ -21,8 +22,8 @@ namespace {
 constexpr std::array<std::string_view, 10> kKeys = {
     "block_size",  "top_k",       "decode_top_k",       "share",        "keep_first",
     "keep_recent", "dense_below", "decode_dense_below", "dense_layers", "gate"};
-constexpr Setting::Range<int64_t> kBlocks = {0, kMaxMobaBlocks};
-constexpr Setting::Range<int64_t> kPositions = {0, kMaxPositions};
+constexpr JsonField::Range<int64_t> kBlocks = {0, kMaxMobaBlocks};
+constexpr JsonField::Range<int64_t> kPositions = {0, kMaxPositions};
 
 struct MobaRequest {
   MobaSpec moba;
@@ -33,14 +34,14 @@ struct MobaRequest {
   bool decodeSettled = false;
 };
 
-int64_t readBlockSize(const Setting &setting, int64_t fallback) {
+int64_t readBlockSize(const JsonField &setting, int64_t fallback) {
   const int64_t size = setting.integer({16, 4096}, fallback);
   if (!std::has_single_bit(static_cast<uint64_t>(size)))
     setting.reject("expected a power of two from 16 to 4096");
   return size;
 }
 
-MobaRequest readMoonshotKeys(const Setting &config) {
+MobaRequest readMoonshotKeys(const JsonField &config) {
   if (!config["moba_chunk_size"])
     config["moba_chunk_size"].reject("'moba_topk' needs the size of a block");
   return {.moba = {.blockSize = readBlockSize(config["moba_chunk_size"], 0),
@@ -52,15 +53,15 @@ MobaRequest readMoonshotKeys(const Setting &config) {
           .decodeSettled = true};
 }
 
-MobaRequest readFastDeployKeys(const Setting &object, std::string_view prefix,
+MobaRequest readFastDeployKeys(const JsonField &object, std::string_view prefix,
                                const std::filesystem::path &folder, const Warn &warn) {
   MobaRequest request = {.moba = {.perHead = true}, .decodeSettled = true};
   MobaSpec &moba = request.moba;
   moba.blockSize = readBlockSize(object[fmt::format("{}_block_size", prefix)], moba.blockSize);
   const auto readBudget = [&](std::string_view phase) -> MobaSpec::Budget {
-    const Setting left = object[fmt::format("{}_{}_top_k_left", prefix, phase)];
-    const Setting right = object[fmt::format("{}_{}_top_k_right", prefix, phase)];
-    const Setting limit = object[fmt::format("{}_use_{}_seq_limit", prefix, phase)];
+    const JsonField left = object[fmt::format("{}_{}_top_k_left", prefix, phase)];
+    const JsonField right = object[fmt::format("{}_{}_top_k_right", prefix, phase)];
+    const JsonField limit = object[fmt::format("{}_use_{}_seq_limit", prefix, phase)];
     if (!left && !right)
       return {.topK = 0};
     const int64_t forced = moba.keepFirst + moba.keepRecent;
@@ -76,7 +77,7 @@ MobaRequest readFastDeployKeys(const Setting &object, std::string_view prefix,
                               "{0}_decoder_top_k_right",
                               prefix));
 
-  const Setting gate = object["mlp_weight_name"];
+  const JsonField gate = object["mlp_weight_name"];
   if (const std::string file = gate.text("plas_attention_mlp_weight.safetensors");
       isListed(folder / file))
     request.gateFile = file;
@@ -85,13 +86,13 @@ MobaRequest readFastDeployKeys(const Setting &object, std::string_view prefix,
   return request;
 }
 
-std::optional<MobaRequest> readForeignKeys(const Setting &config,
+std::optional<MobaRequest> readForeignKeys(const JsonField &config,
                                            const std::filesystem::path &folder, const Warn &warn) {
   std::optional<MobaRequest> request;
   if (config["moba_chunk_size"] || config["moba_topk"])
     request = readMoonshotKeys(config);
   for (const std::string_view prefix : {"plas", "moba"}) {
-    const Setting object = config[fmt::format("{}_attention_config", prefix)];
+    const JsonField object = config[fmt::format("{}_attention_config", prefix)];
     if (!object)
       continue;
     if (request)
@@ -101,7 +102,7 @@ std::optional<MobaRequest> readForeignKeys(const Setting &config,
   return request;
 }
 
-void checkBudget(const Setting &key, int64_t topK, const MobaSpec &moba) {
+void checkBudget(const JsonField &key, int64_t topK, const MobaSpec &moba) {
   const int64_t forced = moba.keepFirst + moba.keepRecent;
   if (topK != 0 && topK < forced)
     key.reject(fmt::format("{}it counts the forced blocks, so expected at least keep_first + "
@@ -109,7 +110,7 @@ void checkBudget(const Setting &key, int64_t topK, const MobaSpec &moba) {
                            key ? "" : fmt::format("its default is {}, but ", topK), forced));
 }
 
-void readOwnKeys(const Setting &object, int64_t layers, MobaRequest &request) {
+void readOwnKeys(const JsonField &object, int64_t layers, MobaRequest &request) {
   for (const std::string &key : object.keys())
     if (std::ranges::find(kKeys, key) == kKeys.end())
       object[key].reject(fmt::format("MoBA has no such key, only {}", fmt::join(kKeys, ", ")));
@@ -131,7 +132,7 @@ void readOwnKeys(const Setting &object, int64_t layers, MobaRequest &request) {
     object["share"].reject("expected group or head");
   moba.perHead = share == "head";
 
-  for (const Setting &index : object["dense_layers"].items())
+  for (const JsonField &index : object["dense_layers"].items())
     request.denseLayers.push_back((index.integer({-layers, layers - 1}) + layers) % layers);
   if (object["gate"].exists())
     request.gateFile = object["gate"].text("");
@@ -174,9 +175,9 @@ Status attachGates(const std::filesystem::path &folder, const MobaRequest &reque
 
 } // namespace
 
-Status readMoba(const Setting &config, const std::filesystem::path &checkpointFolder,
+Status readMoba(const JsonField &config, const std::filesystem::path &checkpointFolder,
                 ModelSpec &spec, const Warn &warn) {
-  const Setting own = config["moba"];
+  const JsonField own = config["moba"];
   if (own.isBoolean() && !own.boolean(true))
     return {};
   const std::optional<MobaRequest> foreign = readForeignKeys(config, checkpointFolder, warn);

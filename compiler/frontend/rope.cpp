@@ -6,30 +6,34 @@
 #include <cmath>
 
 namespace attnc {
+
+using attnrt::JsonField;
+
 namespace {
 
-constexpr Setting::Range<double> kPositive = {1e-6, 1e15};
+constexpr JsonField::Range<double> kPositive = {1e-6, 1e15};
 
-int64_t readOriginalContext(const Setting &config, const Setting &scaling, int64_t contextLength) {
+int64_t readOriginalContext(const JsonField &config, const JsonField &scaling,
+                            int64_t contextLength) {
   constexpr std::string_view kKey = "original_max_position_embeddings";
   return (config[kKey] ? config[kKey] : scaling[kKey]).integer({1, kMaxPositions}, contextLength);
 }
 
-void readLlama3(const Setting &scaling, RopeSpec &rope) {
+void readLlama3(const JsonField &scaling, RopeSpec &rope) {
   rope.factor = scaling["factor"].number(kPositive);
   rope.lowFreqFactor = scaling["low_freq_factor"].number(kPositive);
   rope.highFreqFactor = scaling["high_freq_factor"].number(kPositive);
 }
 
-void readYarn(const Setting &scaling, ModelSpec &spec) {
+void readYarn(const JsonField &scaling, ModelSpec &spec) {
   RopeSpec &rope = spec.rope;
   const auto original = static_cast<double>(rope.originalContext);
-  const Setting factor = scaling["factor"];
+  const JsonField factor = scaling["factor"];
   rope.factor = factor.exists() && !factor ? static_cast<double>(spec.contextLength) / original
                                            : factor.number(kPositive);
   // transformers takes a 0 for a missing key.
   const auto unlessZero = [&](std::string_view key) {
-    const Setting value = scaling[key];
+    const JsonField value = scaling[key];
     return value && !value.equals("0") ? std::optional(value.number(kPositive)) : std::nullopt;
   };
   rope.betaFast = unlessZero("beta_fast").value_or(rope.betaFast);
@@ -37,7 +41,7 @@ void readYarn(const Setting &scaling, ModelSpec &spec) {
   rope.mscale = unlessZero("mscale");
   rope.mscaleAllDim = unlessZero("mscale_all_dim");
   rope.truncate = scaling["truncate"].boolean(rope.truncate);
-  if (const Setting amplitude = scaling["attention_factor"])
+  if (const JsonField amplitude = scaling["attention_factor"])
     rope.attentionFactor = amplitude.number(kPositive);
 
   // Qwen's users add YaRN to a config and leave max_position_embeddings as it was.
@@ -47,16 +51,16 @@ void readYarn(const Setting &scaling, ModelSpec &spec) {
 
 } // namespace
 
-void readRope(const Setting &config, ModelSpec &spec, const Warn &warn) {
+void readRope(const JsonField &config, ModelSpec &spec, const Warn &warn) {
   const bool olderSpelling = !config["rope_scaling"].keys().empty();
-  const Setting scaling = config[olderSpelling ? "rope_scaling" : "rope_parameters"];
+  const JsonField scaling = config[olderSpelling ? "rope_scaling" : "rope_parameters"];
   const auto innermost = [&](std::string_view key) {
     return scaling[key] ? scaling[key] : config[key];
   };
   for (const std::string_view layerType : {"full_attention", "sliding_attention"})
     if (scaling[layerType])
       scaling[layerType].reject("RoPE parameters per layer type are not supported");
-  if (const Setting part = innermost("partial_rotary_factor"); part && !part.equals("1"))
+  if (const JsonField part = innermost("partial_rotary_factor"); part && !part.equals("1"))
     part.reject("rotating only a part of each head is not supported");
   if (olderSpelling && !innermost("rope_theta") && config["rope_parameters"]["rope_theta"])
     warn(config["rope_parameters"]["rope_theta"].describe() +
@@ -66,7 +70,7 @@ void readRope(const Setting &config, ModelSpec &spec, const Warn &warn) {
 
   RopeSpec &rope = spec.rope;
   rope.theta = innermost("rope_theta").number(kRopeThetas, rope.theta);
-  const Setting kindKey = scaling["rope_type"] ? scaling["rope_type"] : scaling["type"];
+  const JsonField kindKey = scaling["rope_type"] ? scaling["rope_type"] : scaling["type"];
   const std::string kind = kindKey.text("default");
   if (kind == "linear") {
     rope.kind = RopeSpec::Kind::Linear;

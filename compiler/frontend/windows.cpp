@@ -6,13 +6,16 @@
 #include <fmt/format.h>
 
 namespace attnc {
+
+using attnrt::JsonField;
+
 namespace {
 
 constexpr std::string_view kFlagsKey = "window_attn_skip_freq";
 
-std::vector<bool> readLayerTypes(const Setting &types, const Family &family, size_t layers) {
+std::vector<bool> readLayerTypes(const JsonField &types, const Family &family, size_t layers) {
   std::vector<bool> slides;
-  for (const Setting &entry : types.items()) {
+  for (const JsonField &entry : types.items()) {
     const std::string type = entry.text();
     slides.push_back(type == "sliding_attention");
     const bool sparse =
@@ -27,7 +30,7 @@ std::vector<bool> readLayerTypes(const Setting &types, const Family &family, siz
   return slides;
 }
 
-std::vector<bool> readSlidingLayers(const Setting &config, const Family &family, size_t layers,
+std::vector<bool> readSlidingLayers(const JsonField &config, const Family &family, size_t layers,
                                     const Warn &warn) {
   if (config["layer_types"])
     return readLayerTypes(config["layer_types"], family, layers);
@@ -36,7 +39,7 @@ std::vector<bool> readSlidingLayers(const Setting &config, const Family &family,
                         family.windowRule == WindowRule::EveryLayerIfUsed;
   if (optional && !config["use_sliding_window"].boolean(false))
     return slides;
-  const Setting window = config["sliding_window"];
+  const JsonField window = config["sliding_window"];
   if (family.windowRule == WindowRule::None) {
     if (window && !config[kFlagsKey])
       warn(fmt::format("{}, but a {} model uses it only with 'layer_types'; --sliding-window "
@@ -53,8 +56,8 @@ std::vector<bool> readSlidingLayers(const Setting &config, const Family &family,
 }
 
 /// FastDeploy's list has a 1 for each sliding layer, and may go on for the prediction layers.
-void addFlaggedLayers(const Setting &flags, std::vector<bool> &slides) {
-  const std::vector<Setting> entries = flags.items();
+void addFlaggedLayers(const JsonField &flags, std::vector<bool> &slides) {
+  const std::vector<JsonField> entries = flags.items();
   if (entries.size() < slides.size())
     return flags.reject(fmt::format("it has {} entries; expected one for each of the {} layers",
                                     entries.size(), slides.size()));
@@ -63,25 +66,25 @@ void addFlaggedLayers(const Setting &flags, std::vector<bool> &slides) {
       slides[index] = true;
 }
 
-int64_t readWindowSize(const Setting &config, const Family &family) {
-  const Setting window = config["sliding_window"];
+int64_t readWindowSize(const JsonField &config, const Family &family) {
+  const JsonField window = config["sliding_window"];
   if (!window && (window.exists() || family.window == 0))
     window.reject(config[kFlagsKey]
                       ? "'window_attn_skip_freq' marks sliding layers, which need a window's size"
                       : "'layer_types' has sliding_attention layers, which need a window's size");
   // FastDeploy may give a list.
-  const std::vector<Setting> sizes = window.items();
+  const std::vector<JsonField> sizes = window.items();
   const bool takesList = family.attention != AttentionKeys::Llama && !sizes.empty();
   return (takesList ? sizes.front() : window).integer({1, kMaxPositions}, family.window);
 }
 
 } // namespace
 
-void readWindows(const Setting &config, const Family &family, std::optional<int64_t> forced,
+void readWindows(const JsonField &config, const Family &family, std::optional<int64_t> forced,
                  ModelSpec &spec, const Warn &warn) {
-  const Setting theta = config["swa_rope_theta"];
+  const JsonField theta = config["swa_rope_theta"];
   if (family.attention == AttentionKeys::Llama)
-    for (const Setting &key : {config[kFlagsKey], theta})
+    for (const JsonField &key : {config[kFlagsKey], theta})
       if (key)
         key.reject("this setting is supported only for DeepSeek's models");
 

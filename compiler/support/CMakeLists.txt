@@ -1,2 +1,2 @@
-add_library(attnc_support STATIC setting.cpp)
-target_link_libraries(attnc_support PUBLIC attnrt_json)
+add_library(attnc_support INTERFACE)
+target_link_libraries(attnc_support INTERFACE attnrt_json)

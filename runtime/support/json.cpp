@@ -7,7 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
+#include <vector>
 
 namespace attnrt {
 namespace {
@@ -52,6 +54,80 @@ std::string explain(const Json::exception &exception) {
   return fmt::format("not valid JSON: {}", what.substr(0, echo));
 }
 
+/// Builds a value from the parser's events. The library's own builder scans an object for each key
+/// that it adds, which is quadratic in a vocabulary.
+class Builder final : public Json::json_sax_t {
+public:
+  Json take() { return std::move(open_.front().values.front()); }
+  const Problem &problem() const { return problem_; }
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool truth) override { return add(truth); }
+  bool number_integer(int64_t number) override { return add(number); }
+  bool number_unsigned(uint64_t number) override { return add(number); }
+  bool number_float(double number, const std::string &) override { return add(number); }
+  bool string(std::string &text) override { return add(text); }
+  bool binary(Json::binary_t &) override { return false; }
+  bool key(std::string &text) override {
+    open_.back().keys.push_back(text);
+    return true;
+  }
+  bool start_array(size_t) override {
+    open_.emplace_back();
+    return true;
+  }
+  bool start_object(size_t size) override { return start_array(size); }
+  bool end_array() override { return add(close().values); }
+  bool end_object() override { return add(toObject(close())); }
+  bool parse_error(size_t end, const std::string &, const Json::exception &error) override {
+    const bool overflow = dynamic_cast<const Json::out_of_range *>(&error) != nullptr;
+    problem_ = {std::max<size_t>(end, 1) - 1,
+                overflow ? "a number is too large for a 64-bit float" : explain(error)};
+    return false;
+  }
+
+private:
+  /// What an unfinished array or object has so far.
+  struct Members {
+    std::vector<std::string> keys;
+    Json::array_t values;
+  };
+
+  static Json::object_t toObject(Members members) {
+    auto &[keys, values] = members;
+    std::vector<size_t> byKey(keys.size());
+    std::iota(byKey.begin(), byKey.end(), 0);
+    std::ranges::sort(byKey, {}, [&](size_t i) {
+      return std::pair<std::string_view, size_t>(members.keys[i], i);
+    });
+    std::vector<bool> repeated(keys.size());
+    for (size_t i = byKey.size(); i-- > 1;)
+      if (keys[byKey[i]] == keys[byKey[i - 1]]) {
+        values[byKey[i - 1]] = std::move(values[byKey[i]]);
+        repeated[byKey[i]] = true;
+      }
+    Json::object_t object;
+    object.reserve(keys.size());
+    for (size_t i = 0; i < keys.size(); ++i)
+      if (!repeated[i])
+        object.emplace_back(std::move(keys[i]), std::move(values[i]));
+    return object;
+  }
+
+  bool add(Json value) {
+    open_.back().values.push_back(std::move(value));
+    return true;
+  }
+  Members close() {
+    Members members = std::move(open_.back());
+    open_.pop_back();
+    return members;
+  }
+
+  std::vector<Members> open_{1};
+  Problem problem_;
+};
+
 Error locate(const Problem &problem, std::string_view text, std::string_view name,
              int64_t firstLine) {
   const std::string_view before = text.substr(0, problem.offset);
@@ -94,11 +170,10 @@ Result<Json> parseJson(std::string_view text, std::string_view name, const JsonL
   if (const std::optional<Problem> problem = checkLimits(text, limits))
     return locate(*problem, text, name, firstLine);
   try {
-    return Json::parse(text);
-  } catch (const Json::parse_error &error) {
-    return locate({std::max<size_t>(error.byte, 1) - 1, explain(error)}, text, name, firstLine);
-  } catch (const Json::out_of_range &) {
-    return fail("{}: a number is too large for a 64-bit float", name);
+    Builder builder;
+    if (Json::sax_parse(text, &builder))
+      return builder.take();
+    return locate(builder.problem(), text, name, firstLine);
   } catch (const std::bad_alloc &) {
     return fail("{}: out of memory while parsing", name);
   }
@@ -107,6 +182,10 @@ Result<Json> parseJson(std::string_view text, std::string_view name, const JsonL
 Result<Json> readJsonFile(const std::filesystem::path &path, const JsonLimits &limits) {
   ATTN_ASSIGN(const std::string text, readTextFile(path, limits.maxBytes));
   return parseJson(quoteNonFinite(text), path.string(), limits);
+}
+
+std::string toText(const Json &value) {
+  return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
 std::string describeJson(const Json &value) {

@@ -125,7 +125,8 @@ TEST_F(Weights, RefusesOnlyUnusedTensorsThatWouldChangeTheResult) {
 class Text : public FolderTest {
 protected:
   attnrt::Result<attnrt::fb::TextT> read(const std::string &config = "{}") {
-    return readText(folder, valueOf(Setting::read(save("config.json", config))), 100, warn);
+    return readText(folder, valueOf(attnrt::JsonField::read(save("config.json", config))), 100,
+                    warn);
   }
 };
 

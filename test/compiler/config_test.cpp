@@ -9,11 +9,11 @@ namespace {
 class Config : public FolderTest {
 protected:
   attnrt::Result<ModelSpec> read(const std::string &type, const std::string &keys,
-                                 const std::vector<Override> &overrides = {}) {
+                                 const std::vector<attnrt::Override> &overrides = {}) {
     const std::string text =
         R"({"model_type": ")" + type + '"' + (keys.empty() ? "" : ", ") + keys + "}";
-    return readModelSpec(valueOf(Setting::read(save("config.json", text), overrides)), {folder},
-                         warn);
+    return readModelSpec(valueOf(attnrt::JsonField::read(save("config.json", text), overrides)),
+                         {folder}, warn);
   }
 
   ModelSpec spec(const std::string &type, const std::string &keys = "") {
@@ -61,7 +61,8 @@ TEST_F(Config, ReadsFilesAsPeopleSaveThem) {
   const auto path =
       save("my model.txt", "\xEF\xBB\xBF\r\n{\r\n\r\n\"architectures\": "
                            "[\"Qwen3ForCausalLM\"], \"head_dim\": 64.0, \"x\": [1]}\r\n");
-  const ModelSpec model = valueOf(readModelSpec(valueOf(Setting::read(path)), {folder}, warn));
+  const ModelSpec model =
+      valueOf(readModelSpec(valueOf(attnrt::JsonField::read(path)), {folder}, warn));
   EXPECT_TRUE(model.qkNorm);
   EXPECT_EQ(model.headDim, 64);
   EXPECT_EQ(warnings, "");
@@ -140,8 +141,9 @@ TEST_F(Config, OverridesReachIntoObjectsAndAreNamedInErrors) {
   EXPECT_TRUE(valueOf(read("llama", "", {{"--set", "model_type", "qwen3"}})).qkNorm);
   EXPECT_TRUE(failsWith(read("llama", "", {{"--set", "vocab_size", "many"}}),
                         R"('vocab_size' (from --set) is "many")"));
-  EXPECT_TRUE(failsWith(Setting::read(folder / "config.json", {{"--set", "model_type.a", "1"}}),
-                        "expected an object"));
+  EXPECT_TRUE(
+      failsWith(attnrt::JsonField::read(folder / "config.json", {{"--set", "model_type.a", "1"}}),
+                "expected an object"));
 }
 
 TEST_F(Config, LatentAttentionHasOneKvHeadOfTheRopeKeysSize) {

@@ -1,7 +1,7 @@
 // Reading files, JSON and UTF-8 as people really save them.
 
 #include "runtime/support/files.h"
-#include "runtime/support/json.h"
+#include "runtime/support/json_field.h"
 #include "runtime/support/utf8.h"
 
 #include <gmock/gmock.h>
@@ -68,6 +68,54 @@ TEST(JsonInput, ErrorsGiveLineAndColumnInCharacters) {
   EXPECT_THAT(errorOf(parseJson("{}\0{"sv, "f")), StartsWith("f:1:3: "));
   EXPECT_THAT(errorOf(parseJson("[1e999]", "f")), HasSubstr("too large"));
   EXPECT_TRUE(isValidUtf8(errorOf(parseJson("\"\xFF\"", "f"))));
+}
+
+TEST(JsonInput, KeepsTheOrderOfKeysAndTheLastOfTwoValues) {
+  EXPECT_EQ(toText(*parseJson(R"({"z": 1, "a": {"y": [], "b": 2}, "z": 3, "m": 4, "z": 5})", "f")),
+            R"({"z":5,"a":{"y":[],"b":2},"m":4})");
+  EXPECT_EQ(toText("a\xFF"), "\"a\uFFFD\"");
+}
+
+// With a scan for each key, this would take many minutes.
+TEST(JsonInput, ReadsAndSearchesAHugeObject) {
+  constexpr int64_t kKeys = 500'000;
+  std::string text = "{";
+  for (int64_t key = kKeys; key > 0; --key)
+    text += '"' + std::to_string(key) + "\":" + std::to_string(key) + (key > 1 ? ',' : '}');
+  const Json object = *parseJson(text, "f");
+  const JsonField root(object, "f");
+  int64_t sum = 0;
+  for (const std::string &key : root.keys())
+    sum += root[key].integer({1, kKeys});
+  EXPECT_EQ(sum, kKeys * (kKeys + 1) / 2);
+  EXPECT_FALSE(root["0"]);
+}
+
+TEST(JsonField, ReportsARequestsFirstMistakeByPathAndCode) {
+  const Json request = *parseJson(R"({"messages": [{}, {"role": 5}], "n": 9007199254740993,
+                                      "format": {"b": 1, "a": [2]}})",
+                                  "f");
+  const auto mistake = [&](auto read) {
+    const JsonField root(request, "");
+    read(root);
+    root["n"].reject("a later mistake");
+    const Error error = root.status().error();
+    return std::tuple(error.message, error.parameter, error.code);
+  };
+  EXPECT_EQ(mistake([](const JsonField &root) { root["messages"].items()[1]["role"].text(); }),
+            std::tuple("'messages[1].role' is 5; expected a string", "messages[1].role",
+                       "invalid_value"));
+  EXPECT_EQ(
+      mistake([](const JsonField &root) { root["tools"].elements(); }),
+      std::tuple("'tools' is missing; expected an array", "tools", "missing_required_parameter"));
+  EXPECT_EQ(
+      mistake([](const JsonField &root) { root["format"].reject("no", "unsupported_parameter"); }),
+      std::tuple("'format' is an object; no", "format", "unsupported_parameter"));
+
+  const JsonField root(request, "");
+  EXPECT_EQ(root["n"].integer({0, INT64_MAX}), 9007199254740993);
+  EXPECT_TRUE(root["format"].equals(R"({"a": [2], "b": 1})"));
+  EXPECT_FALSE(root["format"].equals(R"({"a": [3], "b": 1})"));
 }
 
 TEST(JsonInput, RecognisesAGitLfsPointer) {
