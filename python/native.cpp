@@ -147,12 +147,12 @@ void bindModel(nb::module_ &module) {
       });
 }
 
-template <auto method>
+template <auto method, auto... more>
 auto applyTemplate(const ChatTemplate &chat, const Conversation &conversation) {
-  ChatFault fault = ChatFault::Template;
-  auto result = withoutGil([&] { return (chat.*method)(conversation, &fault); });
+  auto result = withoutGil([&] { return (chat.*method)(conversation, more...); });
   if (!result)
-    raise(fault == ChatFault::Conversation ? PyExc_ValueError : PyExc_RuntimeError, result.error());
+    raise(result.error().code == "server_error" ? PyExc_RuntimeError : PyExc_ValueError,
+          result.error());
   return *std::move(result);
 }
 
@@ -175,7 +175,7 @@ void bindChat(nb::module_ &module) {
           },
           "model"_a, "source"_a.none())
       .def("render", &applyTemplate<&ChatTemplate::render>, "conversation"_a)
-      .def("encode", &applyTemplate<&ChatTemplate::encode>, "conversation"_a);
+      .def("encode", &applyTemplate<&ChatTemplate::encode, kAnyTokenCount>, "conversation"_a);
 }
 
 void bindSettings(nb::module_ &module) {

@@ -39,9 +39,10 @@ Result<ChatTemplate> ChatTemplate::create(const Model &model) {
   return withoutExceptions([&]() -> Result<ChatTemplate> {
     const PlanText &text = model.loaded_->plan->info().text;
     if (text.chatTemplate.empty())
-      return fail("{} has no chat template, as a base model has none; use an instruction-tuned "
-                  "model, or give a template",
-                  model.info().path);
+      return Error{fmt::format("{} has no chat template, as a base model has none; use an "
+                               "instruction-tuned model, or give a template",
+                               model.info().path),
+                   "messages", "no_chat_template"};
     ATTN_ASSIGN(jinja::Template plain, jinja::Template::parse(text.chatTemplate, "chat template"));
     Parts parts{model, std::move(plain)};
     if (!text.toolChatTemplate.empty())
@@ -59,27 +60,26 @@ Result<ChatTemplate> ChatTemplate::create(const Model &model, std::string_view s
   });
 }
 
-Result<std::string> ChatTemplate::render(const Conversation &conversation, ChatFault *fault) const {
-  ChatFault blamed = ChatFault::Template;
-  Result<std::string> text = withoutExceptions([&]() -> Result<std::string> {
+Result<std::string> ChatTemplate::render(const Conversation &conversation) const {
+  return withoutExceptions([&]() -> Result<std::string> {
     const bool tools = !conversation.toolsJson.empty() && parts_->withTools;
     if (tools)
       ATTN_TRY(*parts_->withTools);
     return (tools ? **parts_->withTools : parts_->plain)
-        .render(conversation, parts_->model.loaded_->plan->info().text.namedTokens, blamed);
+        .render(conversation, parts_->model.loaded_->plan->info().text.namedTokens);
   });
-  if (!text && fault != nullptr)
-    *fault = blamed;
-  return text;
 }
 
 Result<std::vector<int32_t>> ChatTemplate::encode(const Conversation &conversation,
-                                                  ChatFault *fault) const {
-  ATTN_ASSIGN(const std::string text, render(conversation, fault));
-  Result<std::vector<int32_t>> ids = parts_->model.encode(text, false);
-  if (!ids && fault != nullptr)
-    *fault = parts_->model.info().hasTokenizer ? ChatFault::Conversation : ChatFault::Template;
-  return ids;
+                                                  int64_t mostTokens) const {
+  ATTN_ASSIGN(const std::string text, render(conversation));
+  Result<std::vector<int32_t>> ids = parts_->model.encode(text, false, mostTokens);
+  if (ids)
+    return ids;
+  if (!parts_->model.info().hasTokenizer)
+    return Error{.message = ids.error().message, .code = "server_error"};
+  return Error{ids.error().message, "messages",
+               ids.error().code.empty() ? "invalid_value" : ids.error().code};
 }
 
 } // namespace attnrt

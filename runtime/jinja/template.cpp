@@ -23,12 +23,12 @@ std::string tame(std::string_view message) {
   return kept < message.size() ? text + "..." : text;
 }
 
-Error describe(const Failure &failure, std::string_view name) {
+std::string describe(const Failure &failure, std::string_view name) {
   if (failure.line == 0)
-    return {failure.message};
-  return fail("{}:{}: {}{}", name, failure.line,
-              failure.kind == Failure::Refused ? "the conversation is refused: " : "",
-              tame(failure.message));
+    return failure.message;
+  return fmt::format("{}:{}: {}{}", name, failure.line,
+                     failure.kind == Failure::Refused ? "the conversation is refused: " : "",
+                     tame(failure.message));
 }
 
 } // namespace
@@ -43,19 +43,20 @@ Result<Template> Template::parse(std::string_view source, std::string_view name)
     analyse(*root);
     return Template(std::move(root), name);
   } catch (const Failure &failure) {
-    return describe(failure, name);
+    return Error{.message = describe(failure, name), .code = "server_error"};
   }
 }
 
 Result<std::string> Template::render(const Conversation &conversation, NamedTokens tokens,
-                                     ChatFault &fault, const Limits &limits) const {
+                                     const Limits &limits) const {
   try {
     Budget budget(limits);
     const PreparedConversation prepared(conversation, tokens);
     return prepared.finish(jinja::render(*root_, prepared.variables()));
   } catch (const Failure &failure) {
-    fault = failure.kind == Failure::Unsupported ? ChatFault::Template : ChatFault::Conversation;
-    return describe(failure, name_);
+    if (failure.kind == Failure::Unsupported)
+      return Error{.message = describe(failure, name_), .code = "server_error"};
+    return Error{describe(failure, name_), "messages", "invalid_value"};
   }
 }
 

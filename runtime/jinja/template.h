@@ -23,8 +23,8 @@ class Template {
 public:
   static Result<Template> parse(std::string_view source, std::string_view name);
 
-  /// As transformers' apply_chat_template. A failure also sets `fault`.
-  Result<std::string> render(const Conversation &conversation, NamedTokens tokens, ChatFault &fault,
+  /// As transformers' apply_chat_template. Errors have the codes of ChatTemplate.
+  Result<std::string> render(const Conversation &conversation, NamedTokens tokens,
                              const Limits &limits = {}) const;
 
 private:

@@ -140,12 +140,14 @@ Result<Model> Model::open(const std::string &path) {
 
 const ModelInfo &Model::info() const { return loaded_->info; }
 
-Result<std::vector<int32_t>> Model::encode(std::string_view text, bool addSpecialTokens) const {
+Result<std::vector<int32_t>> Model::encode(std::string_view text, bool addSpecialTokens,
+                                           int64_t mostTokens) const {
   if (!loaded_->tokenizer)
     return fail("{} has no tokenizer, so it cannot read text; give the prompt as token ids, or "
                 "compile the model again with its tokenizer.json",
                 info().path);
-  return withoutExceptions([&] { return loaded_->tokenizer->encode(text, addSpecialTokens); });
+  return withoutExceptions(
+      [&] { return loaded_->tokenizer->encode(text, addSpecialTokens, mostTokens); });
 }
 
 Result<std::string> Model::decode(std::span<const int32_t> ids, bool skipSpecialTokens) const {

@@ -1,5 +1,6 @@
 #include "runtime/text/tokenizer.h"
 
+#include "runtime/support/context_limit.h"
 #include "runtime/text/added_tokens.h"
 #include "runtime/text/bpe.h"
 #include "runtime/text/decoder.h"
@@ -86,7 +87,8 @@ Tokenizer::Tokenizer(Tokenizer &&) noexcept = default;
 Tokenizer &Tokenizer::operator=(Tokenizer &&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
-Result<std::vector<int32_t>> Tokenizer::encode(std::string_view text, bool addSpecialTokens) const {
+Result<std::vector<int32_t>> Tokenizer::encode(std::string_view text, bool addSpecialTokens,
+                                               int64_t mostTokens) const {
   if (std::ssize(text) > kMaxTextBytes)
     return fail("the text has {} bytes; the limit is {}", text.size(), kMaxTextBytes);
   if (const size_t valid = validUtf8Prefix(text); valid < text.size())
@@ -98,6 +100,8 @@ Result<std::vector<int32_t>> Tokenizer::encode(std::string_view text, bool addSp
     std::vector<int32_t> ids(prefix.begin(), prefix.end());
     ATTN_TRY(parts_->encode(text, ids));
     ids.insert(ids.end(), suffix.begin(), suffix.end());
+    if (std::ssize(ids) > mostTokens)
+      return contextExceeded(mostTokens, fmt::format("the prompt has {} tokens", ids.size()));
     if (!std::ranges::all_of(ids, [&](int32_t id) { return hasId(id); }))
       return damaged("it made an id that has no token");
     return ids;

@@ -28,7 +28,8 @@ public:
 
   /// `addSpecialTokens` asks for the post-processor's tokens, such as a leading BOS. Special tokens
   /// spelt out in the text are recognised either way. Invalid UTF-8 is an error.
-  Result<std::vector<int32_t>> encode(std::string_view text, bool addSpecialTokens = true) const;
+  Result<std::vector<int32_t>> encode(std::string_view text, bool addSpecialTokens = true,
+                                      int64_t mostTokens = INT64_MAX) const;
 
   /// Ids without a token are skipped. Bytes that are not UTF-8 become U+FFFD.
   std::string decode(std::span<const int32_t> ids, bool skipSpecialTokens = true) const;

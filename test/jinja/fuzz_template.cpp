@@ -22,10 +22,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (feed != std::string_view::npos)
     conversation.messagesJson = input.substr(feed + 1);
   constexpr std::pair<std::string_view, std::string_view> kTokens[] = {{"eos_token", "</s>"}};
-  attnrt::ChatFault fault{};
-  const auto text =
-      parsed->render(conversation, kTokens, fault,
-                     {.steps = 100'000, .memoryBytes = 1 << 22, .textBytes = 1 << 20});
+  const auto text = parsed->render(
+      conversation, kTokens, {.steps = 100'000, .memoryBytes = 1 << 22, .textBytes = 1 << 20});
   if (!attnrt::isValidUtf8(text ? *text : text.error().message))
     std::abort();
   return 0;

@@ -43,13 +43,12 @@ protected:
     std::vector<std::pair<std::string_view, std::string_view>> tokens;
     for (const auto &[variable, text] : given["tokens"].get_ref<const Json::object_t &>())
       tokens.emplace_back(variable, text.get_ref<const std::string &>());
-    ChatFault fault{};
     return parsed->render({.messagesJson = given["messages"],
                            .toolsJson = given.value("tools", ""),
                            .variablesJson = given.value("variables", ""),
                            .addGenerationPrompt = given.value("add_generation_prompt", true),
                            .continueFinalMessage = given.value("continue", false)},
-                          tokens, fault);
+                          tokens);
   }
 
   static void expectSame(const Result<std::string> &ours, const Json &theirs) {

@@ -8,18 +8,14 @@ namespace {
 
 using jinja::Limits;
 
-struct Rendered : Result<std::string> {
-  ChatFault fault;
-};
+using Rendered = Result<std::string>;
 
 Rendered render(std::string_view source, const Conversation &conversation = {{{"user", "Hi"}}},
                 const Limits &limits = {}) {
   const Result<jinja::Template> parsed = jinja::Template::parse(source, "t.jinja");
   if (!parsed)
-    return {parsed.error(), ChatFault::Template};
-  ChatFault fault{};
-  Result<std::string> text = parsed->render(conversation, {}, fault, limits);
-  return {std::move(text), fault};
+    return parsed.error();
+  return parsed->render(conversation, {}, limits);
 }
 
 std::string textOf(const Rendered &rendered) {
@@ -53,7 +49,7 @@ TEST(Template, NamesWhatItLacksAndTheLine) {
              {"{{ strftime_now('%f') }}", "\"%f\" in strftime_now"}}) {
     const Rendered rendered = render("one\n{{ 'two\nthree' }}{# \r\n #}" + source);
     EXPECT_EQ(textOf(rendered), "t.jinja:4: " + std::string(construct) + " is not supported");
-    EXPECT_EQ(rendered.fault, ChatFault::Template);
+    EXPECT_EQ(rendered.error().code, "server_error");
   }
   EXPECT_EQ(textOf(render("{% if tools %}{{ tools | from_json }}{% endif %}ok")), "ok");
 }
@@ -82,7 +78,7 @@ TEST(Template, BlamesTheConversationForItsValues) {
              {"{{ messages.append(1) }}", "'append' would change the list"}}) {
     const Rendered rendered = render(source);
     EXPECT_TRUE(failsWith(rendered, message));
-    EXPECT_EQ(rendered.fault, ChatFault::Conversation);
+    EXPECT_EQ(rendered.error().code, "invalid_value");
   }
 }
 
@@ -104,7 +100,7 @@ TEST(Template, RefusesMalformedConversations) {
   for (const auto &[conversation, message] : cases) {
     const Rendered rendered = render("text", conversation);
     EXPECT_TRUE(failsWith(rendered, message));
-    EXPECT_EQ(rendered.fault, ChatFault::Conversation);
+    EXPECT_EQ(rendered.error().code, "invalid_value");
   }
 }
 

@@ -154,10 +154,9 @@ void readChat(Fields &body, const ServedModel &served, Task &task) {
 
   if (!served.chatTemplate)
     throw ApiError{400, served.chatTemplate.error().message, "messages", "no_chat_template"};
-  ChatFault fault = ChatFault::Conversation;
-  Result<std::vector<int32_t>> ids = served.chatTemplate->encode(conversation, &fault);
+  Result<std::vector<int32_t>> ids = served.chatTemplate->encode(conversation);
   if (!ids)
-    throw ApiError{fault == ChatFault::Conversation ? 400 : 500, ids.error().message, "messages"};
+    throw ApiError{ids.error().code == "server_error" ? 500 : 400, ids.error().message, "messages"};
   checkLength(task.prompts.emplace_back(Prompt{.ids = *std::move(ids)}), "messages", served);
 }
 

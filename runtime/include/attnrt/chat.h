@@ -18,7 +18,8 @@ struct ChatMessage {
   std::string content;
 };
 
-/// What transformers' apply_chat_template takes. All of it is data: no part is run as a template.
+/// Messages in OpenAI's, transformers' or ShareGPT's form, with what else a chat template takes.
+/// All of it is data: no part is run as a template.
 /// An empty JSON text is an absent one. Objects keep the order of their keys, which a prompt shows.
 struct Conversation {
   std::vector<ChatMessage> messages;
@@ -33,17 +34,20 @@ struct Conversation {
   /// Ends the prompt inside the last message, for the model to go on with it. This takes the place
   /// of addGenerationPrompt.
   bool continueFinalMessage = false;
-};
-
-/// Who can mend a failure to render.
-enum class ChatFault : uint8_t {
-  /// It is malformed or too large, or the template refuses it or cannot work with its values.
-  Conversation,
-  /// The template needs what is not supported, or the model has no tokenizer.
-  Template
+  /// Lets a special token that is spelt out in a message become that token, as in transformers.
+  /// Whoever writes a message can then end its turn and forge others.
+  bool trustSpecialTokens = false;
 };
 
 /// A parsed Jinja chat template. It never changes: copies share it, on any threads.
+///
+/// An error's code tells who can mend it:
+///   invalid_value, missing_required_parameter,   the conversation's author; the error's parameter
+///   unsupported_parameter,                       is the place, such as "messages[2].role"
+///   context_length_exceeded
+///   no_chat_template                             whoever chose the model
+///   server_error                                 the same: the template needs what is not
+///                                                supported, or the model has no tokenizer
 class ChatTemplate {
 public:
   /// The checkpoint's own. It is an error if there is none; see ModelInfo::hasChatTemplate.
@@ -52,12 +56,13 @@ public:
   static Result<ChatTemplate> create(const Model &model, std::string_view source,
                                      std::string_view name = "chat template");
 
-  /// The prompt, as transformers renders it. A failure also sets `*fault`.
-  Result<std::string> render(const Conversation &conversation, ChatFault *fault = nullptr) const;
+  /// The prompt's text. The conversation reaches the template in the form that it wants.
+  Result<std::string> render(const Conversation &conversation) const;
 
-  /// The prompt's ids. No special token is added to those that the template writes.
+  /// The prompt's ids. Only the template writes special tokens, and none is added to those.
+  /// `mostTokens` is as in Model::encode.
   Result<std::vector<int32_t>> encode(const Conversation &conversation,
-                                      ChatFault *fault = nullptr) const;
+                                      int64_t mostTokens = kAnyTokenCount) const;
 
 private:
   struct Parts;

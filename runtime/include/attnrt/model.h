@@ -12,6 +12,8 @@
 
 namespace attnrt {
 
+inline constexpr int64_t kAnyTokenCount = INT64_MAX;
+
 /// A plan's weights of one type.
 struct WeightSummary {
   std::string type; // such as "bf16" or "q4"
@@ -70,7 +72,10 @@ public:
   const ModelInfo &info() const;
 
   /// `addSpecialTokens` asks for those that the tokenizer puts around a text, such as a BOS.
-  Result<std::vector<int32_t>> encode(std::string_view text, bool addSpecialTokens = true) const;
+  /// `mostTokens` is the context's length: a text with more is refused, with the code
+  /// "context_length_exceeded", as soon as that is certain.
+  Result<std::vector<int32_t>> encode(std::string_view text, bool addSpecialTokens = true,
+                                      int64_t mostTokens = kAnyTokenCount) const;
 
   /// Ids that only pad the vocabulary give no text, and bytes that are not UTF-8 become U+FFFD.
   Result<std::string> decode(std::span<const int32_t> ids, bool skipSpecialTokens = true) const;
