@@ -1,6 +1,7 @@
 #include "attnrt/engine.h"
 
 #include "runtime/api/cuda_plugin.h"
+#include "runtime/api/engine_internals.h"
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/engine/device_backend.h"
 #include "runtime/engine/executor.h"
@@ -169,6 +170,10 @@ void Engine::cancelAll() { parts_->scheduler->cancelAll(); }
 bool Engine::idle() const { return parts_->scheduler->idle(); }
 EngineStats Engine::stats() const { return parts_->scheduler->stats(); }
 StepReport Engine::step() { return parts_->scheduler->step(parts_->reporter.get()); }
+
+void EngineInternals::setFillerTokens(const Engine &engine, int64_t count) {
+  engine.parts_->scheduler->setFillerTokens(count);
+}
 
 void Engine::setObserver(KernelObserver observer) {
   parts_->reporter = observer ? std::make_unique<LaunchReporter>(std::move(observer)) : nullptr;

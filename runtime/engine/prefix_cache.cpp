@@ -7,6 +7,10 @@
 namespace attnrt {
 namespace {
 
+/// A partly filled page may save a single token, so there are at most this many more of them than
+/// of whole ones.
+constexpr size_t kSpareEnds = 32;
+
 int64_t commonLength(std::span<const int32_t> a, std::span<const int32_t> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
@@ -39,7 +43,7 @@ bool decodesAsItPrefills(std::span<const Kernel> program) {
 }
 
 PrefixCache::PrefixCache(KvCache &cache, int64_t idleLimitBytes)
-    : cache_(cache), idleLimitBytes_(idleLimitBytes), nodes_(1) {
+    : cache_(cache), idleLimitBytes_(idleLimitBytes) {
   for (const KvCache::Layer &layer : cache.layers())
     block_ = greater(block_, layer.shape.summaryBlock); // all are powers of two
   cache_.setReclaimer([this] { return evictOldest(); });
@@ -51,23 +55,30 @@ PrefixCache::~PrefixCache() {
   cache_.setReclaimer([] { return false; });
 }
 
-PrefixCache::Path PrefixCache::follow(Tokens tokens) const {
+const PrefixCache::Node *PrefixCache::longestIn(const Children &children, Tokens page) {
+  // Any that begins the page also begins the last child that is not after the page.
+  for (auto after = children.upper_bound(page); after != children.begin();
+       after = children.upper_bound(page)) {
+    const auto &[tokens, child] = *std::prev(after);
+    page = page.first(commonLength(page, tokens));
+    if (page.size() == tokens.size())
+      return &*child;
+  }
+  return nullptr;
+}
+
+PrefixCache::Path PrefixCache::follow(const Text &text, int64_t most) const {
   Path path;
-  for (const Node *node = &nodes_.front(); path.length < std::ssize(tokens);) {
-    const Tokens page = pageOf(tokens, std::ssize(path.nodes));
-    // The child with the most in common is on one side or the other of where the page would go.
-    const auto &children = node->children;
-    auto best = children.lower_bound(page);
-    int64_t common = best == children.end() ? 0 : commonLength(page, best->first);
-    if (best != children.begin() && commonLength(page, std::prev(best)->first) > common)
-      common = commonLength(page, (--best)->first);
-    if (common == 0)
+  const auto root = roots_.find(text.salt);
+  if (root == roots_.end())
+    return path;
+  for (const Children *children = &root->second; path.length < most && !children->empty();) {
+    const Node *node = longestIn(*children, pageOf(text.tokens, std::ssize(path.nodes)));
+    if (node == nullptr)
       break;
-    node = &*best->second;
     path.nodes.push_back(node);
-    path.length += common;
-    if (common < kPageEntries)
-      break;
+    path.length = lesser(path.length + std::ssize(node->tokens), most);
+    children = &node->children;
   }
   return path;
 }
@@ -83,13 +94,13 @@ int64_t PrefixCache::usableLength(const Path &path) const {
   return usable;
 }
 
-PrefixCache::Match PrefixCache::match(Tokens tokens) const {
-  const Path path = follow(tokens);
+PrefixCache::Match PrefixCache::match(const Text &text, int64_t most) const {
+  const Path path = follow(text, most);
   return {.seen = path.length, .usable = usableLength(path)};
 }
 
-Prefix PrefixCache::find(Tokens tokens) const {
-  const Path path = follow(tokens);
+Prefix PrefixCache::find(const Text &text, int64_t most) const {
+  const Path path = follow(text, most);
   Prefix prefix = {.length = usableLength(path)};
   const int64_t pages = ceilDiv(prefix.length, kPageEntries);
   for (size_t i = 0; i < cache_.layers().size() && pages > 0; ++i) {
@@ -106,27 +117,30 @@ Prefix PrefixCache::find(Tokens tokens) const {
   return prefix;
 }
 
-PrefixCache::Nodes::iterator PrefixCache::descend(Nodes::iterator parent, Tokens tokens) {
-  auto &children = parent->children;
-  const auto after = children.lower_bound(tokens);
-  if (after != children.end() && commonLength(tokens, after->first) == std::ssize(tokens)) {
-    nodes_.splice(std::next(parent), nodes_, after->second);
-    return after->second;
+PrefixCache::Nodes::iterator PrefixCache::touch(Roots::iterator root, Children &siblings,
+                                                Tokens tokens, Nodes::iterator place) {
+  if (const auto found = siblings.find(tokens); found != siblings.end()) {
+    const Nodes::iterator node = found->second;
+    nodes_.splice(place, nodes_, node);
+    if (!node->isWhole())
+      ends_.splice(ends_.begin(), ends_, node->end);
+    return node;
   }
-  if (after != children.begin())
-    if (const auto &[shorter, leaf] = *std::prev(after);
-        commonLength(tokens, shorter) == std::ssize(shorter))
-      erase(leaf);
-
   const std::vector<PageId> none(cache_.layers().size(), kNoPage);
-  Nodes added; // joins the others once nothing can fail
-  const auto child = added.insert(added.end(), {.tokens = {tokens.begin(), tokens.end()},
-                                                .parent = &*parent,
-                                                .tokenPages = none,
-                                                .summaryPages = none});
-  children.emplace(child->tokens, child);
-  nodes_.splice(std::next(parent), added);
-  return child;
+  // These join the others once nothing can fail.
+  Nodes added;
+  Ends addedEnds;
+  const auto node = added.insert(added.end(), {.tokens = {tokens.begin(), tokens.end()},
+                                               .root = root,
+                                               .siblings = &siblings,
+                                               .tokenPages = none,
+                                               .summaryPages = none});
+  if (!node->isWhole())
+    node->end = addedEnds.insert(addedEnds.end(), node);
+  siblings.emplace(node->tokens, node);
+  nodes_.splice(place, added);
+  ends_.splice(ends_.begin(), addedEnds);
+  return node;
 }
 
 bool PrefixCache::isWorthKeeping(const KvCache::Layer &layer, int64_t page,
@@ -139,19 +153,22 @@ bool PrefixCache::isWorthKeeping(const KvCache::Layer &layer, int64_t page,
          });
 }
 
-void PrefixCache::insert(const Sequence &sequence, Tokens tokens,
+void PrefixCache::insert(const Sequence &sequence, const Text &text,
                          std::span<const int64_t> resumePoints) {
   const auto keep = [&](PageId &slot, PageId page) {
     if (slot == kNoPage)
       cache_.retain(slot = page);
   };
   const std::span<const KvCache::Layer> layers = cache_.layers();
-  auto node = nodes_.begin();
-  for (int64_t page = 0; page * kPageEntries < std::ssize(tokens); ++page) {
-    const Tokens own = pageOf(tokens, page);
-    node = descend(node, own);
-    if (node->tokens.size() > own.size())
-      break; // this sequence's page lacks some of the node's tokens
+  if (text.tokens.empty())
+    return;
+  const auto root = roots_.try_emplace(std::string(text.salt)).first;
+  Children *siblings = &root->second;
+  auto place = nodes_.begin();
+  for (int64_t page = 0; page * kPageEntries < std::ssize(text.tokens); ++page) {
+    const auto node = touch(root, *siblings, pageOf(text.tokens, page), place);
+    siblings = &node->children;
+    place = std::next(node);
     for (size_t i = 0; i < layers.size(); ++i) {
       const LayerPages &pages = sequence.pages(i);
       if (node->tokenPages[i] == kNoPage && isWorthKeeping(layers[i], page, resumePoints))
@@ -166,18 +183,24 @@ void PrefixCache::erase(Nodes::iterator leaf) {
   for (const std::vector<PageId> *pages : {&leaf->tokenPages, &leaf->summaryPages})
     for (const PageId page : *pages)
       cache_.release(page);
-  leaf->parent->children.erase(leaf->tokens);
+  leaf->siblings->erase(leaf->tokens);
+  if (leaf->root->second.empty())
+    roots_.erase(leaf->root);
+  if (!leaf->isWhole())
+    ends_.erase(leaf->end);
   nodes_.erase(leaf);
 }
 
 bool PrefixCache::evictOldest() {
-  if (nodes_.size() == 1)
+  if (nodes_.empty())
     return false;
   erase(std::prev(nodes_.end()));
   return true;
 }
 
 void PrefixCache::trim() {
+  while (ends_.size() > kSpareEnds + (nodes_.size() - ends_.size()))
+    erase(ends_.back());
   while (cache_.bytesInUse() - cache_.activeBytes() > idleLimitBytes_ && evictOldest()) {
   }
 }

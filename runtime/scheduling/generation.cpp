@@ -29,13 +29,10 @@ Status checkPrompt(const Request &request, const ModelInfo &model, int64_t conte
   const std::vector<int32_t> &prompt = request.prompt;
   if (prompt.empty())
     return fail("the prompt is empty; expected at least one token");
-  if (request.fillerTokens < 0 || request.fillerTokens > kMaxContext)
-    return fail("{} filler tokens were asked for; expected 0 to {}", request.fillerTokens,
-                kMaxContext);
-  if (const int64_t length = request.fillerTokens + std::ssize(prompt); length > context)
+  if (std::ssize(prompt) > context)
     return fail("the prompt has {} tokens, but the context holds {}; shorten the prompt or raise "
                 "the context",
-                length, context);
+                prompt.size(), context);
   for (size_t i = 0; i < prompt.size(); ++i)
     if (prompt[i] < 0 || prompt[i] >= model.vocabSize)
       return fail("token {} of the prompt is {}; expected an id from 0 to {}, the vocabulary of {}",
@@ -68,7 +65,7 @@ Status checkStopStrings(const std::vector<std::string> &stops, const ModelInfo &
 
 Result<std::unique_ptr<Generation>> Generation::create(Request request, const LoadedModel &model,
                                                        const GenerationRules &rules) {
-  ATTN_TRY(checkPrompt(request, model.info, rules.context));
+  ATTN_TRY(checkPrompt(request, model.info, rules.context - rules.fillerTokens));
   ATTN_TRY(checkStopStrings(request.stop, model.info));
   if (request.sampling)
     ATTN_TRY(checkSampling(*request.sampling, model.info));
@@ -79,7 +76,7 @@ Result<std::unique_ptr<Generation>> Generation::create(Request request, const Lo
   if (request.maxTokens > 0 && std::cmp_greater_equal(banned, model.drawableLimit))
     return fail("{} has no token that may be drawn: each is a stop id or unknown to its tokenizer",
                 model.info.path);
-  const int64_t length = request.fillerTokens + std::ssize(request.prompt);
+  const int64_t length = rules.fillerTokens + std::ssize(request.prompt);
   if (request.maxTokens == kNoTokenLimit)
     request.maxTokens = greater(rules.longestSequence - length, 0) + 1;
   request.maxTokens = lesser(request.maxTokens, rules.context - length);
@@ -88,8 +85,8 @@ Result<std::unique_ptr<Generation>> Generation::create(Request request, const Lo
 
 Generation::Generation(Request request, const LoadedModel &model, const GenerationRules &rules)
     : request_(std::move(request)), model_(model), decodesAsItPrefills_(rules.decodesAsItPrefills),
-      promptLength_(std::ssize(request_.prompt)), tokens_(std::move(request_.prompt)),
-      bannedAtFirst_(bannedAtFirst(request_, model)),
+      fillerTokens_(rules.fillerTokens), promptLength_(std::ssize(request_.prompt)),
+      tokens_(std::move(request_.prompt)), bannedAtFirst_(bannedAtFirst(request_, model)),
       sampling_(request_.sampling.value_or(model.info.sampling), tokens_, bannedIds()),
       text_(model.tokenizer ? &*model.tokenizer : nullptr, request_, tokens_),
       completion_{.promptTokens = promptLength_} {}
@@ -100,11 +97,11 @@ std::span<const int32_t> Generation::bannedIds() const {
 
 int64_t Generation::mostCachedTokens() const {
   // The last token drawn is never fed back.
-  return request_.fillerTokens + promptLength_ + greater(request_.maxTokens - 1, 0);
+  return fillerTokens_ + promptLength_ + greater(request_.maxTokens - 1, 0);
 }
 
 int64_t Generation::storedTokens() const {
-  return sequence_ ? sequence_->length() - request_.fillerTokens : 0;
+  return sequence_ ? sequence_->length() - fillerTokens_ : 0;
 }
 
 int64_t Generation::prefillLength() const {
@@ -120,19 +117,21 @@ bool Generation::owesPromptLogits() const {
   return (request_.onPromptLogits || request_.promptLogprobs) && promptLogitRows_ < promptLength_;
 }
 
-std::span<const int32_t> Generation::reusableTokens() const {
-  if (request_.fillerTokens > 0)
-    return {};
+int64_t Generation::reusableTokens() const {
+  if (fillerTokens_ > 0)
+    return 0;
   // The last token is run for its logits.
-  return std::span(tokens_).first(
-      owesPromptLogits() ? promptLogitRows_ : lesser(prefillLength(), std::ssize(tokens_) - 1));
+  return owesPromptLogits() ? promptLogitRows_ : lesser(prefillLength(), std::ssize(tokens_) - 1);
 }
 
-std::span<const int32_t> Generation::shareableTokens() const {
-  if (request_.fillerTokens > 0 || completion_.reason == FinishReason::Failed)
-    return {};
+int64_t Generation::shareableTokens() const {
+  if (fillerTokens_ > 0 || completion_.reason == FinishReason::Failed)
+    return 0;
   const int64_t stored = storedTokens();
-  return std::span(tokens_).first(decodesAsItPrefills_ ? stored : lesser(stored, promptLength_));
+  // Where a chunk happens to end is no end of a text, and a guess must not find it.
+  if (phase() == Phase::Prefill)
+    return roundDown(stored, kPageEntries);
+  return decodesAsItPrefills_ ? stored : promptLength_;
 }
 
 int64_t Generation::start(std::unique_ptr<Sequence> sequence, int64_t seenLength) {
@@ -144,7 +143,7 @@ int64_t Generation::start(std::unique_ptr<Sequence> sequence, int64_t seenLength
 }
 
 bool Generation::reserveNextToken() {
-  const int64_t length = request_.fillerTokens + std::ssize(tokens_);
+  const int64_t length = fillerTokens_ + std::ssize(tokens_);
   return length <= sequence_->limits().length ||
          sequence_->reserve(lesser(roundUp(length, kPageEntries), mostCachedTokens()));
 }

@@ -2,6 +2,7 @@
 
 #include "attnrt/engine.h"
 #include "runtime/engine/executor.h"
+#include "runtime/engine/prefix_cache.h"
 #include "runtime/model/loaded_model.h"
 #include "runtime/sampling/sampler.h"
 #include "runtime/scheduling/answer_text.h"
@@ -27,6 +28,8 @@ struct GenerationRules {
   int64_t longestSequence = 0;
   /// Whether generated tokens may be stored as a prompt's are, and the other way round.
   bool decodesAsItPrefills = true;
+  /// Random keys and values before the prompt, for benchmarks.
+  int64_t fillerTokens = 0;
 };
 
 /// One request on its way from prompt to completion: what it feeds the model next, and what it
@@ -39,18 +42,19 @@ public:
 
   /// The most tokens that it will put in the cache.
   int64_t mostCachedTokens() const;
-  int64_t fillerTokens() const { return request_.fillerTokens; }
+  int64_t fillerTokens() const { return fillerTokens_; }
   int64_t promptLength() const { return promptLength_; }
-  const std::string &cacheSalt() const { return request_.cacheSalt; }
+  /// Its prompt and its answer so far.
+  PrefixCache::Text text() const { return {tokens_, request_.cacheSalt}; }
   bool ended() const { return ended_; }
   Phase phase() const;
   /// Those of its prompt and its answer so far that are not in its sequence.
   int64_t unreadTokens() const { return std::ssize(tokens_) - storedTokens(); }
 
-  /// Those of its first tokens that it may take from the prefix cache instead of running them.
-  std::span<const int32_t> reusableTokens() const;
-  /// Those in its sequence that a later prompt may take.
-  std::span<const int32_t> shareableTokens() const;
+  /// How many of its first tokens it may take from the prefix cache instead of running them.
+  int64_t reusableTokens() const;
+  /// How many a later prompt may take from its sequence.
+  int64_t shareableTokens() const;
 
   /// Gives it a sequence that holds its filler tokens or some of its reusable ones. `seenLength`
   /// tokens had been in earlier sequences. Returns how many this adds to its cached tokens.
@@ -91,6 +95,7 @@ private:
   Request request_; // maxTokens is cut to the context, and the prompt is moved out
   const LoadedModel &model_;
   const bool decodesAsItPrefills_;
+  const int64_t fillerTokens_;
   const int64_t promptLength_;
   std::vector<int32_t> tokens_;              // the prompt, then those drawn
   const std::vector<int32_t> bannedAtFirst_; // before minTokens

@@ -18,6 +18,10 @@ constexpr int64_t kMostLogitBytes = int64_t{64} << 20;
 constexpr int64_t kTokensReservedAhead = 256;
 /// How far down the queue to look for prompts that may pass a long one.
 constexpr int kMostPassers = 64;
+/// The same for one that has to wait, where a look costs much less.
+constexpr int kMostQueuePassers = 4096;
+/// However small a step is, this many requests take turns in it.
+constexpr int64_t kLeastSeats = 256;
 
 /// The most tokens that the cache holds of one sequence, up to the context.
 int64_t longestSequence(const KvCache &cache, const EngineOptions &options) {
@@ -28,6 +32,15 @@ int64_t longestSequence(const KvCache &cache, const EngineOptions &options) {
             cache.limitBytes())
       length += stride;
   return length;
+}
+
+/// Runs `work` on a part of the budget, which gets back what is left of that.
+template <class Work>
+void withPart(StepBudget &budget, const StepBudget &part, const Work &work) {
+  StepBudget left = part;
+  work(left);
+  budget.tokens -= part.tokens - left.tokens;
+  budget.logitRows -= part.logitRows - left.logitRows;
 }
 
 double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
@@ -41,6 +54,7 @@ int64_t mostLogitRows(int64_t vocabSize) {
 Scheduler::Scheduler(const LoadedModel &model, Executor &executor, const EngineOptions &options)
     : model_(model), executor_(executor),
       fullBudget_{.tokens = options.chunk, .logitRows = mostLogitRows(model.info.vocabSize)},
+      seats_(greater(options.chunk, kLeastSeats)),
       cache_(model.plan->program().layers, executor.backend(), options.cacheBytes),
       rules_{.context = options.context,
              .longestSequence = longestSequence(cache_, options),
@@ -50,7 +64,9 @@ Scheduler::Scheduler(const LoadedModel &model, Executor &executor, const EngineO
 }
 
 Result<RequestId> Scheduler::submit(Request request) {
-  ATTN_ASSIGN(auto generation, Generation::create(std::move(request), model_, rules_));
+  GenerationRules rules = rules_;
+  rules.fillerTokens = fillerTokens_;
+  ATTN_ASSIGN(auto generation, Generation::create(std::move(request), model_, rules));
   if (const int64_t length = generation->mostCachedTokens(); length > rules_.longestSequence)
     return fail(
         "the request may need {:.2f} MiB of cache for {} tokens, but the cache's limit is "
@@ -119,30 +135,54 @@ void Scheduler::readInbox() {
 void Scheduler::growReservations() {
   for (auto entry = running_.begin(); entry != running_.end(); ++entry) {
     while (!entry->second->reserveNextToken()) {
-      const auto newest = std::prev(running_.end());
-      const bool pausesItself = newest == entry;
-      close(running_, newest, waiting_);
-      ++stats_.preemptions;
+      const bool pausesItself = std::next(entry) == running_.end();
+      pauseNewest();
       if (pausesItself)
         return;
     }
   }
 }
 
+void Scheduler::pauseNewest() {
+  close(running_, std::prev(running_.end()), waiting_);
+  ++stats_.preemptions;
+}
+
 void Scheduler::planStep() {
   batch_.clear();
   owners_.clear();
-  StepBudget budget = fullBudget_;
-  for (const auto &[id, generation] : running_)
-    if (generation->phase() == Phase::Decode)
-      addToStep(*generation, budget);
+  // Only now, before any is in the step, may requests be paused.
+  makeRoomForOldest();
+  decoders_.clear();
+  for (auto entry = running_.begin(); entry != running_.end(); ++entry)
+    if (!entry->second->ended() && entry->second->phase() == Phase::Decode)
+      decoders_.push_back(entry);
+  const auto hadItsTurn = [&](Queue::iterator entry) { return entry->first < nextTurn_; };
+  std::ranges::rotate(decoders_, std::ranges::partition_point(decoders_, hadItsTurn));
+  std::ranges::reverse(decoders_);
 
+  // A quarter is held for prompts, so that no crowd of long answers keeps a new request out.
+  StepBudget budget = fullBudget_;
+  withPart(budget, {budget.tokens - budget.tokens / 4, budget.logitRows - budget.logitRows / 4},
+           [&](StepBudget &part) { addDecoders(part); });
+  addPrompts(budget);
+  addDecoders(budget);
+  nextTurn_ = decoders_.empty() ? 0 : decoders_.back()->first;
+}
+
+void Scheduler::addDecoders(StepBudget &budget) {
+  for (; !decoders_.empty() && !budget.exhausted(); decoders_.pop_back())
+    addToStep(*decoders_.back()->second, budget);
+}
+
+void Scheduler::addPrompts(StepBudget &budget) {
   while (!budget.exhausted()) {
     Generation *next = nextPrompt();
     if (next == nullptr)
-      break;
+      return passTheQueue(budget);
     if (next->unreadTokens() > budget.tokens)
-      letShortPromptsPass(*next, budget);
+      withPart(budget, {budget.tokens / 2, budget.logitRows / 2},
+               [&](StepBudget &half) { letShortPromptsPass(*next, half); });
     addToStep(*next, budget);
   }
 }
@@ -158,7 +198,7 @@ Generation *Scheduler::nextPrompt() {
       return generation.get();
   while (!waiting_.empty()) {
     Generation *first = waiting_.begin()->second.get();
-    if (!start(waiting_.begin()))
+    if (!oldestHasSeat() || !start(waiting_.begin()))
       break;
     if (!first->ended())
       return first;
@@ -166,9 +206,48 @@ Generation *Scheduler::nextPrompt() {
   return nullptr;
 }
 
+bool Scheduler::oldestHasSeat() const {
+  return std::distance(running_.begin(), running_.lower_bound(waiting_.begin()->first)) < seats_;
+}
+
+void Scheduler::makeRoomForOldest() {
+  if (waiting_.empty())
+    return;
+  const RequestId oldest = waiting_.begin()->first;
+  const auto wasPassed = [&] { return !running_.empty() && running_.rbegin()->first > oldest; };
+  if (!wasPassed() || !oldestHasSeat())
+    return;
+  // As if they shared no page, so that no request is paused in vain.
+  int64_t needed = cache_.bytesNeeded(firstLimits(*waiting_.begin()->second));
+  for (auto older = running_.begin(); older->first < oldest; ++older)
+    needed += cache_.bytesNeeded(older->second->sequence().limits());
+  while (needed <= cache_.limitBytes() && !start(waiting_.begin()) && wasPassed())
+    pauseNewest();
+}
+
+/// The oldest cannot start. Those that reserve at most half as much may, since they lose little if
+/// they are paused for it.
+void Scheduler::passTheQueue(StepBudget &budget) {
+  if (waiting_.empty())
+    return;
+  int64_t longest = firstLimits(*waiting_.begin()->second).length / 2;
+  auto entry = std::next(waiting_.begin());
+  for (int i = 0; i < kMostQueuePassers && entry != waiting_.end() && !budget.exhausted(); ++i) {
+    const auto current = entry++;
+    Generation &passer = *current->second;
+    const int64_t length = firstLimits(passer).length;
+    if (length > longest)
+      continue;
+    if (!start(current))
+      longest = length - 1;
+    else if (!passer.ended())
+      addToStep(passer, budget);
+  }
+}
+
 /// Prompts with at most half as much left to read get up to half of the budget, shortest first. So
 /// the longer one keeps half its speed, and those that they pass in the queue wait a bounded time.
-void Scheduler::letShortPromptsPass(const Generation &longer, StepBudget &budget) {
+void Scheduler::letShortPromptsPass(const Generation &longer, StepBudget &half) {
   std::vector<std::pair<int64_t, RequestId>> passers; // with their unread tokens
   for (const auto &[id, generation] : running_)
     if (awaitsPrefill(*generation))
@@ -179,8 +258,6 @@ void Scheduler::letShortPromptsPass(const Generation &longer, StepBudget &budget
                          entry->first);
   std::ranges::sort(passers);
 
-  StepBudget half = {.tokens = budget.tokens / 2, .logitRows = budget.logitRows / 2};
-  const StepBudget rest = {budget.tokens - half.tokens, budget.logitRows - half.logitRows};
   for (const auto &[unread, id] : passers) {
     if (half.exhausted() || unread > longer.unreadTokens() / 2)
       break;
@@ -189,7 +266,6 @@ void Scheduler::letShortPromptsPass(const Generation &longer, StepBudget &budget
     if (Generation &passer = *running_.at(id); !passer.ended())
       addToStep(passer, half);
   }
-  budget = {rest.tokens + half.tokens, rest.logitRows + half.logitRows};
 }
 
 void Scheduler::addToStep(Generation &generation, StepBudget &budget) {
@@ -228,20 +304,26 @@ StepReport Scheduler::runStep(Observer *observer) {
 }
 
 PrefixCache::Match Scheduler::match(const Generation &generation) const {
-  return prefixes_ ? prefixes_->match(generation.reusableTokens()) : PrefixCache::Match();
+  return prefixes_ ? prefixes_->match(generation.text(), generation.reusableTokens())
+                   : PrefixCache::Match();
+}
+
+SequenceLimits Scheduler::firstLimits(const Generation &generation) const {
+  return {.length =
+              lesser(generation.fillerTokens() + generation.unreadTokens() + kTokensReservedAhead,
+                     generation.mostCachedTokens()),
+          .chunk = fullBudget_.tokens};
 }
 
 bool Scheduler::start(Queue::iterator entry) {
-  // Each running request must get its token in every step.
-  if (std::ssize(running_) >= lesser(fullBudget_.tokens, fullBudget_.logitRows))
+  const bool isSeated = entry == waiting_.begin() && oldestHasSeat();
+  if (!isSeated && std::ssize(running_) >= seats_ + kMostPassers)
     return false;
   Generation &generation = *entry->second;
-  const SequenceLimits limits = {
-      .length = lesser(generation.fillerTokens() + generation.unreadTokens() + kTokensReservedAhead,
-                       generation.mostCachedTokens()),
-      .chunk = fullBudget_.tokens};
+  const SequenceLimits limits = firstLimits(generation);
   const Result<bool> hadRoom = withoutExceptions([&]() -> Result<bool> {
-    const Prefix prefix = prefixes_ ? prefixes_->find(generation.reusableTokens()) : Prefix();
+    const Prefix prefix =
+        prefixes_ ? prefixes_->find(generation.text(), generation.reusableTokens()) : Prefix();
     if (!cache_.hasRoomFor(limits, prefix))
       return false;
     const int64_t seenLength = match(generation).seen;
@@ -260,16 +342,17 @@ bool Scheduler::start(Queue::iterator entry) {
 }
 
 void Scheduler::share(const Generation &generation, bool isClosing) {
-  const std::span<const int32_t> tokens = generation.shareableTokens();
-  if (!prefixes_ || tokens.empty())
+  if (!prefixes_ || generation.shareableTokens() == 0)
     return;
+  PrefixCache::Text text = generation.text();
+  text.tokens = text.tokens.first(generation.shareableTokens());
   // Later prompts are likely to go on from where this one ended, from where it parted from earlier
   // ones, or from the end of its answer.
   const std::array resumePoints = {generation.promptLength(), generation.seenLength(),
-                                   isClosing ? std::ssize(tokens) : 0};
+                                   isClosing ? std::ssize(text.tokens) : 0};
   // Without memory for the trie, the pages are only not kept.
   static_cast<void>(withoutExceptions([&] {
-    prefixes_->insert(generation.sequence(), tokens, resumePoints);
+    prefixes_->insert(generation.sequence(), text, resumePoints);
     return Status();
   }));
 }

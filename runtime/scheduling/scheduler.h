@@ -19,11 +19,13 @@ namespace attnrt {
 /// The most tokens of a step whose logits are computed.
 int64_t mostLogitRows(int64_t vocabSize);
 
-/// Decides what each step runs: a token of every request that is decoding, then prompts.
+/// Decides what each step runs: the requests that are decoding, by turns if there are too many, and
+/// prompts.
 ///
-/// Requests start in order, each once the cache can reserve its prompt and some tokens more. When
-/// one needs to grow in a full cache, the newest is paused, and later runs again whatever the
-/// prefix cache has not kept. The oldest is never paused, so every request finishes.
+/// Requests start in order, each once the cache can reserve its prompt and some tokens more, and
+/// shorter ones may pass one that has to wait. When a request needs room that newer ones hold, the
+/// newest is paused, and later runs again whatever the prefix cache has not kept. So a request
+/// waits only for older ones, and every request finishes.
 class Scheduler {
 public:
   /// `options` have their defaults resolved. The model and the executor must outlive the scheduler.
@@ -31,6 +33,8 @@ public:
 
   // For any thread.
   Result<RequestId> submit(Request request);
+  /// Puts this many tokens' worth of random keys and values before each later request's prompt.
+  void setFillerTokens(int64_t count) { fillerTokens_ = count; }
   void cancel(RequestId id);
   void cancelAll();
   bool idle() const { return unfinished_ == 0; }
@@ -49,12 +53,21 @@ private:
   StepReport runStep(Observer *observer);
   void deliverEnded();
 
+  void addDecoders(StepBudget &budget);
+  void addPrompts(StepBudget &budget);
   Generation *nextPrompt();
-  void letShortPromptsPass(const Generation &longer, StepBudget &budget);
+  void passTheQueue(StepBudget &budget);
+  void letShortPromptsPass(const Generation &longer, StepBudget &half);
   bool awaitsPrefill(const Generation &generation) const;
   void addToStep(Generation &generation, StepBudget &budget);
 
   PrefixCache::Match match(const Generation &generation) const;
+  SequenceLimits firstLimits(const Generation &generation) const;
+  /// Whether the oldest that waits would have a seat, but for those that passed it.
+  bool oldestHasSeat() const;
+  /// Starts it by pausing those that passed it, once they are all that is in its way.
+  void makeRoomForOldest();
+  void pauseNewest();
   /// Moves a waiting request to the running, unless there is no room. It may fail in doing so.
   bool start(Queue::iterator entry);
   /// Offers its pages to the prefix cache.
@@ -65,7 +78,8 @@ private:
   const LoadedModel &model_;
   Executor &executor_;
   const StepBudget fullBudget_;
-  KvCache cache_; // before all that return their pages to it
+  const int64_t seats_; // how many run at once, but for those that pass the queue
+  KvCache cache_;       // before all that return their pages to it
   std::optional<PrefixCache> prefixes_;
   const GenerationRules rules_;
   Sampler sampler_;
@@ -77,10 +91,13 @@ private:
   RequestId cancelledUpTo_ = 0;
   EngineStats publishedStats_;
   std::atomic<int64_t> unfinished_ = 0;
+  std::atomic<int64_t> fillerTokens_ = 0;
 
   Queue waiting_;
   Queue running_;
   Queue ended_;
+  std::vector<Queue::iterator> decoders_; // not yet in the step; the next in turn is last
+  RequestId nextTurn_ = 0;
   std::vector<SequenceStep> batch_;
   std::vector<Generation *> owners_; // [batch_]
   EngineStats stats_;

@@ -1,4 +1,5 @@
 #include "attnrt/engine_thread.h"
+#include "runtime/api/engine_internals.h"
 #include "runtime/support/files.h"
 #include "runtime/support/utf8.h"
 #include "runtime/text/compile_tokenizer.h"
@@ -142,9 +143,9 @@ TEST(Scheduler, RequestsWaitTheirTurnForASmallCache) {
   EXPECT_TRUE(failsWith(harness.engine.submit({.prompt = randomPrompt(190), .maxTokens = 4}),
                         "of cache for 193 tokens"));
 
-  // The small one would fit beside the first, but passing the large one could starve that.
-  EXPECT_EQ(harness.engine.step().kvBytes, 2 * page);
-  EXPECT_TRUE(small.tokens.empty());
+  EXPECT_EQ(harness.engine.step().kvBytes, 3 * page);
+  EXPECT_TRUE(large.tokens.empty());
+  EXPECT_EQ(small.tokens.size(), 1u);
   const std::vector<StepReport> steps = harness.drain();
   for (const StepReport &step : steps)
     EXPECT_LE(step.kvBytes, 3 * page);
@@ -152,6 +153,49 @@ TEST(Scheduler, RequestsWaitTheirTurnForASmallCache) {
   for (const Record *record : {&first, &large, &small})
     EXPECT_EQ(record->completion.tokens.size(), 3u);
   EXPECT_EQ(large.completion.peakKvBytes, 3 * page);
+}
+
+TEST(Scheduler, ShortRequestsPassOneThatWaitsForCacheWithoutDelayingIt) {
+  const Model model = open(tinyModel());
+  Harness harness(model, {.threads = 1, .cacheBytes = 10 * pageBytes()});
+  const Record &first = harness.submit({.prompt = randomPrompt(60), .maxTokens = 40});
+  const Record &large = harness.submit({.prompt = randomPrompt(600, 2), .maxTokens = 1});
+  std::vector<const Record *> passers;
+  const Request brief = {.prompt = {1, 2}, .maxTokens = 6};
+  for (int step = 0; step < 40 + 3; ++step) { // the large prompt is three chunks
+    passers.push_back(&harness.submit(brief));
+    harness.engine.step();
+    EXPECT_TRUE(first.finishes == 1 || passers.back()->tokens.size() == 1) << step;
+  }
+  EXPECT_EQ(large.finishes, 1);
+  harness.drain();
+  const Record alone = runAlone(model, brief);
+  for (const Record *passer : passers)
+    EXPECT_EQ(passer->logits, alone.logits);
+}
+
+TEST(Scheduler, ACrowdOfLongAnswersTakesTurnsAndLetsAShortRequestIn) {
+  struct Crowd {
+    int vocabulary, chunk, size;
+  };
+  // More than a step has logits for, than it has tokens, and than there are seats.
+  for (const Crowd crowd : {Crowd{152'000, 256, 128}, {50, 16, 40}, {50, 256, 400}}) {
+    Harness harness(open(tinyModel({.layers = {{}}, .vocabSize = crowd.vocabulary})),
+                    {.threads = 1, .chunk = crowd.chunk});
+    std::vector<int> drawn(crowd.size);
+    for (int &count : drawn)
+      take(harness.engine.submit(
+          {.prompt = {1},
+           .maxTokens = 2000,
+           .sampling = Sampling{.temperature = 1},
+           .onToken = [&count](int32_t, std::span<const float>) { ++count; }}));
+    while (drawn[std::min(crowd.size, 256) - 1] < 2 && harness.engine.stats().steps < 20)
+      harness.engine.step();
+    const Record &brief = harness.submit({.prompt = {2, 3}, .maxTokens = 1});
+    harness.engine.step();
+    EXPECT_EQ(brief.finishes, 1) << crowd.size;
+    EXPECT_LT(harness.engine.stats().steps, 20) << crowd.size;
+  }
 }
 
 TEST(Scheduler, CancellingFreesPagesForThoseWaiting) {
@@ -223,7 +267,8 @@ TEST(EngineThread, WakesForRequestsAndCancelsThoseLeft) {
 
 TEST(Scheduler, FillerTokensTakeCacheButNoSteps) {
   Harness harness(open(tinyModel()));
-  const Record &record = harness.submit({.prompt = {1}, .maxTokens = 1, .fillerTokens = 640});
+  EngineInternals::setFillerTokens(harness.engine, 640);
+  const Record &record = harness.submit({.prompt = {1}, .maxTokens = 1});
   EXPECT_EQ(harness.engine.step().prefillTokens, 1);
   EXPECT_EQ(record.completion.peakKvBytes, 11 * pageBytes());
 }
@@ -343,7 +388,6 @@ TEST(Api, BadRequestsAreRefused) {
                 "bias is for token 2"));
   EXPECT_TRUE(failsWith(engine.submit({.prompt = {0}, .stop = {"a"}}), "no tokenizer"));
   EXPECT_TRUE(failsWith(engine.submit({.prompt = {0}, .ignoreEos = true}), "no token that may"));
-  EXPECT_TRUE(failsWith(engine.submit({.prompt = {0}, .fillerTokens = -1}), "filler"));
   EXPECT_TRUE(failsWith(model.encode("text"), "no tokenizer"));
   EXPECT_TRUE(engine.idle());
 }

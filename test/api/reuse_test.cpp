@@ -1,3 +1,4 @@
+#include "runtime/api/engine_internals.h"
 #include "test/api/harness.h"
 
 #include <gtest/gtest.h>
@@ -120,9 +121,9 @@ TEST(PrefixReuseOfPrompts, ServesRequestsThatArriveTogether) {
 TEST(PrefixReuseOfPrompts, LeavesOutFillerTokensAndPromptLogits) {
   Harness harness(open(tinyModel()));
   const auto cached = [&](int64_t fillerTokens, bool wantPromptLogits) {
+    EngineInternals::setFillerTokens(harness.engine, fillerTokens);
     const Record &record =
-        harness.submit({.prompt = randomPrompt(99), .maxTokens = 1, .fillerTokens = fillerTokens},
-                       wantPromptLogits);
+        harness.submit({.prompt = randomPrompt(99), .maxTokens = 1}, wantPromptLogits);
     harness.drain();
     return record.completion.cachedTokens;
   };
@@ -131,6 +132,49 @@ TEST(PrefixReuseOfPrompts, LeavesOutFillerTokensAndPromptLogits) {
   EXPECT_EQ(cached(64, false), 0);
   EXPECT_EQ(cached(0, true), 0);
   EXPECT_EQ(cached(0, false), 98);
+}
+
+int64_t cachedTokensOf(Harness &harness, Request request) {
+  const Record &record = harness.submit(std::move(request));
+  harness.drain();
+  return record.completion.cachedTokens;
+}
+
+TEST(PrefixReuseOfPrompts, DoesNotConfirmAGuessAtOneToken) {
+  const Ids secret = randomPrompt(120);
+  // Neither the end of a chunk nor that of the guess may show.
+  for (const ptrdiff_t known : {0, 9, 10, 64, 69, 70, 118}) {
+    for (const Ids &after : {Ids{}, Ids{(secret[known + 1] + 1) % 50, 7}}) {
+      for (const int32_t guess : {secret[known], (secret[known] + 1) % 50}) {
+        Harness harness(open(tinyModel()), {.threads = 1, .chunk = 10});
+        cachedTokensOf(harness, {.prompt = secret, .maxTokens = 3});
+        Ids prompt(secret.begin(), secret.begin() + known);
+        prompt.push_back(guess);
+        EXPECT_EQ(cachedTokensOf(harness, {.prompt = joined(prompt, after), .maxTokens = 1}),
+                  known / 64 * 64);
+      }
+    }
+  }
+}
+
+TEST(PrefixReuseOfPrompts, StaysWithinASalt) {
+  Harness harness(open(tinyModel()));
+  for (const int64_t expected : {0, 199})
+    for (const char *salt : {"", "a", "ab"})
+      EXPECT_EQ(
+          cachedTokensOf(harness, {.prompt = randomPrompt(200), .maxTokens = 1, .cacheSalt = salt}),
+          expected);
+}
+
+TEST(PrefixReuseOfPrompts, KeepsFewPagesThatAreMostlyEmpty) {
+  Harness harness(open(tinyModel()));
+  const Request useful = {.prompt = randomPrompt(640), .maxTokens = 1};
+  cachedTokensOf(harness, useful);
+  for (int32_t i = 0; i < 3000; ++i)
+    harness.submit({.prompt = {i % 50, i / 50 % 50, i / 2500}, .maxTokens = 1 + i % 3});
+  harness.drain();
+  EXPECT_LE(harness.engine.stats().reusableKvBytes, (2 * 10 + 32) * pageBytes());
+  EXPECT_EQ(cachedTokensOf(harness, useful), 639);
 }
 
 TEST(PrefixReuseOfPrompts, StaysWithinItsOwnLimit) {

@@ -32,9 +32,8 @@ struct Reader {
     uint64_t digest = 0;
     for (const int32_t token : tokens)
       keys.push_back(digest = (digest + token + 1) * 0x9E3779B97F4A7C15U);
-    const auto reusable = std::span(tokens).first(tokens.size() - 1);
-    found = prefixes.match(reusable);
-    const Prefix prefix = prefixes.find(reusable);
+    found = prefixes.match({tokens}, std::ssize(tokens) - 1);
+    const Prefix prefix = prefixes.find({tokens}, std::ssize(tokens) - 1);
     const SequenceLimits limits = {.length = std::ssize(tokens), .chunk = 100};
     if (cache.hasRoomFor(limits, prefix))
       sequence = *cache.open(limits, prefix);
@@ -68,7 +67,8 @@ struct Reader {
     }
     sequence->advance(end - first);
     const int64_t resumePoints[] = {std::ssize(tokens), found.seen};
-    prefixes.insert(*sequence, std::span(tokens).first(end), resumePoints);
+    const int64_t shared = done() ? end : end / kPageEntries * kPageEntries;
+    prefixes.insert(*sequence, {std::span(tokens).first(shared)}, resumePoints);
   }
 
   KvCache &cache;
@@ -128,7 +128,7 @@ TEST(PrefixCache, SequencesAlwaysReadTheirOwnHistoryAndNoPageLeaks) {
         ASSERT_LE(caches.cache.activeBytes(), limit - caches.cache.unreservedBytes());
         ASSERT_GE(caches.cache.unreservedBytes(), 0);
       }
-      EXPECT_GT(reused, 500);
+      EXPECT_GE(reused, 4 * kPageEntries);
       EXPECT_LE(caches.cache.peakBytes(), limit);
       readers.clear();
       EXPECT_EQ(caches.cache.activeBytes(), 0);
@@ -139,19 +139,30 @@ TEST(PrefixCache, SequencesAlwaysReadTheirOwnHistoryAndNoPageLeaks) {
   }
 }
 
-TEST(PrefixCache, ReusesUpToTheFirstDifferenceOrTheLastWholeBlock) {
-  for (const auto &[block, expected] : {std::pair{0, 1300}, {16, 1296}, {512, 1024}}) {
+TEST(PrefixCache, ReusesWholePagesOrAllOfATextInWholeBlocks) {
+  for (const auto &[block, parting, going] :
+       {std::tuple{0, 1280, 1400}, {16, 1280, 1392}, {512, 1024, 1024}}) {
     Caches caches({{.heads = 1}, {.heads = 1, .summaryBlock = block}}, kPlenty);
     EXPECT_EQ(caches.run(counting(0, 1400)), 0);
-    EXPECT_EQ(caches.run(counting(5000, 10, counting(0, 1300))), expected);
+    EXPECT_EQ(caches.run(counting(5000, 10, counting(0, 1300))), parting);
+    EXPECT_EQ(caches.run(counting(5000, 10, counting(0, 1400))), going);
   }
+}
+
+TEST(PrefixCache, FindsTheLongestTextThatAnotherGoesOnFrom) {
+  Caches caches({{.heads = 1}}, kPlenty);
+  for (const Tokens &tokens : {Tokens{1, 2}, {1, 2, 3, 4}, {1, 2, 3, 5, 0}, {1, 2, 3, 5, 7, 7}})
+    caches.run(tokens);
+  EXPECT_EQ(caches.run({1, 2, 3, 5, 7, 8}), 2);
+  EXPECT_EQ(caches.run({1, 2, 3, 4, 9}), 4);
+  EXPECT_EQ(caches.run({1, 3}), 0);
 }
 
 TEST(PrefixCache, KeepsWindowsOnlyWherePromptsEndOrPart) {
   Caches caches({{.heads = 1, .window = 100}}, kPlenty);
   caches.run(counting(0, 6400));
   EXPECT_EQ(caches.cache.bytesInUse(), 3 * kPage);
-  EXPECT_EQ(caches.run(counting(9000, 10, counting(0, 6390))), 6390);
+  EXPECT_EQ(caches.run(counting(9000, 10, counting(0, 6390))), 6336);
   // The window before token 3200 is gone, but the first prompt to miss it leaves it for the next.
   EXPECT_EQ(caches.run(counting(9000, 500, counting(0, 3200))), 0);
   EXPECT_EQ(caches.run(counting(8000, 500, counting(0, 3200))), 3200);
@@ -162,17 +173,17 @@ TEST(PrefixCache, EvictsTheEndOfTheLeastRecentlyUsed) {
   const Tokens a = counting(0, 192), b = counting(1000, 192), c = counting(2000, 192);
   for (const Tokens &tokens : {a, b, a, c})
     caches.run(tokens);
-  EXPECT_EQ(caches.prefixes.match(a).usable, 192);
-  EXPECT_EQ(caches.prefixes.match(b).usable, 64);
+  EXPECT_EQ(caches.prefixes.match({a}, 192).usable, 192);
+  EXPECT_EQ(caches.prefixes.match({b}, 192).usable, 64);
   caches.prefixes.trim();
-  EXPECT_EQ(caches.prefixes.match(a).usable, 64);
-  EXPECT_EQ(caches.prefixes.match(c).usable, 192);
+  EXPECT_EQ(caches.prefixes.match({a}, 192).usable, 64);
+  EXPECT_EQ(caches.prefixes.match({c}, 192).usable, 192);
 }
 
 TEST(PrefixCache, APrefixThatFillsTheCacheIsTakenOverWithoutACopy) {
   Caches caches({{.heads = 1}}, 2 * kPage);
   caches.run(counting(0, 100));
-  EXPECT_EQ(caches.run(counting(500, 38, counting(0, 90))), 90);
+  EXPECT_EQ(caches.run(counting(500, 28, counting(0, 100))), 100);
   EXPECT_EQ(caches.cache.peakBytes(), 2 * kPage);
 }
 

@@ -63,7 +63,6 @@ def test_logits_are_those_of_a_fresh_run(tmp_path, case, level):
         np.testing.assert_array_equal(found, expected)
 
     assert reused[1] == 200 + 8  # the last token drawn was never run
-    block = 16 if "summaries" in case else 1
-    assert reused[3:5] == [130 // block * block, 128]
+    assert reused[3:5] == [128, 128]  # whole pages
     assert reused[-1] < 200  # evicted
     assert (fresh.stats().cached_tokens, reusing.stats().active_kv_bytes) == (0, 0)

@@ -105,7 +105,10 @@ def test_a_second_turn_reads_only_what_is_new(plan):
     seen = first["prompt_tokens"] + first["tokens"][:-1]
     shared = next(n for n, token in enumerate([*seen, None]) if token != second["prompt_tokens"][n])
     assert shared >= len(first["prompt_tokens"]) - 1
-    assert second["timings"]["prefill_tokens"] == len(second["prompt_tokens"]) - shared
+    ends = (shared // 64 * 64, len(first["prompt_tokens"]), len(seen))
+    cached = max(end for end in ends if end <= shared)
+    assert cached > 0
+    assert second["timings"]["prefill_tokens"] == len(second["prompt_tokens"]) - cached
 
     again = reports(piped(plan, text, *flags, "--no-prefix-reuse"))[1]
     assert again["timings"]["prefill_tokens"] == len(second["prompt_tokens"])

@@ -69,7 +69,7 @@ def test_every_architecture_continues_a_reused_prefix_as_transformers_does(compi
     prompt, continuation, logprobs = reference(name)
     with Server(compile_plan(name)) as server:
         greedy = {"temperature": 0, "extra_body": {"ignore_eos": True}}
-        complete(server, prompt[:-9] + [3, 4, 5], max_tokens=3, **greedy)
+        complete(server, prompt[:-9], max_tokens=3, **greedy)
         answer = complete(server, prompt, max_tokens=len(continuation), logprobs=0, **greedy)
     assert answer.usage.prompt_tokens_details.cached_tokens > 0
     expected = [logprobs[len(prompt) - 1 + i, token] for i, token in enumerate(continuation)]

@@ -1,3 +1,4 @@
+#include "runtime/api/engine_internals.h"
 #include "runtime/support/errors.h"
 #include "tools/attn-rt/commands.h"
 #include "tools/attn-rt/interrupt.h"
@@ -41,12 +42,12 @@ int64_t contextNeeded(std::span<const BenchCase> cases) {
 double runOnce(Session &session, const BenchCase &measured) {
   std::minstd_rand random(measured.tokens);
   const int64_t vocabulary = session.model().info().vocabSize;
+  EngineInternals::setFillerTokens(session.engine(), fillerTokens(measured));
   for (int64_t i = 0; i < measured.batch && !session.stopping(); ++i) {
     Request request = {.prompt = std::vector<int32_t>(promptTokens(measured)),
                        .maxTokens = generatedTokens(measured),
                        .sampling = Sampling(),
-                       .ignoreEos = true,
-                       .fillerTokens = fillerTokens(measured)};
+                       .ignoreEos = true};
     std::ranges::generate(request.prompt, [&] { return random() % vocabulary; });
     request.onFinish = [&session](const Completion &completion) {
       if (completion.reason == FinishReason::Failed)

@@ -51,7 +51,7 @@ using RequestId = uint64_t;
 struct StepReport {
   int64_t prefillTokens = 0;
   int64_t decodeTokens = 0;
-  /// Running the model, sampling and callbacks; not placing filler tokens.
+  /// Running the model, sampling and callbacks.
   double seconds = 0;
   /// Cache pages that running requests use afterwards.
   int64_t kvBytes = 0;
@@ -96,8 +96,8 @@ public:
   /// Nothing on the CPU.
   const std::optional<Placement> &placement() const;
 
-  /// Queues a request. Requests start in order, as the cache has room. One that is invalid or can
-  /// never fit is refused here, and none of its callbacks is called.
+  /// Queues a request. Requests start in order, as the cache has room, but a short one may pass.
+  /// One that is invalid or can never fit is refused here, and none of its callbacks is called.
   Result<RequestId> submit(Request request);
 
   /// The request ends at the start of the next step, unless it has ended by then.
@@ -117,6 +117,7 @@ public:
   void setObserver(KernelObserver observer);
 
 private:
+  friend struct EngineInternals;
   struct Parts;
   explicit Engine(std::unique_ptr<Parts> parts);
 

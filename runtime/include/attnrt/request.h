@@ -87,9 +87,6 @@ struct Request {
   /// Only requests with the same salt reuse each other's prefixes.
   std::string cacheSalt;
 
-  /// For benchmarks: puts this many tokens' worth of random keys and values before the prompt,
-  /// without running the model on them. The output is then meaningless.
-  int64_t fillerTokens = 0;
   /// If false, onToken gets no logits. A GPU can then pick a greedy token and send only that.
   bool wantsLogits = true;
 
