@@ -169,6 +169,7 @@ void Engine::cancel(RequestId request) { parts_->scheduler->cancel(request); }
 void Engine::cancelAll() { parts_->scheduler->cancelAll(); }
 bool Engine::idle() const { return parts_->scheduler->idle(); }
 EngineStats Engine::stats() const { return parts_->scheduler->stats(); }
+Status Engine::health() const { return parts_->executor->health(); }
 StepReport Engine::step() { return parts_->scheduler->step(parts_->reporter.get()); }
 
 void EngineInternals::setFillerTokens(const Engine &engine, int64_t count) {

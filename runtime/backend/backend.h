@@ -64,6 +64,9 @@ public:
   /// Waits for all that was asked, and reports the first failure. Every step ends with it.
   virtual Status finish() { return {}; }
 
+  /// Fails, for good, once the backend can run nothing more. Any thread may ask.
+  virtual Status health() const { return {}; }
+
   /// Gives one of the program's tensors its latest values, by the next finish().
   virtual void fetch(const Tensor &) {}
   /// The caller has set one's values, in place of a kernel.

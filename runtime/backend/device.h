@@ -54,6 +54,9 @@ public:
   virtual Result<bool> allFinite(const Tensor &tensor) = 0;
 
   virtual Status finish() = 0;
+
+  /// As Backend::health.
+  virtual Status health() const = 0;
 };
 
 struct DeviceOptions {

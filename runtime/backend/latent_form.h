@@ -4,7 +4,8 @@
 #include "runtime/backend/step.h"
 #include "runtime/support/arithmetic.h"
 
-// Which of its two forms a LatentAttention takes for one sequence's part of a step.
+// Which of its two forms of LatentAttention is cheaper for one sequence's part of a step. Only a
+// GPU chooses: the CPU always absorbs.
 namespace attnrt {
 
 inline AttentionKernel kernelFor(const kernel::Attention &attention, Phase phase) {

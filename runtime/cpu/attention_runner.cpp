@@ -32,12 +32,6 @@ Tensor absorbedShape(const kernel::LatentAttention &latent) {
   return {nullptr, 3, {latent.attention.queries->shape[0], heads, rank}, {heads * rank, rank, 1}};
 }
 
-/// Each of MLA's two forms takes only the sequences that it is cheaper for.
-bool takes(const AttentionJob &job, const StepSequence &sequence) {
-  return job.latent == nullptr ||
-         expandsLatents(*job.latent, sequence) == (job.source == KeySource::Expanded);
-}
-
 /// The same for all rows of a single token, even where they select different blocks.
 int64_t segmentsOf(const QueryGroup &group, const CacheLayer &layer) {
   const int64_t tile = tileKeys(layer, group.kind);
@@ -71,8 +65,7 @@ Status AttentionRunner::begin(std::span<const Kernel> program, const Step &step)
       include(selectionJob(*select, attention));
     }
     if (const auto *latent = std::get_if<kernel::LatentAttention>(&kernel)) {
-      for (const KeySource source : {KeySource::Latents, KeySource::Expanded})
-        include({.attention = &latent->attention, .source = source, .latent = latent});
+      include({.attention = &latent->attention, .source = KeySource::Latents, .latent = latent});
       const Tensor absorbed = absorbedShape(*latent);
       ATTN_TRY(absorbed_.reserve(absorbed.shape[0] * absorbed.strides[0] * int64_t{sizeof(float)}));
     }
@@ -117,12 +110,7 @@ void AttentionRunner::listGroups(const AttentionWorkspace &workspace, bool split
   groups_.clear();
   splits_.clear();
   for (const StepSequence &sequence : step_.sequences) {
-    if (!takes(job, sequence))
-      continue;
-    AttentionKernel kind = kernelFor(*job.attention, sequence.phase);
-    // Keys are expanded only while no query has more of them than it may select.
-    if (job.source == KeySource::Expanded && kind != AttentionKernel::Swa)
-      kind = AttentionKernel::Dense;
+    const AttentionKernel kind = kernelFor(*job.attention, sequence.phase);
     for (int64_t head = 0; head < job.headGroups; ++head)
       for (int64_t i = 0; i * workspace.groupTokens() < sequence.tokenCount; ++i) {
         const Range tokens = Workers::part(i, workspace.groupTokens(), sequence.tokenCount);
@@ -169,37 +157,18 @@ void AttentionRunner::run(const kernel::Attention &attention, const Operand *sin
   attend({.attention = &attention, .sink = sink});
 }
 
+/// Always in the absorbed form. Expanding is cheaper for long chunks, but rounds differently, so a
+/// token's logits would depend on the chunk that it is in.
 void AttentionRunner::run(const kernel::LatentAttention &latent) {
   const kernel::Attention &attention = latent.attention;
-  attend({.attention = &attention, .source = KeySource::Expanded, .latent = &latent});
   Tensor absorbed = absorbedShape(latent);
   absorbed.data = reinterpret_cast<float *>(absorbed_.data());
-  projectAbsorbed(latent, latent.queryDown, *attention.queries, absorbed);
+  cpu::run(kernel::HeadLinear{attention.queries, latent.queryDown, &absorbed}, step_, workers_);
   attend({.attention = &attention,
           .source = KeySource::Latents,
           .latent = &latent,
           .absorbed = &absorbed});
-  projectAbsorbed(latent, latent.valueUp, absorbed, *attention.out);
-}
-
-/// Neighbouring sequences go together, so that a batch of decodes reads the matrices once.
-void AttentionRunner::projectAbsorbed(const kernel::LatentAttention &latent,
-                                      const MatrixStack &matrices, const Tensor &input,
-                                      const Tensor &out) {
-  const auto expands = [&](const StepSequence &each) { return expandsLatents(latent, each); };
-  const auto end = step_.sequences.end();
-  for (auto first = std::find_if_not(step_.sequences.begin(), end, expands); first != end;) {
-    const auto after = std::find_if(first, end, expands);
-    const auto rowsOf = [&](Tensor tensor) {
-      tensor.data += first->firstToken * tensor.strides[0];
-      tensor.shape[0] = after[-1].firstToken + after[-1].tokenCount - first->firstToken;
-      return tensor;
-    };
-    const Tensor inputRows = rowsOf(input);
-    const Tensor outRows = rowsOf(out);
-    cpu::run(kernel::HeadLinear{&inputRows, matrices, &outRows}, step_, workers_);
-    first = std::find_if_not(after, end, expands);
-  }
+  cpu::run(kernel::HeadLinear{&absorbed, latent.valueUp, attention.out}, step_, workers_);
 }
 
 void AttentionRunner::attend(const AttentionJob &wanted) {

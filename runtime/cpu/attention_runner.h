@@ -50,8 +50,6 @@ private:
   void listGroups(const AttentionWorkspace &workspace, bool splitSingles);
   void attend(const AttentionJob &job);
   void runSplitGroups(const AttentionWorkspace &workspace);
-  void projectAbsorbed(const kernel::LatentAttention &latent, const MatrixStack &matrices,
-                       const Tensor &input, const Tensor &out);
 
   Workers workers_;
   Step step_;

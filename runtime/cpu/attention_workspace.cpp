@@ -4,10 +4,9 @@ namespace attnrt::cpu {
 namespace {
 
 /// Rows of a group: enough to share each tile widely, few enough to stay in the L2 cache. A MoBA
-/// tile is wanted by only some of them, and an expanded one costs as much as 170 rows.
+/// tile is wanted by only some of them.
 constexpr int64_t kDenseGroupRows = 192;
 constexpr int64_t kMobaGroupRows = 768;
-constexpr int64_t kExpandedGroupRows = 1024;
 constexpr int64_t kGroupsPerThread = 4;
 /// Fewer would not repay gathering a tile of latents once more.
 constexpr int64_t kLeastLatentHeads = 8;
@@ -54,13 +53,12 @@ AttentionWorkspace::AttentionWorkspace(const AttentionJob &job, const StepSizes 
     : job_(job), sizes_(sizes), threads_(threads), memory_(memory) {
   const kernel::Attention &attention = *job.attention;
   const CacheLayer &layer = attention.layer;
-  const bool expands = job.source == KeySource::Expanded;
   const int64_t blocks =
       uses(job, AttentionKernel::Moba) ? ceilDiv(sizes.longestSequence, layer.summaryBlock) : 0;
   const int64_t topK = greater(attention.moba.prefill.topK, attention.moba.decode.topK);
   job_.page = pageLayout(layer);
-  job_.keyDim = expands ? attention.queries->shape[2] : layer.scoredDim();
-  job_.valueDim = expands ? attention.out->shape[2] : layer.valueDim;
+  job_.keyDim = layer.scoredDim();
+  job_.valueDim = layer.valueDim;
   job_.valueStride = roundUp(job_.valueDim, kRowPadding);
   job_.queryStride = roundUp(job_.keyDim, kRowPadding) + kRowPadding;
   job_.rangeStride = lesser(topK, blocks) + 2;
@@ -78,8 +76,8 @@ AttentionWorkspace::AttentionWorkspace(const AttentionJob &job, const StepSizes 
 int64_t AttentionWorkspace::chooseHeadGroups() const {
   const kernel::Attention &attention = *job_.attention;
   const int64_t heads = attention.queries->shape[1];
-  if (job_.source != KeySource::Latents)
-    return job_.source == KeySource::Pages ? attention.layer.heads : heads;
+  if (job_.source == KeySource::Pages)
+    return attention.layer.heads;
   if (sizes_.longestChunk > 1 || (uses(job_, AttentionKernel::Moba) && !attention.moba.perHead))
     return 1;
   // All heads share the latents, so they part only to occupy threads that the keys leave idle.
@@ -95,8 +93,6 @@ int64_t AttentionWorkspace::chooseHeadGroups() const {
 }
 
 int64_t AttentionWorkspace::chooseGroupTokens() const {
-  if (job_.source == KeySource::Expanded)
-    return lesser(sizes_.longestChunk, kExpandedGroupRows);
   if (uses(job_, AttentionKernel::Dsa)) // each token has its own tiles
     return 1;
   const int64_t rows = uses(job_, AttentionKernel::Moba) ? kMobaGroupRows : kDenseGroupRows;
@@ -114,7 +110,7 @@ AttentionWorkspace::ThreadArea AttentionWorkspace::threadArea(Carver &carver) co
                       .active = carver.take<int32_t>(rows),
                       .widened = carver.take<float>((tileKeyRows(job_) + tileValueStride(job_)) *
                                                     kPageEntries),
-                      .staged = carver.take<float>(stagedTokens * stagedStride(job_)),
+                      .staged = carver.take<float>(stagedTokens * job_.page.keyStride),
                       .selectors = carver.take<float>(kProductRows * job_.queryStride),
                       .blockScores = carver.take<float>((kProductRows + 1) * job_.scoreStride)},
           .queries = carver.take<float>(rows * job_.queryStride),

@@ -15,9 +15,9 @@ namespace {
 constexpr int64_t kJobTokens = 8;
 constexpr int64_t kTaskPages = 8;
 
-/// Orders as the score does, with NaN beside -infinity.
+/// Orders as the score does.
 uint32_t rankOf(float score) {
-  const auto bits = std::bit_cast<uint32_t>(std::isnan(score) ? -INFINITY : score + 0.0F);
+  const auto bits = std::bit_cast<uint32_t>(score + 0.0F);
   return bits >> 31 != 0 ? ~bits : bits | 0x80000000U;
 }
 
@@ -39,11 +39,16 @@ void listBest(std::span<const float> scores, int64_t count, float *out) {
     least |= digit << shift;
     known |= digits << shift;
   }
+  float *next = out;
+  bool finite = true;
   for (size_t position = 0; position < scores.size(); ++position) {
     const uint32_t rank = rankOf(scores[position]);
     if (rank > least || (rank == least && ties-- > 0))
-      *out++ = static_cast<float>(position);
+      *next++ = static_cast<float>(position);
+    finite &= std::isfinite(scores[position]);
   }
+  if (!finite)
+    out[0] = NAN;
 }
 
 float *floats(const Memory &memory) { return reinterpret_cast<float *>(memory.data()); }

@@ -124,6 +124,8 @@ void run(const kernel::Mask &mask, const Step &step, const Workers &workers) {
       if (j >= begin && (selected == nullptr || selected[j] != 0))
         out[j] = scores[j];
     }
+    if (list != nullptr && std::isnan(list[0]))
+      out[0] = NAN;
   });
 }
 
@@ -135,10 +137,9 @@ void run(const kernel::HeadLinear &linear, const Step &, const Workers &workers)
   workers.pool.run(linear.matrices.count * parts, [&](int64_t task, int) {
     const int64_t head = task / parts;
     const Range tokens = Workers::part(task % parts, kTaskTokens, out.shape[0]);
-    const Projection projection = {linear.matrices[head],
-                                   {rowAt(out, tokens.begin, head), out.strides[0]}};
     workers.kernels.projectRows({rowAt(input, tokens.begin, head), input.strides[0]},
-                                tokens.end - tokens.begin, &projection, 1);
+                                tokens.end - tokens.begin, linear.matrices[head],
+                                {rowAt(out, tokens.begin, head), out.strides[0]});
   });
 }
 

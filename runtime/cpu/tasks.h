@@ -39,12 +39,6 @@ struct Rows {
   int64_t stride;
 };
 
-/// Where the products of some rows with a matrix of at most kMaxHeadDim columns go.
-struct Projection {
-  Matrix matrix;
-  Rows out;
-};
-
 /// The tokens that chose one expert, in order.
 struct ExpertBatch {
   int64_t expert;
@@ -109,9 +103,8 @@ struct QueryGroup {
 
 /// Where the attention loop gets a tile of keys and values.
 enum class KeySource : uint8_t {
-  Pages,    // as they lie
-  Latents,  // MLA's absorbed form: [c | kr] and c, gathered from the pages
-  Expanded, // MLA's expanded form: one head's projections of those
+  Pages,   // as they lie
+  Latents, // MLA's absorbed form: [c | kr] and c, gathered from the pages
 };
 
 /// What all tasks of an attention launch share.
@@ -157,7 +150,7 @@ struct AttentionScratch {
   int32_t *nextKeys;  // [rows]
   int32_t *active;    // [rows]
   float *widened;     // [tileKeyRows + tileValueStride][kPageEntries]
-  float *staged;      // [kStagedTokens][stagedStride], unless the source is Pages
+  float *staged;      // [kStagedTokens][page.keyStride]: a latent layer's RoPE keys
   float *selectors;   // [kProductRows][queryStride]
   float *blockScores; // [kProductRows + 1][scoreStride]
 };
@@ -173,11 +166,6 @@ inline constexpr int64_t kStagedTokens = 16;
 /// Padded, because a stride of 512 floats would put a column in two sets of the L1 cache.
 [[gnu::always_inline]] inline int64_t tileValueStride(const AttentionJob &job) {
   return job.valueStride + kRowPadding;
-}
-
-/// A staged token is [kr | c | the part of its expanded key that is not rotated].
-[[gnu::always_inline]] inline int64_t stagedStride(const AttentionJob &job) {
-  return job.page.keyStride + job.page.valueStride + roundUp(job.keyDim, kRowPadding);
 }
 
 /// Some tokens of a sequence, whose indexer scores are wanted.
@@ -208,8 +196,8 @@ struct VectorKernels {
   /// Writes the weighted sum of each token's results.
   void (*mixExperts)(const ExpertJob &, Range tokens);
   void (*multiplyTile)(const TileProduct &);
-  /// The matrices have one type and width.
-  void (*projectRows)(Rows input, int64_t rows, const Projection *projections, int count);
+  /// For a matrix of at most kMaxHeadDim columns.
+  void (*projectRows)(Rows input, int64_t rows, const Matrix &matrix, Rows target);
 
   /// `tokens` are within the sequence's part of the step.
   void (*appendTokens)(const kernel::CacheAppend &, const StepSequence &, int64_t head,

@@ -36,8 +36,9 @@ __device__ __forceinline__ float blockMax(float value) {
 
 __device__ __forceinline__ float silu(float x) { return x / (1 + expf(-x)); }
 
+/// NaN if the squares have overflowed.
 __device__ __forceinline__ float inverseRms(float squares, int count, float epsilon) {
-  return rsqrtf(squares / static_cast<float>(count) + epsilon);
+  return squares < INFINITY ? rsqrtf(squares / static_cast<float>(count) + epsilon) : NAN;
 }
 
 /// An index that a tensor holds as f32, clamped to 0..last. A NaN is 0.

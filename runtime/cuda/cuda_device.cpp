@@ -9,6 +9,7 @@
 #include "runtime/cuda/step_uploader.h"
 #include "runtime/cuda/tensors/tensors.h"
 #include "runtime/support/errors.h"
+#include "runtime/support/lasting_error.h"
 
 #include <algorithm>
 
@@ -71,8 +72,10 @@ public:
 
   Result<std::byte *> allocate(int64_t bytes) override {
     select();
-    ATTN_ASSIGN(Allocator::Buffer buffer, allocator_.allocate(bytes));
-    return buffers_.emplace_back(std::move(buffer)).get();
+    Result<Allocator::Buffer> buffer = allocator_.allocate(bytes);
+    if (!buffer)
+      return diagnose(buffer.error());
+    return buffers_.emplace_back(*std::move(buffer)).get();
   }
 
   Status upload(const MatrixStack &matrices, std::byte *to) override {
@@ -159,10 +162,21 @@ public:
       return {};
     static_cast<void>(cudaGetLastError()); // cuBLAS could take it for its own
     uploader_.forget();
-    return fail("on cuda:{} ({}), {}", gpu_.index, gpu_.name, queue_.takeFailure());
+    return diagnose(fail("on cuda:{} ({}), {}", gpu_.index, gpu_.name, queue_.takeFailure()));
   }
 
+  Status health() const override { return lost_.status(); }
+
 private:
+  /// After a fault in a kernel or in the card, every later call of the process fails too. So a
+  /// harmless call tells a fatal error from one that concerns only this step.
+  Error diagnose(Error error) {
+    if (cudaStreamSynchronize(queue_.stream) == cudaSuccess)
+      return error;
+    lost_.set(fail("the GPU is unusable until this process is restarted: {}", error.message));
+    return lost_.status().error();
+  }
+
   /// The current device is each thread's own, and an engine may change threads.
   void select() { queue_.check(cudaSetDevice(gpu_.index), "cudaSetDevice"); }
 
@@ -222,6 +236,7 @@ private:
   std::span<const Kernel> program_;
   StepView step_;
   bool replays_ = false;
+  LastingError lost_;
 };
 
 } // namespace

@@ -153,6 +153,8 @@ public:
     return std::exchange(status_, {});
   }
 
+  Status health() const override { return device_->health(); }
+
 private:
   /// Which side has a slot's latest values, and which views of them the other has been sent.
   struct Slot {

@@ -46,6 +46,9 @@ public:
 
   const Backend &backend() const { return *backend_; }
 
+  /// As Engine::health, and for any thread.
+  Status health() const { return backend_->health(); }
+
   /// Null for none. The observer must outlive its use.
   void setObserver(Observer *observer) { observer_ = observer; }
 

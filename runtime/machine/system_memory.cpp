@@ -25,7 +25,7 @@ std::optional<int64_t> readNumber(const std::string &path, std::string_view key 
   return std::nullopt;
 }
 
-/// Where one version of control groups keeps its figures.
+/// Where control groups, of either version, keep a limit and what counts against it.
 struct GroupFiles {
   const char *controller; // as /proc/self/cgroup has it
   const char *mount;
@@ -34,8 +34,10 @@ struct GroupFiles {
   const char *used;
 };
 
-constexpr GroupFiles kGroupVersions[] = {
+constexpr GroupFiles kGroupLimits[] = {
     {"::", "/sys/fs/cgroup", "/memory.max", "anon "},
+    // Past this one a group is not killed, but throttled to a standstill.
+    {"::", "/sys/fs/cgroup", "/memory.high", "anon "},
     {":memory:", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes", "total_rss "}};
 
 /// The least that is left under the limits of a group and of the groups above it.
@@ -61,7 +63,7 @@ int64_t availableMemory(const std::string &root) {
       kibibytes ? *kibibytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   std::ifstream groups(root + "/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);)
-    for (const GroupFiles &files : kGroupVersions) {
+    for (const GroupFiles &files : kGroupLimits) {
       const std::string_view controller = files.controller;
       if (const size_t at = line.find(controller); at != std::string::npos)
         available =

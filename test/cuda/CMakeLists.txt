@@ -30,6 +30,8 @@ target_link_libraries(attnrt_cuda_emulated INTERFACE $<TARGET_OBJECTS:attnrt_cud
 add_library(cuda_target OBJECT cuda_target.cpp)
 target_link_libraries(cuda_target PUBLIC attnrt_cuda_dependencies GTest::gtest)
 attnc_add_test(cuda_kernel_tests LIBRARIES conformance_suite cuda_target attnrt_cuda_emulated)
+attnc_add_test(cuda_engine_test SOURCES engine_test.cpp
+               LIBRARIES attnrt_cuda_emulated attnrt attnrt_test_support)
 
 # The ordinary tool on the emulator. It is never installed.
 find_package(CLI11 REQUIRED)

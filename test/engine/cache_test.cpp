@@ -156,6 +156,10 @@ TEST(SystemMemory, IsTheLeastOfTheMachinesAndTheContainers) {
   write("/sys/fs/cgroup/pod/memory.max", "500000\n");
   write("/sys/fs/cgroup/pod/memory.stat", "anon_thp 7\nanon 100000\nfile 400000\n");
   EXPECT_EQ(availableMemory(root), 400000);
+  write("/sys/fs/cgroup/pod/memory.high", "max\n");
+  EXPECT_EQ(availableMemory(root), 400000);
+  write("/sys/fs/cgroup/pod/memory.high", "300000\n");
+  EXPECT_EQ(availableMemory(root), 200000);
   write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "3000\n");
   write("/sys/fs/cgroup/memory/memory.stat", "total_rss 1000\n");
   EXPECT_EQ(availableMemory(root), 2000);

@@ -168,7 +168,8 @@ private:
       std::generate_n(row, setting_.listed, [&] {
         return static_cast<float>(rig_.random()() % (step.positions[t] + 1));
       });
-      row[rig_.random()() % setting_.listed] = std::array{NAN, -3.0F, 1e30F}[t % 3];
+      const size_t odd = rig_.random()() % setting_.listed;
+      row[odd] = std::array{odd > 0 ? NAN : 0, -3.0F, 1e30F}[t % 3]; // a first NaN is a mark
     }
     return positions;
   }

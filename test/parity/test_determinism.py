@@ -12,7 +12,7 @@ from driver import GREEDY, call
 
 TYPES = list(itertools.product(["f32", "f16", "bf16", "q8", "q4"], repeat=2))
 ATTENTION = ["dense", "window", "moba"]
-# MLA's form depends on the chunk; test_latent.py has what holds for it.
+# test_latent.py has the same for MLA, which takes only some of these settings.
 PLAIN_NAMES = [name for name in NAMES if name not in LATENT_NAMES]
 
 

@@ -1,4 +1,4 @@
-"""MLA and DSA beyond test_transformers.py: both forms, windows, MoBA, batches and FP8."""
+"""MLA and DSA beyond test_transformers.py: chunks, windows, MoBA, batches and FP8."""
 
 import json
 import random
@@ -20,12 +20,11 @@ from formula import Formula, Moba
 from test_experts import FP8_CONFIG, compile_noisily, save, to_fp8
 
 MLA, DSA = "deepseek-v3", "deepseek-v3.2"  # of 3 layers each
-NEVER_EXPANDS = "kimi-k2"
 
 
-@pytest.mark.parametrize("chunk", [1, 5, 64])  # small chunks are absorbed, large ones expanded
+@pytest.mark.parametrize("chunk", [1, 5, 64])
 @pytest.mark.parametrize("name", LATENT_NAMES)
-def test_either_form_matches_transformers(compile_plan, name, chunk):
+def test_any_chunk_matches_transformers(compile_plan, name, chunk):
     prompt, _, logits = read_reference(name)
     run = compile_plan(name, "-O2", *F32).run(prompt, 1, "--chunk", chunk)
     assert_close(run.logits, logits[: len(prompt)])
@@ -135,15 +134,15 @@ ATTENTION = [(), ("--sliding-window", 70), ("--moba", "block_size=32,top_k=4")]
 
 @pytest.mark.parametrize("attention", ATTENTION, ids=str)
 @pytest.mark.parametrize(("weights", "cache"), [("f32", "f32"), ("bf16", "q4"), ("q4", "f16")])
-def test_only_the_form_changes_any_bit(compile_plan, weights, cache, attention):
+def test_chunks_and_phases_change_no_bit(compile_plan, weights, cache, attention):
     flags = ("--weight-type", weights, "--kv-type", cache)
     rng = random.Random(f"{flags} {attention}")
-    for name in (NEVER_EXPANDS, MLA if attention else DSA):
-        plan, prompt = compile_plan(name, *flags, *attention), random_tokens(name, 530)
-        expected = plan.run(prompt, 8).logits
-        chunk = ("--chunk", rng.randint(1, 90)) if name == NEVER_EXPANDS else ()
-        actual = plan.run(prompt, 8, "--threads", rng.choice([2, 3, 5]), *chunk).logits
-        np.testing.assert_array_equal(actual, expected)
+    for name in (MLA, "kimi-k2" if attention else DSA):
+        plan = compile_plan(name, *flags, *attention)
+        expected = plan.run(random_tokens(name, 500), 30)
+        for chunk in (rng.randint(1, 9), rng.randint(10, 600)):  # the answer too is now a prompt
+            actual = plan.run(expected.tokens, 1, "--threads", rng.randint(1, 3), "--chunk", chunk)
+            np.testing.assert_array_equal(actual.logits, expected.logits)
 
 
 @pytest.mark.parametrize("keys", [{}, MIXED["fastdeploy"]], ids=["full", "mixed"])

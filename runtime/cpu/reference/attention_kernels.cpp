@@ -1,3 +1,4 @@
+#include "runtime/backend/overflow.h"
 #include "runtime/backend/rows.h"
 #include "runtime/cpu/reference/reference.h"
 #include "runtime/format/half.h"
@@ -55,13 +56,17 @@ void roundToCodes(float *values, int64_t size, float levels) {
   const float zero = roundedToF16(*least + levels / 2 * scale);
   for (int64_t i = 0; i < size; ++i) {
     const float code = scale > 0 ? std::nearbyint((values[i] - zero) / scale) : 0;
-    values[i] = zero + scale * std::clamp(code, -levels / 2, levels / 2 - 1);
+    const bool fits = std::isfinite(zero) && !std::isnan(values[i]);
+    values[i] = fits ? zero + scale * std::clamp(code, -levels / 2, levels / 2 - 1) : NAN;
   }
   rotate();
 }
 
 void store(const Row &row, CacheType type, float *out) {
   writeRow(row, out);
+  std::replace_if(
+      out, out + row.size(), [&](float value) { return std::abs(value) >= overflowBound(type); },
+      NAN);
   if (type == CacheType::Q8 || type == CacheType::Q4)
     roundToCodes(out, std::ssize(row), type == CacheType::Q8 ? 256 : 16);
   if (type == CacheType::F16)
@@ -97,7 +102,7 @@ std::vector<bool> keptBlocks(const CachedHead &cache, const Moba &moba,
     for (int64_t h = cache.head * group; h < (cache.head + 1) * group; ++h)
       if (h == head || !moba.perHead)
         score += dot(queries[h], cache.summary(block));
-    ranking.emplace_back(std::isnan(score) ? kInfinity : -score, block);
+    ranking.emplace_back(std::isnan(score) ? -kInfinity : -score, block);
   }
   std::ranges::sort(ranking);
   const int64_t spare = budget.topK - std::count(kept.begin(), kept.end(), true);
@@ -153,6 +158,8 @@ std::vector<Row> attend(const kernel::Attention &attention, const Tensor *positi
     Row scores(visible.size());
     for (size_t i = 0; i < visible.size(); ++i)
       scores[i] = attention.scale * dot(queries[h], cache.scored(visible[i]));
+    if (kind == AttentionKernel::Dsa && std::isnan(*rowAt(*positions, token)))
+      scores[0] = NAN;
     const Row weights = softmax(scores);
     for (size_t i = 0; i < visible.size(); ++i)
       for (int64_t e = 0; e < layer.valueDim; ++e)
@@ -237,10 +244,13 @@ void run(const kernel::DsaSelect &select, const Step &step) {
     for (int64_t j = 0; j <= position; ++j)
       for (size_t h = 0; h < queries.size(); ++h)
         scores[j] +=
-            rowAt(*select.weights, token)[h] * std::max(0.0, dot(queries[h], cache.key(j)));
+            rowAt(*select.weights, token)[h] * std::max(dot(queries[h], cache.key(j)), 0.0);
     float *out = rowAt(*select.out, token);
     std::fill_n(out, rowLength(*select.out), -1);
     std::ranges::copy(bestOf(scores, rowLength(*select.out)), out);
+    const auto isFinite = [](double score) { return std::isfinite(static_cast<float>(score)); };
+    if (position >= rowLength(*select.out) && !std::ranges::all_of(scores, isFinite))
+      out[0] = NAN;
   });
 }
 
@@ -258,6 +268,8 @@ void run(const kernel::Mask &mask, const Step &step) {
                              (mask.window == 0 || j > position - mask.window) &&
                              (mask.selection == nullptr || rowAt(*mask.selection, h, t)[j] != 0);
         rowAt(out, h, t)[j] = visible ? rowAt(*mask.input, h, t)[j] : -kInfinity;
+        if (j == 0 && mask.positions != nullptr && std::isnan(*rowAt(*mask.positions, t)))
+          rowAt(out, h, t)[j] = NAN;
       }
   }
 }

@@ -3,6 +3,7 @@
 #include "runtime/format/panels.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <numeric>
 
@@ -33,8 +34,8 @@ void writeRow(const Row &row, float *out) {
 Row normalised(Row row, const Norm &norm) {
   if (norm.gain == nullptr)
     return row;
-  const double meanSquare = std::inner_product(row.begin(), row.end(), row.begin(), 0.0) /
-                            static_cast<double>(row.size());
+  const double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
+  const double meanSquare = squares <= FLT_MAX ? squares / static_cast<double>(row.size()) : NAN;
   for (size_t i = 0; i < row.size(); ++i)
     row[i] = row[i] / std::sqrt(meanSquare + norm.epsilon) * norm.gain[i];
   return row;
@@ -70,7 +71,7 @@ std::vector<int64_t> bestOf(const Row &scores, int64_t count) {
   std::vector<int64_t> order(scores.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int64_t i) {
-    return std::pair(std::isnan(scores[i]) ? INFINITY : -scores[i], i);
+    return std::pair(std::isnan(scores[i]) ? -INFINITY : -scores[i], i);
   });
   order.resize(std::clamp<int64_t>(count, 0, std::ssize(order)));
   std::ranges::sort(order);

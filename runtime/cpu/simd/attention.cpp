@@ -325,7 +325,7 @@ void attend(const AttentionJob &job, const QueryGroup &group, Range segments,
 
 void finishQueries(const AttentionJob &job, const QueryGroup &group, float *states, int64_t parts) {
   const Tensor &out = job.source == KeySource::Latents ? *job.absorbed : *job.attention->out;
-  const bool rotated = isQuantised(job.attention->layer.type) && job.source != KeySource::Expanded;
+  const bool rotated = isQuantised(job.attention->layer.type);
   const int64_t firstHead = group.head * job.groupHeads;
   int64_t row = 0;
   for (int64_t i = group.tokens.begin; i < group.tokens.end; ++i) {

@@ -1,5 +1,6 @@
 // Writes tokens to the pages of page_layout.h, and reads them back.
 
+#include "runtime/backend/overflow.h"
 #include "runtime/cpu/simd/heads.h"
 #include "runtime/cpu/simd/kernels.h"
 
@@ -56,16 +57,20 @@ void quantise(float *row, int64_t size, const Entry &entry, std::byte *codes) {
   const F first = splat(row[0]);
   F least = first;
   F greatest = first;
+  F nans = {}; // which min and max may drop
   for (int64_t i = 0; i < size; i += kLanes) {
     const F x = laneIndex() < static_cast<int32_t>(size - i) ? load(row + i) : first;
     least = min(least, x);
     greatest = max(greatest, x);
+    nans += x * 0.0F;
   }
   const float half = entry.type == CacheType::Q8 ? 128 : 8;
   const float lowest = -maxOf(-least);
   entry.scales->scale[entry.slot] = toF16((maxOf(greatest) - lowest) / (2 * half - 1));
   const float scale = fromF16(entry.scales->scale[entry.slot]);
-  entry.scales->zero[entry.slot] = toF16(lowest + half * scale);
+  const float middle = lowest + half * scale + sumOf(nans);
+  entry.scales->zero[entry.slot] =
+      toF16(__builtin_fabsf(middle) < overflowBound(CacheType::F16) ? middle : kNan);
   const float zero = fromF16(entry.scales->zero[entry.slot]);
   for (int64_t i = 0; i < roundUp(size, kRowPadding); i += kLanes) {
     const F code = scale > 0 ? (load(row + i) - zero) / scale : F{};
@@ -89,6 +94,8 @@ ATTN_INLINE void scatter(const std::byte *elements, int64_t count, const Entry &
 void writeEntry(float *row, int64_t size, const Entry &entry) {
   const int64_t count = entry.isColumn ? size : roundUp(size, kRowPadding);
   alignas(64) std::byte elements[kMaxHeadDim * 2];
+  for (int64_t i = 0; i < size; i += kLanes)
+    store(row + i, abs(load(row + i)) < overflowBound(entry.type) ? load(row + i) : splat(kNan));
   switch (entry.type) {
   case CacheType::F32:
     return scatter<float>(reinterpret_cast<const std::byte *>(row), count, entry);

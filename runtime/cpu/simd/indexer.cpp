@@ -45,7 +45,7 @@ void scorePage(const kernel::DsaSelect &select, Rows queries, const float *weigh
       ATTN_UNROLL
       for (int v = 0; v < kPageVectors; ++v) {
         const F dot = load(dots[i] + v * kLanes);
-        sums[v] = fma(dot > 0.0F ? dot : F{}, splat(weights[first + i]), sums[v]);
+        sums[v] = fma(dot <= 0.0F ? F{} : dot, splat(weights[first + i]), sums[v]);
       }
     }
   }

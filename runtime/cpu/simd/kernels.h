@@ -34,7 +34,7 @@ void widenTile(CacheType type, const std::byte *b, int64_t rows, int64_t stride,
 /// Sets `out[stride]` to zero + scale * one row of such a tile, prefetching as much from `ahead`.
 void widenRow(CacheType type, const std::byte *b, int64_t row, int64_t stride, Affine affine,
               const std::byte *ahead, float *out);
-void projectRows(Rows input, int64_t rows, const Projection *projections, int count);
+void projectRows(Rows input, int64_t rows, const Matrix &matrix, Rows target);
 
 /// Makes `slots` of the tile that starts at the group's key `first` from a latent layer's pages:
 /// keys as [keyDim][64], and values as [64][tileValueStride].

@@ -1,4 +1,4 @@
-// Makes the attention loop's tiles from a latent layer, in either form of MLA.
+// Makes the attention loop's tiles from a latent layer, in the absorbed form of MLA.
 
 #include "runtime/cpu/simd/heads.h"
 #include "runtime/cpu/simd/kernels.h"
@@ -81,56 +81,37 @@ ATTN_INLINE Rows from(Rows rows, int64_t first) {
 void makeLatentTile(const AttentionJob &job, const QueryGroup &group, int64_t first, Range slots,
                     const AttentionScratch &scratch) {
   const CacheLayer &layer = job.attention->layer;
-  const bool expands = job.source == KeySource::Expanded;
-  const int64_t plainDim = job.keyDim - layer.keyDim;
   const LatentReader reader(job, group);
-  const Rows ropeKeys = {scratch.staged, stagedStride(job)};
-  const Rows stagedLatents = {ropeKeys.data + job.page.keyStride, ropeKeys.stride};
-  const Rows expandedKeys = {stagedLatents.data + job.page.valueStride, ropeKeys.stride};
+  const Rows ropeKeys = {scratch.staged, job.page.keyStride};
   const Rows tileValues = {scratch.widened + tileKeyRows(job) * kPageEntries, tileValueStride(job)};
 
   // Columns outside `slots` get stale rows, which the loop masks.
   for (int64_t base = roundDown(slots.begin, kStagedTokens); base < slots.end;
        base += kStagedTokens) {
     const Range staged = {greater(slots.begin - base, 0), lesser(slots.end - base, kStagedTokens)};
-    const Rows values = from(tileValues, base);
-    const Rows latents = expands ? stagedLatents : values;
-    for (int64_t i = staged.begin; i < staged.end; ++i) {
+    const Rows latents = from(tileValues, base);
+    for (int64_t i = staged.begin; i < staged.end; ++i)
       reader.read(first + base + i, from(ropeKeys, i).data, from(latents, i).data);
-      if (expands && isQuantised(layer.type)) {
-        spreadOutliers(from(ropeKeys, i).data, layer.keyDim);
-        spreadOutliers(from(latents, i).data, layer.valueDim);
-      }
-    }
-    if (expands) {
-      const Projection up[] = {{job.latent->keyUp[group.head], from(expandedKeys, staged.begin)},
-                               {job.latent->valueUp[group.head], from(values, staged.begin)}};
-      projectRows(from(latents, staged.begin), staged.end - staged.begin, up, 2);
-    }
-    storeAsColumns(expands ? expandedKeys : latents, plainDim, scratch.widened + base);
-    storeAsColumns(ropeKeys, layer.keyDim, scratch.widened + plainDim * kPageEntries + base);
+    storeAsColumns(latents, layer.valueDim, scratch.widened + base);
+    storeAsColumns(ropeKeys, layer.keyDim, scratch.widened + layer.valueDim * kPageEntries + base);
   }
 }
 
-void projectRows(Rows input, int64_t rows, const Projection *projections, int count) {
-  const Matrix &shape = projections[0].matrix;
-  const int64_t groupRows = operandFor(shape, rows, kOperands).groupRows;
+void projectRows(Rows input, int64_t rows, const Matrix &matrix, Rows target) {
+  const int64_t groupRows = operandFor(matrix, rows, kOperands).groupRows;
   alignas(64) std::byte blocks[kTileRows * kMaxHeadDim * sizeof(float)];
   for (int64_t first = 0; first < rows; first += groupRows) {
     const int64_t height = lesser(groupRows, rows - first);
-    Operand operand = operandFor(shape, height, kOperands);
+    Operand operand = operandFor(matrix, height, kOperands);
     operand.data = blocks;
     for (int64_t row = 0; row < height; ++row)
-      encodeColumns(from(input, first + row).data, operand, row, {0, shape.columns});
-    for (int i = 0; i < count; ++i) {
-      const auto &[matrix, target] = projections[i];
-      const Tensor out = {from(target, first).data, 2, {height, matrix.rows}, {target.stride, 1}};
-      const kernel::Linear product = {.matrix = matrix, .out = &out};
-      linear({.linear = &product,
-              .input = &operand,
-              .pairs = {0, ceilDiv(matrix.rows, kPairRows)},
-              .groups = {0, 1}});
-    }
+      encodeColumns(from(input, first + row).data, operand, row, {0, matrix.columns});
+    const Tensor out = {from(target, first).data, 2, {height, matrix.rows}, {target.stride, 1}};
+    const kernel::Linear product = {.matrix = matrix, .out = &out};
+    linear({.linear = &product,
+            .input = &operand,
+            .pairs = {0, ceilDiv(matrix.rows, kPairRows)},
+            .groups = {0, 1}});
   }
 }
 

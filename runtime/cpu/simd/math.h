@@ -25,7 +25,7 @@ ATTN_INLINE F exp2(F x, F shift = F{}) {
 
 ATTN_INLINE F silu(F x) { return x < -80.0F ? x * 0.0F : x / (1.0F + exp2(x * -kLog2E)); }
 
-/// 1 / sqrt(mean(row^2) + epsilon)
+/// 1 / sqrt(mean(row^2) + epsilon), or NaN if the squares overflow.
 ATTN_INLINE float inverseRms(const float *row, int64_t size, float epsilon) {
   F sums[4] = {};
   int64_t first = 0;
@@ -41,7 +41,7 @@ ATTN_INLINE float inverseRms(const float *row, int64_t size, float epsilon) {
     sums[0] = fma(x, x, sums[0]);
   });
   const float sum = sumOf((sums[0] + sums[1]) + (sums[2] + sums[3]));
-  return 1 / __builtin_sqrtf(sum / static_cast<float>(size) + epsilon);
+  return sum < kInfinity ? 1 / __builtin_sqrtf(sum / static_cast<float>(size) + epsilon) : kNan;
 }
 
 ATTN_INLINE void normalise(const float *row, int64_t size, const Norm &norm, float *out) {

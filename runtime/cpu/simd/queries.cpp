@@ -122,8 +122,8 @@ private:
 
   void listBlocks(int64_t row, float *scores) const {
     const Range candidates = candidatesOf(row);
-    for (int64_t i = 0; i < candidates.end; i += kLanes) // a NaN ranks last
-      store(scores + i, load(scores + i) > -kInfinity ? load(scores + i) : splat(-kInfinity));
+    for (int64_t i = 0; i < candidates.end; i += kLanes) // a NaN ranks first
+      store(scores + i, load(scores + i) < kInfinity ? load(scores + i) : splat(kInfinity));
     int64_t wanted = budget_.topK - moba_.keepFirst - moba_.keepRecent;
     Threshold threshold = findThreshold(scores, candidates, wanted,
                                         scratch_.blockScores + kProductRows * job_.scoreStride);
@@ -151,14 +151,13 @@ private:
   int64_t sharingRows_; // rows that share one selection
 };
 
-/// A query of MLA is [absorbed or plain part | qr].
+/// A query of MLA is [absorbed part | qr].
 void loadLatentQuery(const AttentionJob &job, int64_t token, int64_t head, float *out) {
   const kernel::Attention &attention = *job.attention;
   const int64_t ropeDim = attention.layer.keyDim;
   const int64_t plainDim = job.keyDim - ropeDim;
   const float *query = rowAt(*attention.queries, token, head);
-  const float *plain = job.source == KeySource::Latents ? rowAt(*job.absorbed, token, head) : query;
-  __builtin_memcpy(out, plain, plainDim * sizeof(float));
+  __builtin_memcpy(out, rowAt(*job.absorbed, token, head), plainDim * sizeof(float));
   __builtin_memcpy(out + plainDim, query + rowLength(*attention.queries) - ropeDim,
                    ropeDim * sizeof(float));
   __builtin_memset(out + job.keyDim, 0, (job.queryStride - job.keyDim) * sizeof(float));
@@ -204,6 +203,9 @@ void prepareQueries(const AttentionJob &job, const QueryGroup &group,
         loadHead(*attention.queries, token, h, &attention.norm, attention.angles, query);
       else
         loadLatentQuery(job, token, h, query);
+      if (group.kind == AttentionKernel::Dsa &&
+          __builtin_isnan(*rowAt(*job.latent->positions, token)))
+        query[0] = kNan;
       RangeList(group.ranges + row * job.rangeStride).add(keys.begin, keys.end);
     }
   }

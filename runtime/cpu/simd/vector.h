@@ -55,6 +55,7 @@ ATTN_INLINE void store(void *target, T value) {
 namespace attnrt::cpu::ATTN_TARGET {
 
 inline constexpr float kInfinity = __builtin_inff();
+inline constexpr float kNan = __builtin_nanf("");
 
 /// Calls body(std::integral_constant<int, i>) for each i below N.
 template <int N, class Body>

@@ -65,7 +65,8 @@ void AttentionPass::run(const Rows &rows, const Batch &strip, const StepView &st
                   .row = layer.row,
                   .tokens = strip.tokenCount,
                   .factor = attention.scale * std::numbers::log2e_v<float>,
-                  .operand = task.plan.memory.operand};
+                  .operand = task.plan.memory.operand,
+                  .listed = gathers ? task.choice.lists : HeadRows()};
   if (!canPrepareQueries(task.plan, layer.row)) {
     task.queries = withOutput(task.queries, queue);
     enqueue(task.queries, queue);

@@ -30,13 +30,16 @@ __device__ void quantise(const RowLayout &layout, const Part &part, float *value
     hasNan |= isnan(values[i]);
   }
   least = -warpMax(-least);
-  greatest = warpMax(hasNan ? INFINITY : greatest); // so that what is read back is not finite
+  greatest = warpMax(hasNan ? INFINITY : greatest);
   const int bits = bitsOf(layout.type);
   const auto half = static_cast<float>(1 << (bits - 1));
   const float scale = roundedToF16((greatest - least) / (2 * half - 1));
   const float zero = roundedToF16(least + half * scale);
+  // Tiles of codes become f16.
+  const bool fits = fabsf(zero) + half * scale < overflowBound(CacheType::F16);
   if (laneIndex() == 0)
-    storeAs(row + layout.bytes() - (part.isKey ? 4 : kScalesBytes), pack2<F16>(scale, zero));
+    storeAs(row + layout.bytes() - (part.isKey ? 4 : kScalesBytes),
+            pack2<F16>(scale, fits ? zero : NAN));
 
   const int perWord = 32 / bits;
   for (int first = laneIndex() * perWord; first < padded(part.dim); first += kWarpSize * perWord) {

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "runtime/backend/overflow.h"
 #include "runtime/cuda/attention/batch.cuh"
 
 namespace attnrt::cuda::attention {
@@ -19,7 +20,8 @@ __device__ inline void loadHead(const HeadSource &source, int token, int head, i
     squares += x * x;
   }
   if (source.norm.gain != nullptr) {
-    const float factor = 1 / sqrtf(warpSum(squares) / dim + source.norm.epsilon);
+    squares = warpSum(squares);
+    const float factor = squares < INFINITY ? 1 / sqrtf(squares / dim + source.norm.epsilon) : NAN;
 #pragma unroll 4
     for (int i = laneIndex(); i < dim; i += kWarpSize)
       row[i] = row[i] * factor * __ldg(source.norm.gain + i);
@@ -66,8 +68,11 @@ __device__ inline void loadQuery(const QuerySource &source, const RowLayout &lay
   loadHead(source.key, token, head, layout.keyDim, row + padded(layout.leadDim));
 }
 
-/// Writes two elements from the even `column` of a row of F32, F16 or BF16.
+/// Writes two elements from the even `column` of a row of F32, F16 or BF16: NaN for one that
+/// is too large.
 __device__ inline void storePair(CacheType type, std::byte *row, int column, float a, float b) {
+  a = fabsf(a) < overflowBound(type) ? a : NAN;
+  b = fabsf(b) < overflowBound(type) ? b : NAN;
   if (type == CacheType::F32)
     storeAs(row + column * 4, make_float2(a, b));
   else
@@ -83,8 +88,10 @@ __device__ inline void prepareQuery(const QueriesTask &task, int token, int head
     spreadOutliers(staging, layout.leadDim);
     spreadOutliers(staging + padded(layout.leadDim), layout.keyDim);
   }
+  const bool isMarked = task.listed.data != nullptr && isnan(*task.listed.at(token));
+  const float factor = isMarked ? NAN : task.factor;
   for (int i = 2 * laneIndex(); i < layout.scoredWidth(); i += 2 * kWarpSize)
-    storePair(task.operand, out, i, staging[i] * task.factor, staging[i + 1] * task.factor);
+    storePair(task.operand, out, i, staging[i] * factor, staging[i + 1] * factor);
   __syncwarp();
 }
 

@@ -87,7 +87,7 @@ private:
       for (int r = 0; r < 2 * kFragments; ++r)
 #pragma unroll
         for (int i = 0; i < kTileKeys / 4; ++i)
-          sums[i] += weight[r] * fmaxf(scores.at(r, i), 0);
+          sums[i] += weight[r] * (scores.at(r, i) <= 0 ? 0 : scores.at(r, i)); // keeps a NaN
     }
     const float sum = sumRows(sums);
     const int position = index.positions[columnOf(laneIndex() / 4)];

@@ -50,6 +50,7 @@ struct QueriesTask {
   int tokens = 0;
   float factor = 1;
   CacheType operand = CacheType::F32;
+  HeadRows listed; // DSA's positions, if any: a token whose first is NaN gets queries of NaN
   std::byte *out = nullptr;
 };
 void enqueue(const QueriesTask &task, Queue &queue);
@@ -96,6 +97,7 @@ struct TopKTask {
   int stride = 0;                // a multiple of 4
   int keepFirst = 0;
   int keepRecent = 0;
+  bool marksOverflow = false; // as DsaSelect does
   BlockLists out;
 };
 void enqueue(const TopKTask &task, Queue &queue);

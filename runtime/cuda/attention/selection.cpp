@@ -143,6 +143,7 @@ void run(const kernel::DsaSelect &select, const StepView &step, Queue &queue) {
   const auto selectStrip = [&](const Batch &strip) {
     TopKTask task = {.positions = step.device.positions + strip.firstToken,
                      .tokens = strip.tokenCount,
+                     .marksOverflow = true,
                      .out = listedPositions(select.out, strip)};
     if (strip.longest > task.out.length)
       scoreKeys(select, strip, task, queue);

@@ -18,8 +18,8 @@ __device__ int inclusiveSum(int value) {
   return value;
 }
 
-/// One row's scores as unsigned numbers of the same order. A NaN ranks as -infinity, forced blocks
-/// above all others, and what is past the end below them.
+/// One row's scores as unsigned numbers of the same order. One that is not finite ranks as
+/// infinity, forced blocks above all others, and what is past the end below them.
 struct Ranks {
   const float *scores;
   int count;
@@ -37,7 +37,8 @@ struct Ranks {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       // Adding 0 makes -0 positive.
-      const uint32_t bits = __float_as_uint(__fadd_rn(fmaxf(values[i], -INFINITY), 0));
+      const uint32_t bits =
+          __float_as_uint(fabsf(values[i]) < INFINITY ? __fadd_rn(values[i], 0) : INFINITY);
       const uint32_t rank = bits >> 31 != 0 ? ~bits : bits | 0x80000000;
       const bool isForced = first + i < firstFree || first + i >= endFree;
       four.rank[i] = first + i >= count ? 0 : isForced ? ~0U : rank;
@@ -101,6 +102,12 @@ struct TopK {
     const Ranks ranks = {task.scores + int64_t{blockIdx.x} * task.stride, count, task.keepFirst,
                          count - task.keepRecent};
     list(ranks, findThreshold(ranks), out);
+    // The last bin of the first digit has the scores from 2^127 on.
+    if (task.marksOverflow && sharedMemory<Shared>()->histograms[kDigits - 1][kBins - 1] > 0) {
+      __syncthreads();
+      if (threadIdx.x == 0)
+        out[0] = NAN;
+    }
   }
 
   __device__ Threshold findThreshold(const Ranks &ranks) const {

@@ -131,10 +131,11 @@ struct Mask {
     const int position = positions[token];
     const float *x = input.row(), *selected = selection.row();
     float *result = out.row();
+    const bool isMarked = listed.data != nullptr && isnan(listed.row(token)[0]);
     const auto masked = [&](int j) {
       const bool visible = j <= position && (window == 0 || j > position - window) &&
                            (selected == nullptr || selected[j] != 0);
-      return visible ? x[j] : -INFINITY;
+      return isMarked ? NAN : visible ? x[j] : -INFINITY;
     };
     for (int j = threadIdx.x; j < out.length; j += blockDim.x)
       result[j] = listed.data == nullptr ? masked(j) : -INFINITY;

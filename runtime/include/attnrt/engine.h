@@ -109,6 +109,10 @@ public:
   bool idle() const;
   EngineStats stats() const;
 
+  /// Fails, for good, once no request can succeed: the GPU has had a fatal error, the plan's file
+  /// has changed, or a weight is damaged. It costs one system call.
+  Status health() const;
+
   /// Decodes one token of every sequence past its prompt, and fills the rest of the chunk from
   /// prompts. A failure ends only the requests that it touches, with FinishReason::Failed.
   StepReport step();

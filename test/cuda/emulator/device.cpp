@@ -110,6 +110,7 @@ ErrorText textOf(cudaError_t status) {
       {cudaErrorInsufficientDriver, "cudaErrorInsufficientDriver", "the driver is insufficient"},
       {cudaErrorNoDevice, "cudaErrorNoDevice", "no CUDA-capable device is detected"},
       {cudaErrorInvalidDevice, "cudaErrorInvalidDevice", "invalid device ordinal"},
+      {cudaErrorIllegalAddress, "cudaErrorIllegalAddress", "an illegal memory access"},
       {cudaErrorUnknown, "cudaErrorUnknown", "unknown error"},
       {cudaErrorNoKernelImageForDevice, "cudaErrorNoKernelImageForDevice", "no kernel image"}};
   for (const ErrorText &entry : kTexts)
@@ -141,7 +142,10 @@ cudaError_t Call::admit() const {
     return refuse(cudaErrorInsufficientDriver);
   if (settings().devices == 0)
     return refuse(cudaErrorNoDevice);
-  return ++counters().calls == settings().failingCall ? refuse(cudaErrorUnknown) : cudaSuccess;
+  ++counters().calls;
+  if (settings().fatalCall > 0 && counters().calls >= settings().fatalCall)
+    return refuse(cudaErrorIllegalAddress);
+  return counters().calls == settings().failingCall ? refuse(cudaErrorUnknown) : cudaSuccess;
 }
 
 cudaError_t refuse(cudaError_t status, const char *mistake) {

@@ -17,6 +17,7 @@ struct Settings {
   int64_t memoryBytes = int64_t{4} << 30;
   uint32_t seed = 0;       ///< of the order in which blocks, warps and lanes run
   int64_t failingCall = 0; ///< The call that brings Counters::calls to this fails.
+  int64_t fatalCall = 0;   ///< From that call on, all fail, as after a fault in a kernel.
 };
 Settings &settings();
 
