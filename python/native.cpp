@@ -1,8 +1,9 @@
 // attn_rt._native: the public C++ API as it is. The package around it makes it convenient.
 
-#include "attnrt/chat.h"
 #include "attnrt/stream.h"
 #include "attnrt/version.h"
+#include "runtime/request/option_table.h"
+#include "runtime/support/errors.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -11,6 +12,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <nlohmann/json.hpp>
 
 #include <unistd.h>
 
@@ -103,6 +105,17 @@ Fields describe(const EngineStats &stats) {
   return fields;
 }
 
+/// For each place: its token, then the likeliest there.
+std::vector<std::vector<std::pair<int32_t, float>>> rowsOf(std::span<const Logprobs> places) {
+  std::vector<std::vector<std::pair<int32_t, float>>> rows;
+  for (const Logprobs &place : places) {
+    auto &row = rows.emplace_back(1, std::pair(place.chosen.token, place.chosen.logprob));
+    for (const TokenLogprob &entry : place.top)
+      row.emplace_back(entry.token, entry.logprob);
+  }
+  return rows;
+}
+
 Fields describe(const Completion &completion) {
   nb::dict fields;
   fields["text"] = completion.text;
@@ -110,6 +123,8 @@ Fields describe(const Completion &completion) {
   fields["finish_reason"] = completion.reason == FinishReason::Stop     ? "stop"
                             : completion.reason == FinishReason::Length ? "length"
                                                                         : "cancelled";
+  fields["logprobs"] = rowsOf(completion.logprobs);
+  fields["prompt_logprobs"] = rowsOf(completion.promptLogprobs);
   fields["cached_tokens"] = completion.cachedTokens;
   fields["prefill_seconds"] = completion.timings.prefillSeconds;
   fields["decode_seconds"] = completion.timings.decodeSeconds;
@@ -127,7 +142,6 @@ void bindModel(nb::module_ &module) {
           },
           "path"_a)
       .def("info", [](const Model &model) { return describe(model.info()); })
-      .def("sampling", [](const Model &model) { return model.info().sampling; })
       .def(
           "encode",
           [](const Model &model, const nb::bytes &text, bool special) {
@@ -147,38 +161,7 @@ void bindModel(nb::module_ &module) {
       });
 }
 
-template <auto method, auto... more>
-auto applyTemplate(const ChatTemplate &chat, const Conversation &conversation) {
-  auto result = withoutGil([&] { return (chat.*method)(conversation, more...); });
-  if (!result)
-    raise(result.error().code == "server_error" ? PyExc_RuntimeError : PyExc_ValueError,
-          result.error());
-  return *std::move(result);
-}
-
-void bindChat(nb::module_ &module) {
-  nb::class_<Conversation>(module, "Conversation")
-      .def(nb::init<>())
-      .def_rw("messages", &Conversation::messagesJson)
-      .def_rw("tools", &Conversation::toolsJson)
-      .def_rw("variables", &Conversation::variablesJson)
-      .def_rw("add_generation_prompt", &Conversation::addGenerationPrompt)
-      .def_rw("continue_final_message", &Conversation::continueFinalMessage);
-
-  nb::class_<ChatTemplate>(module, "ChatTemplate")
-      .def_static(
-          "create",
-          [](const Model &model, std::optional<std::string_view> source) {
-            return call(PyExc_ValueError, [&] {
-              return source ? ChatTemplate::create(model, *source) : ChatTemplate::create(model);
-            });
-          },
-          "model"_a, "source"_a.none())
-      .def("render", &applyTemplate<&ChatTemplate::render>, "conversation"_a)
-      .def("encode", &applyTemplate<&ChatTemplate::encode, kAnyTokenCount>, "conversation"_a);
-}
-
-void bindSettings(nb::module_ &module) {
+void bindEngineOptions(nb::module_ &module) {
   nb::class_<EngineOptions>(module, "EngineOptions")
       .def(nb::init<>())
       .def_rw("device", &EngineOptions::device)
@@ -190,30 +173,56 @@ void bindSettings(nb::module_ &module) {
       .def_rw("cache_bytes", &EngineOptions::cacheBytes)
       .def_rw("prefix_reuse", &EngineOptions::prefixReuse)
       .def_rw("prefix_cache_bytes", &EngineOptions::prefixCacheBytes);
+}
 
-  nb::class_<Sampling>(module, "Sampling")
-      .def_rw("temperature", &Sampling::temperature)
-      .def_rw("top_k", &Sampling::topK)
-      .def_rw("top_p", &Sampling::topP)
-      .def_rw("min_p", &Sampling::minP)
-      .def_rw("repetition_penalty", &Sampling::repetitionPenalty)
-      .def_rw("presence_penalty", &Sampling::presencePenalty)
-      .def_rw("frequency_penalty", &Sampling::frequencyPenalty)
-      .def_rw("seed", &Sampling::seed)
+/// Raises a refusal as the package documents it.
+template <class Function>
+auto callOnRequest(const Function &function) {
+  auto result = withoutGil(function);
+  if (result)
+    return *std::move(result);
+  const std::string_view code = result.error().code;
+  raise(code == "server_error"   ? PyExc_RuntimeError
+        : code == "invalid_type" ? PyExc_TypeError
+                                 : PyExc_ValueError,
+        result.error());
+}
+
+void bindReader(nb::module_ &module) {
+  nb::class_<Task>(module, "Task").def("prompt", [](const Task &task) {
+    return task.prompts.front().ids;
+  });
+
+  nb::class_<TaskReader>(module, "TaskReader")
       .def(
-          "add_bias",
-          [](Sampling &sampling, int32_t token, float bias) {
-            sampling.logitBiases.push_back({token, bias});
+          "__init__",
+          [](TaskReader *self, const Model &model, int64_t context,
+             std::optional<std::string_view> source) {
+            TaskReader::Setup setup = {.context = context};
+            if (source)
+              setup.chatTemplate =
+                  call(PyExc_ValueError, [&] { return ChatTemplate::create(model, *source); });
+            new (self) TaskReader(model, std::move(setup));
           },
-          "token"_a, "bias"_a);
-
-  nb::class_<Request>(module, "Request")
-      .def(nb::init<>())
-      .def_rw("prompt", &Request::prompt)
-      .def_rw("max_tokens", &Request::maxTokens)
-      .def_rw("sampling", &Request::sampling)
-      .def_rw("stop", &Request::stop)
-      .def_rw("ignore_eos", &Request::ignoreEos);
+          "model"_a, "context"_a, "chat_template"_a.none())
+      .def(
+          "read",
+          [](const TaskReader &reader, std::string_view text) {
+            return callOnRequest([&]() -> Result<Task> {
+              ATTN_ASSIGN(const Json body, parseJson(text, "request", kRequestLimits));
+              return reader.read(body, RequestForm::Plain);
+            });
+          },
+          "request"_a)
+      .def(
+          "render",
+          [](const TaskReader &reader, std::string_view text) {
+            return callOnRequest([&]() -> Result<std::string> {
+              ATTN_ASSIGN(const Json body, parseJson(text, "request", kRequestLimits));
+              return reader.render(body);
+            });
+          },
+          "request"_a);
 }
 
 /// Raises the request's failure, if it had one.
@@ -222,17 +231,6 @@ const StreamResult &resultOf(const Stream &stream) {
   if (result.completion.reason == FinishReason::Failed)
     raise(PyExc_RuntimeError, result.completion.error);
   return result;
-}
-
-/// For each token: itself, then the likeliest in its place.
-std::vector<std::vector<std::pair<int32_t, float>>> logprobRows(const Stream &stream) {
-  std::vector<std::vector<std::pair<int32_t, float>>> rows;
-  for (const Logprobs &place : resultOf(stream).logprobs) {
-    auto &row = rows.emplace_back(1, std::pair(place.chosen.token, place.chosen.logprob));
-    for (const TokenLogprob &entry : place.top)
-      row.emplace_back(entry.token, entry.logprob);
-  }
-  return rows;
 }
 
 void bindStream(nb::module_ &module) {
@@ -255,7 +253,13 @@ void bindStream(nb::module_ &module) {
            })
       .def("cancel", &Stream::cancel)
       .def("completion", [](const Stream &stream) { return describe(resultOf(stream).completion); })
-      .def("logprobs", &logprobRows)
+      .def(
+          "watch",
+          [](Stream &stream, int descriptor, bool pieces) {
+            stream.watch(descriptor, pieces ? Stream::Event::PieceOrEnd : Stream::Event::End);
+          },
+          "descriptor"_a, "pieces"_a)
+      .def("unwatch", &Stream::unwatch, "descriptor"_a)
       .def(
           "logits",
           [](const Stream &stream) {
@@ -290,12 +294,11 @@ void bindEngine(nb::module_ &module) {
       .def("device", [](const OwnedEngine &self) { return self.engine->engine().deviceName(); })
       .def("stats", [](const OwnedEngine &self) { return describe(self.engine->engine().stats()); })
       .def(
-          "generate",
-          [](OwnedEngine &self, Request request, std::optional<int64_t> logprobs) {
-            return call(PyExc_ValueError,
-                        [&] { return self.engine->generate(std::move(request), logprobs); });
+          "start",
+          [](OwnedEngine &self, const Task &task) {
+            return call(PyExc_ValueError, [&] { return self.engine->start(task); });
           },
-          "request"_a, "logprobs"_a.none())
+          "task"_a)
       .def(
           "logits",
           [](OwnedEngine &self, std::vector<int32_t> tokens, int64_t rows) {
@@ -314,9 +317,9 @@ NB_MODULE(_native, module) {
   // What a daemon thread holds at exit is never freed, and that is no fault of the program's.
   nanobind::set_leak_warnings(false);
   module.def("version", &attnrt::version);
-  bindSettings(module);
+  bindEngineOptions(module);
   bindModel(module);
-  bindChat(module);
+  bindReader(module);
   bindStream(module);
   bindEngine(module);
 }

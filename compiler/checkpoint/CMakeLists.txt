@@ -2,4 +2,5 @@ add_library(attnc_checkpoint STATIC checkpoint.cpp expert_names.cpp fp8.cpp safe
 target_link_libraries(attnc_checkpoint PUBLIC attnc_support)
 
 add_library(attnc_checkpoint_text STATIC text.cpp)
-target_link_libraries(attnc_checkpoint_text PUBLIC attnc_support attnrt_format attnrt_text_compiler)
+target_link_libraries(attnc_checkpoint_text PUBLIC attnc_support attnrt_format attnrt_text_compiler
+                      PRIVATE attnrt_options)

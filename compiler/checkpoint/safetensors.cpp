@@ -130,7 +130,7 @@ Status TensorFile::read(int64_t offset, std::span<std::byte> out) const {
       continue;
     if (count <= 0)
       return fail("{}: cannot read the file: {}", path,
-                  count < 0 ? systemError() : "it has become shorter");
+                  count < 0 ? attnrt::systemError() : "it has become shorter");
     out = out.subspan(count);
     offset += count;
   }
@@ -140,10 +140,10 @@ Status TensorFile::read(int64_t offset, std::span<std::byte> out) const {
 Result<TensorMap> readSafetensors(const std::filesystem::path &path) {
   const auto file = std::make_shared<TensorFile>(TensorFile{path.string()});
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  file->descriptor = Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  file->descriptor = attnrt::Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status = {};
   if (!file->descriptor || fstat(*file->descriptor, &status) != 0)
-    return fail("{}: cannot read the file: {}", file->path, systemError());
+    return fail("{}: cannot read the file: {}", file->path, attnrt::systemError());
   if (!S_ISREG(status.st_mode))
     return fail("{}: this is not a regular file; expected safetensors", file->path);
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "attnrt/result.h"
-#include "compiler/support/descriptor.h"
 #include "runtime/format/types.h"
+#include "runtime/support/descriptor.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -19,7 +19,7 @@ namespace attnc {
 /// An open file. It is read rather than mapped, so that resident memory does not grow with it.
 struct TensorFile {
   std::string path;
-  Descriptor descriptor;
+  attnrt::Descriptor descriptor;
 
   /// Safe to call from several threads.
   attnrt::Status read(int64_t offset, std::span<std::byte> out) const;

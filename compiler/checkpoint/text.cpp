@@ -1,11 +1,14 @@
 #include "compiler/checkpoint/text.h"
 
 #include "compiler/support/paths.h"
+#include "runtime/request/option_table.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/files.h"
 #include "runtime/support/utf8.h"
 #include "runtime/text/compile_tokenizer.h"
 #include "runtime/text/tokenizer.h"
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <limits>
@@ -46,25 +49,20 @@ constexpr std::pair<std::string_view, std::string_view> kUnappliedSettings[] = {
     {"top_h", "null"},
     {"forced_eos_token_id", "null"}};
 
-fb::SamplingDefaultsT readSampling(const JsonField &generation, const Warn &warn) {
+/// As a JSON object of options.
+std::string readSampling(const JsonField &generation, const Warn &warn) {
   for (const auto &[key, off] : kUnappliedSettings)
     if (generation[key] && !generation[key].equals(off))
       warn(generation[key].describe() + ", which attn-rt does not apply");
 
+  attnrt::Sampling sampling = attnrt::readCheckpointOptions(generation);
+  // transformers' defaults differ from the sampler's.
   const bool samples = generation["do_sample"].boolean(false);
-  const auto number = [&](std::string_view key, JsonField::Range<double> range, double fallback) {
-    return static_cast<float>(generation[key].number(range, fallback));
-  };
-  fb::SamplingDefaultsT sampling;
-  sampling.temperature = samples ? number("temperature", {0, 1e6}, 1) : 0;
-  // transformers' default is 50, and -1 is how vLLM's users write "off".
-  const int64_t topK = generation["top_k"].integer({-1, kLargestInt}, samples ? 50 : 0);
-  sampling.top_k = static_cast<int32_t>(std::max<int64_t>(topK, 0));
-  // A top_p of 0 keeps the likeliest token, as the least positive one does.
-  sampling.top_p = std::max(number("top_p", {0, 1}, 1), std::numeric_limits<float>::min());
-  sampling.min_p = number("min_p", {0, 1}, 0);
-  sampling.repetition_penalty = number("repetition_penalty", {1e-6, 1e6}, 1);
-  return sampling;
+  if (!samples || !generation["temperature"])
+    sampling.temperature = samples ? 1 : 0;
+  if (samples && !generation["top_k"])
+    sampling.topK = 50;
+  return attnrt::toText(attnrt::checkpointOptions(sampling));
 }
 
 std::vector<int32_t> readStopIds(std::initializer_list<JsonField> files, int64_t vocabSize,
@@ -183,8 +181,7 @@ Result<fb::TextT> readText(const fs::path &folder, const JsonField &config, int6
   fb::TextT text;
   text.stop_ids = readStopIds({generation, config}, vocabSize, warn);
   // Older checkpoints keep their sampling settings in the model's config.
-  text.sampling =
-      std::make_unique<fb::SamplingDefaultsT>(readSampling(generation ? generation : config, warn));
+  text.request_defaults = readSampling(generation ? generation : config, warn);
   readNamedTokens(tokenizer, special, text);
   ATTN_TRY(readChatTemplates(folder, tokenizer, text));
   for (const JsonField &file : {config, generation, tokenizer, special})

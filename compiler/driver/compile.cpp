@@ -102,7 +102,7 @@ private:
     const std::string text = ir_.print();
     if (options_.output.empty())
       return print(stdout, text);
-    ATTN_ASSIGN(OutputFile file, OutputFile::create(options_.output));
+    ATTN_ASSIGN(attnrt::OutputFile file, attnrt::OutputFile::create(options_.output, "-o"));
     ATTN_TRY(file.append(std::as_bytes(std::span(text))));
     return file.commit();
   }
@@ -119,7 +119,7 @@ private:
     plan.producer = "attnc " ATTNC_VERSION;
     plan.random_weights = options_.randomWeights;
 
-    ATTN_ASSIGN(OutputFile file, OutputFile::create(options_.output));
+    ATTN_ASSIGN(attnrt::OutputFile file, attnrt::OutputFile::create(options_.output, "-o"));
     {
       ProgressBar bar;
       const auto threads = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());

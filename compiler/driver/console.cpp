@@ -1,6 +1,6 @@
 #include "compiler/driver/console.h"
 
-#include "compiler/support/descriptor.h"
+#include "runtime/support/descriptor.h"
 #include "runtime/support/errors.h"
 
 namespace attnc {
@@ -24,7 +24,7 @@ std::string formatBytes(uint64_t bytes) {
 
 attnrt::Status print(std::FILE *stream, std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stream) != text.size() || std::fflush(stream) != 0)
-    return attnrt::fail("cannot write the output: {}", systemError());
+    return attnrt::fail("cannot write the output: {}", attnrt::systemError());
   return {};
 }
 

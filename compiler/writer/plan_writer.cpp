@@ -36,7 +36,7 @@ constexpr int64_t kMemoryBudget = int64_t{512} << 20;
 class WeightStream {
 public:
   WeightStream(fb::PlanT &plan, std::span<const WeightRecipe> recipes, int64_t weightsOffset,
-               OutputFile &file, const WriteOptions &options)
+               attnrt::OutputFile &file, const WriteOptions &options)
       : weights_(recipes.size()), file_(file), options_(options), fileBytes_(weightsOffset) {
     for (size_t i = 0; i < weights_.size(); ++i) {
       Weight &weight = weights_[i];
@@ -175,7 +175,7 @@ private:
 
   XXH3_state_t hash_ = {};
   std::vector<Weight> weights_;
-  OutputFile &file_;
+  attnrt::OutputFile &file_;
   const WriteOptions &options_;
   int64_t fileBytes_;
   int64_t windowBytes_ = 0;
@@ -198,7 +198,7 @@ flatbuffers::DetachedBuffer serialise(const fb::PlanT &plan) {
 
 } // namespace
 
-Status writePlan(fb::PlanT &plan, std::span<const WeightRecipe> recipes, OutputFile &file,
+Status writePlan(fb::PlanT &plan, std::span<const WeightRecipe> recipes, attnrt::OutputFile &file,
                  const WriteOptions &options) {
   // The program comes first in the file but is finished last. A checksum takes the same room
   // whatever its value, unless that is the default of 0.

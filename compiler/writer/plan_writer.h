@@ -1,8 +1,8 @@
 #pragma once
 
 #include "compiler/weights/encoder.h"
-#include "compiler/writer/output_file.h"
 #include "runtime/format/plan_generated.h"
+#include "runtime/support/output_file.h"
 
 #include <functional>
 
@@ -18,6 +18,6 @@ struct WriteOptions {
 /// Writes a plan file, but does not commit it, and fills in the weights' checksums. `recipes` has
 /// one entry for each of `plan.weights`, which are in order of their offsets.
 attnrt::Status writePlan(attnrt::fb::PlanT &plan, std::span<const WeightRecipe> recipes,
-                         OutputFile &file, const WriteOptions &options);
+                         attnrt::OutputFile &file, const WriteOptions &options);
 
 } // namespace attnc

@@ -1,9 +1,7 @@
 """A plan, and the engine that runs it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
@@ -19,36 +17,52 @@ from ._options import (
     Prompt,
     TemplateOptions,
     Tokens,
-    check_names,
-    make_conversation,
+    chat_request,
+    completion_request,
     make_engine_options,
-    make_request,
     token_ids,
 )
 from ._results import Completion, ModelInfo, Stats
 from ._stream import Stream, wait
 
 Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 Running = TypeVar("Running", Stream, _native.Stream)
 
 
-@contextmanager
-def started(items: Iterable[Item], start: Callable[[Item], Running]) -> Iterator[list[Running]]:
+def each(items: Iterable[Item], function: Callable[[Item], Outcome]) -> Iterator[Outcome]:
+    """Maps a batch, so that an error names its item."""
+    if isinstance(items, str | Mapping):
+        raise TypeError("a batch is a list of prompts, not one prompt")
+    for index, item in enumerate(items):
+        try:
+            yield function(item)
+        except (TypeError, ValueError, RuntimeError) as error:
+            error.args = (f"item {index} of the batch: {error}",)
+            raise
+
+
+def run_together(
+    items: Iterable[Item], start: Callable[[Item], Running], finish: Callable[[Running], Outcome]
+) -> list[Outcome]:
     """Starts a request for each item, and leaves none running when something goes wrong."""
-    if isinstance(items, str):
-        raise TypeError("a batch is a list of prompts, not one string")
     streams: list[Running] = []
     try:
-        for index, item in enumerate(items):
-            try:
-                streams.append(start(item))
-            except (TypeError, ValueError) as error:
-                error.add_note(f"in item {index} of the batch")
-                raise
-        yield streams
+        streams.extend(each(items, start))
+        return list(each(streams, finish))
     finally:
         for stream in streams:
             stream.cancel()
+
+
+def split_item(item: Any, key: str, shared: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
+    """An item of a batch is its prompt, or a mapping that has that and options of its own."""
+    if not isinstance(item, Mapping):
+        return item, shared
+    if key not in item:
+        raise TypeError(f"expected the key {key!r} beside the options")
+    options = {**shared, **item}
+    return options.pop(key), options
 
 
 def logits_of(stream: _native.Stream) -> NDArray[np.float32]:
@@ -76,14 +90,13 @@ class Model:
         self.path.stat()  # for Python's own FileNotFoundError
         self._plan = _native.Model.open(os.fsencode(path))
         self.info = ModelInfo(**self._plan.info())
-        if chat_template is not None:
-            self._template = _native.ChatTemplate.create(self._plan, chat_template)
         engine = _native.Engine(self._plan, make_engine_options(options))
         self._open_engine: _native.Engine | None = engine
         self.device = engine.device()
         """Such as "cpu/avx2"."""
         self.threads = engine.options().threads
         self.context = engine.options().context
+        self._reader = _native.TaskReader(self._plan, self.context, chat_template)
 
     def __repr__(self) -> str:
         return f"<attn_rt.Model {str(self.path)!r}: {self.info.model_type} on {self.device}>"
@@ -119,8 +132,7 @@ class Model:
         given: Any = tokens
         if len(given) == 0 or np.ndim(given[0]) == 0:
             return logits_of(self._start_logits(given))
-        with started(given, self._start_logits) as streams:
-            return np.stack([logits_of(stream) for stream in streams])
+        return np.stack(run_together(given, self._start_logits, logits_of))
 
     def logits(self, tokens: Tokens) -> NDArray[np.float32]:
         """Every token's logits, as [len(tokens), vocab_size]."""
@@ -129,42 +141,45 @@ class Model:
 
     def stream(self, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Stream:
         """Starts to continue a text or a sequence of ids, and returns at once."""
-        check_names(options, GenerateOptions)
-        return self._start(
-            self.encode(prompt) if isinstance(prompt, str) else token_ids(prompt), options
-        )
+        return self._start(self._reader.read(completion_request(prompt, options)))
 
     def generate(self, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Completion:
         """Continues a text or a sequence of ids."""
         return self.stream(prompt, **options).result()
 
     def generate_batch(
-        self, prompts: Iterable[Prompt], **options: Unpack[GenerateOptions]
+        self, prompts: Iterable[Prompt | Mapping[str, Any]], **options: Unpack[GenerateOptions]
     ) -> list[Completion]:
-        """Continues several prompts together, each as it would be alone."""
-        with started(prompts, lambda prompt: self.stream(prompt, **options)) as streams:
-            return [stream.result() for stream in streams]
+        """Continues several prompts together, each as it would be alone.
+
+        An item such as {"prompt": "Hello", "seed": 1} has options of its own.
+        """
+        return self._run_batch(
+            prompts, lambda item: completion_request(*split_item(item, "prompt", options))
+        )
 
     def apply_chat_template(self, messages: Messages, **options: Unpack[TemplateOptions]) -> str:
         """The prompt that `chat` would continue."""
-        check_names(options, TemplateOptions)
-        return self._template.render(make_conversation(messages, options))
+        return self._reader.render(chat_request(messages, options, TemplateOptions))
 
     def chat_stream(self, messages: Messages, **options: Unpack[ChatOptions]) -> Stream:
         """Starts the assistant's answer, and returns at once."""
-        check_names(options, ChatOptions)
-        return self._start(self._template.encode(make_conversation(messages, options)), options)
+        return self._start(self._reader.read(chat_request(messages, options)))
 
     def chat(self, messages: Messages, **options: Unpack[ChatOptions]) -> Completion:
         """The assistant's answer. Earlier turns are not computed again while the cache has them."""
         return self.chat_stream(messages, **options).result()
 
     def chat_batch(
-        self, conversations: Iterable[Messages], **options: Unpack[ChatOptions]
+        self, conversations: Iterable[Messages | Mapping[str, Any]], **options: Unpack[ChatOptions]
     ) -> list[Completion]:
-        """Answers several conversations together, each as it would be alone."""
-        with started(conversations, lambda turns: self.chat_stream(turns, **options)) as streams:
-            return [stream.result() for stream in streams]
+        """Answers several conversations together, each as it would be alone.
+
+        An item such as {"messages": "Hello", "seed": 1} has options of its own.
+        """
+        return self._run_batch(
+            conversations, lambda item: chat_request(*split_item(item, "messages", options))
+        )
 
     @property
     def _engine(self) -> _native.Engine:
@@ -174,15 +189,13 @@ class Model:
             raise ValueError("the model is closed")
         return engine
 
-    @cached_property
-    def _template(self) -> _native.ChatTemplate:
-        # Parsed on first use: a template that is not supported must not prevent generation.
-        return _native.ChatTemplate.create(self._plan, None)
+    def _start(self, task: _native.Task) -> Stream:
+        return Stream(self._engine.start(task), task.prompt(), self)
 
-    def _start(self, prompt: list[int], options: GenerateOptions) -> Stream:
-        request = make_request(options, self._plan.sampling())
-        request.prompt = prompt
-        return Stream(self._engine.generate(request, options.get("logprobs")), prompt, self)
+    def _run_batch(self, items: Iterable[Item], request: Callable[[Item], str]) -> list[Completion]:
+        # All are read first, so that a bad one costs no work.
+        tasks = list(each(items, lambda item: self._reader.read(request(item))))
+        return run_together(tasks, self._start, Stream.result)
 
     def _start_logits(self, tokens: Tokens) -> _native.Stream:
         return self._engine.logits(token_ids(tokens), 1)

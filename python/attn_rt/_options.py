@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
@@ -14,8 +14,6 @@ Tokens: TypeAlias = Sequence[int] | NDArray[np.integer[Any]]
 Prompt: TypeAlias = str | Tokens
 Messages: TypeAlias = str | Sequence[Mapping[str, Any]]
 """Dictionaries with a "role" and a "content", or the text of one message from the user."""
-
-NO_TOKEN_LIMIT = 2**63 - 1
 
 
 class EngineOptions(TypedDict, total=False):
@@ -46,6 +44,10 @@ class GenerateOptions(TypedDict, total=False):
 
     max_tokens: int | None
     """Default: 256. None goes on until the context or the cache is full."""
+    min_tokens: int
+    """No stop id is drawn, and no stop string counts, before this many."""
+    n: int
+    """Answers to each prompt. Those after the first are its `others`."""
     temperature: float
     """0 takes the likeliest token."""
     top_k: int
@@ -59,10 +61,19 @@ class GenerateOptions(TypedDict, total=False):
     seed: int | None
     stop: str | Sequence[str]
     """Generation ends once the text holds one of these."""
+    stop_token_ids: Tokens
     ignore_eos: bool
-    """Never draws a stop id."""
+    """Never draws one of the model's stop ids."""
+    skip_special_tokens: bool
+    """Leaves them out of the text. Default: True."""
+    echo: bool
+    """Starts the text with the prompt."""
     logprobs: int | None
     """Keeps each token's log-probability, and those of this many of the likeliest."""
+    prompt_logprobs: int | None
+    """The same for the prompt's tokens."""
+    cache_salt: str | None
+    """Only requests with the same salt reuse each other's prefixes."""
 
 
 class TemplateOptions(TypedDict, total=False):
@@ -74,10 +85,16 @@ class TemplateOptions(TypedDict, total=False):
     """The tools' JSON schemas."""
     variables: Mapping[str, Any]
     """Further variables for the template, such as {"enable_thinking": False}."""
+    chat_template_kwargs: Mapping[str, Any]
+    """The server's name for `variables`."""
+    reasoning_effort: str
+    verbosity: str
     add_generation_prompt: bool
     """Ends the prompt with what starts the assistant's turn. Default: True."""
     continue_final_message: bool
     """Ends it inside the last message instead, for the model to go on with."""
+    trust_special_tokens: bool
+    """Lets a special token that is spelt out in a message become that token."""
 
 
 class ChatOptions(GenerateOptions, TemplateOptions, total=False):
@@ -95,8 +112,7 @@ def assign(target: object, name: str, value: object) -> None:
     try:
         setattr(target, name, value)
     except TypeError:
-        kind = type(getattr(target, name))
-        expected = {type(None): "int", list: "list of str"}.get(kind, kind.__name__)
+        expected = type(getattr(target, name)).__name__
         raise TypeError(f"{name} is {value!r}; expected {expected}, within its range") from None
 
 
@@ -120,42 +136,34 @@ def make_engine_options(options: EngineOptions) -> _native.EngineOptions:
     return made
 
 
-def make_request(options: GenerateOptions, sampling: _native.Sampling) -> _native.Request:
-    """A request without a prompt. `sampling` holds the defaults, and is changed."""
-    request = _native.Request()
-    for name, value in options.items():
-        if name == "max_tokens":
-            assign(request, name, NO_TOKEN_LIMIT if value is None else value)
-        elif name in ("stop", "ignore_eos"):
-            assign(request, name, [value] if isinstance(value, str) else value)
-        elif hasattr(sampling, name):
-            assign(sampling, name, value)
-    biases = options.get("logit_bias", {})
-    for token, bias in zip(token_ids(biases), biases.values(), strict=True):
-        sampling.add_bias(token, float(bias))
-    request.sampling = sampling
-    return request
+def completion_request(prompt: Prompt, options: Mapping[str, Any]) -> str:
+    check_names(options, GenerateOptions)
+    return to_json({"prompt": prompt if isinstance(prompt, str) else token_ids(prompt)}, options)
 
 
-def make_conversation(messages: Messages, options: TemplateOptions) -> _native.Conversation:
+def chat_request(messages: Messages, options: Mapping[str, Any], known: type = ChatOptions) -> str:
+    check_names(options, known)
     if isinstance(messages, Mapping):
         raise TypeError("expected a list of messages, not one message")
-    turns = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
-    first = [{"role": "system", "content": options["system"]}] if "system" in options else []
-    conversation = _native.Conversation()
-    conversation.messages = to_json([*first, *turns])
-    for name, value in options.items():
-        if name in ("tools", "variables"):
-            assign(conversation, name, "" if value is None else to_json(value))
-        elif hasattr(conversation, name):
-            assign(conversation, name, value)
-    return conversation
+    turns = [{"role": "user", "content": messages}] if isinstance(messages, str) else list(messages)
+    return to_json({"messages": turns}, options)
 
 
-def to_json(value: object) -> str:
-    def plain(item: object) -> dict[Any, Any]:
+def to_json(prompt: Mapping[str, Any], options: Mapping[str, Any]) -> str:
+    """A request as the runtime reads it, which is also what checks its values."""
+
+    def plain(item: object) -> object:
         if isinstance(item, Mapping):
             return dict(item)
-        raise TypeError(f"a chat template takes JSON values, not {type(item).__name__}")
+        if isinstance(item, np.ndarray | np.generic):
+            return item.tolist()
+        if isinstance(item, Sequence | Set) and not isinstance(item, bytes | bytearray):
+            return list(item)
+        raise TypeError(f"a request takes JSON values, not {type(item).__name__}")
 
-    return json.dumps(value, allow_nan=False, default=plain)
+    request = {**prompt, **options}
+    if request.get("max_tokens", 0) is None:
+        request["max_tokens"] = -1
+    if isinstance(biases := request.get("logit_bias"), Mapping):
+        request["logit_bias"] = dict(zip(token_ids(biases), biases.values(), strict=True))
+    return json.dumps(request, allow_nan=False, default=plain)

@@ -51,13 +51,17 @@ class Completion:
     """A request that has ended. As a string it is its text."""
 
     text: str
-    """Without special tokens, the stop id or the stop string."""
+    """Without the stop id or the stop string, and by default without special tokens."""
     finish_reason: Literal["stop", "length", "cancelled"]
     tokens: list[int] = field(repr=False)
     """Every token drawn."""
     prompt_tokens: list[int] = field(repr=False)
     logprobs: list[Logprobs] = field(repr=False)
     """One for each token, if they were asked for."""
+    prompt_logprobs: list[Logprobs] = field(repr=False)
+    """Likewise for each of the prompt's tokens but its first."""
+    others: list["Completion"] = field(repr=False)
+    """The further answers, if `n` is above 1."""
     cached_tokens: int = field(compare=False)
     """How many of the prompt's tokens were found in the cache."""
     prefill_seconds: float = field(repr=False, compare=False)

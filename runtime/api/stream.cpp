@@ -4,10 +4,12 @@
 #include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
 
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <condition_variable>
 #include <deque>
+#include <iterator>
 #include <mutex>
 
 namespace attnrt {
@@ -20,6 +22,13 @@ const StreamResult kResultAfterFork = {
 
 } // namespace
 
+void Piece::append(Piece later) {
+  text += later.text;
+  tokens.insert(tokens.end(), later.tokens.begin(), later.tokens.end());
+  std::ranges::move(later.logprobs, std::back_inserter(logprobs));
+  std::ranges::move(later.promptLogprobs, std::back_inserter(promptLogprobs));
+}
+
 /// What the engine's thread writes and a stream reads.
 struct Stream::Channel {
   int process = 0; // the one that has the engine's threads
@@ -27,9 +36,11 @@ struct Stream::Channel {
   std::condition_variable pieceCame;
   std::condition_variable endCame; // apart, so that a wait for the end sleeps through the pieces
   std::deque<Piece> pieces;
-  std::vector<int32_t> tokensWithoutText;
+  std::vector<std::pair<int, Event>> watchers;
   bool ended = false;
-  StreamResult result; // the engine's alone until the end, so not under the mutex
+  // The engine's alone until the end, so not under the mutex.
+  Piece withoutText;
+  StreamResult result;
 
   /// Then nothing will ever write, and the mutex may be held for good.
   bool forked() const { return getpid() != process; }
@@ -43,25 +54,57 @@ struct Stream::Channel {
     return true;
   }
 
-  void addToken(int32_t token) {
-    const std::lock_guard lock(mutex);
-    tokensWithoutText.push_back(token);
+  /// Under the mutex.
+  void wakeWatchers() const {
+    for (const auto &[descriptor, event] : watchers)
+      if (ended || (event == Event::PieceOrEnd && !pieces.empty()))
+        eventfd_write(descriptor, 1);
   }
 
   void addText(std::string_view text) {
+    withoutText.text = text;
     const std::lock_guard lock(mutex);
-    pieces.push_back({std::string(text), std::exchange(tokensWithoutText, {})});
+    pieces.push_back(std::exchange(withoutText, {}));
     pieceCame.notify_all();
+    wakeWatchers();
   }
 
   void end(Completion completion) {
     const std::lock_guard lock(mutex);
+    if (!withoutText.tokens.empty() || !withoutText.promptLogprobs.empty())
+      pieces.push_back(std::move(withoutText));
     result.completion = std::move(completion);
     ended = true;
     pieceCame.notify_all();
     endCame.notify_all();
+    wakeWatchers();
   }
 };
+
+Stream::~Stream() {
+  cancel();
+  if (!channel_ || channel_->forked())
+    return;
+  const std::lock_guard lock(channel_->mutex);
+  channel_->watchers.clear();
+}
+
+void Stream::watch(int descriptor, Event event) {
+  if (channel_->forked()) {
+    eventfd_write(descriptor, 1);
+    return;
+  }
+  const std::lock_guard lock(channel_->mutex);
+  channel_->watchers.emplace_back(descriptor, event);
+  channel_->wakeWatchers();
+}
+
+void Stream::unwatch(int descriptor) {
+  if (channel_->forked())
+    return;
+  const std::lock_guard lock(channel_->mutex);
+  std::erase_if(channel_->watchers, [&](const auto &each) { return each.first == descriptor; });
+}
 
 bool Stream::waitForPiece(Timeout timeout) const {
   Channel &channel = *channel_;
@@ -78,8 +121,6 @@ std::optional<Piece> Stream::take() {
   if (!channel.pieces.empty()) {
     piece = std::move(channel.pieces.front());
     channel.pieces.pop_front();
-  } else if (channel.ended && !channel.tokensWithoutText.empty()) {
-    piece = {.tokens = std::exchange(channel.tokensWithoutText, {})};
   }
   return piece;
 }
@@ -114,24 +155,42 @@ Result<StreamingEngine> StreamingEngine::create(const Model &model, const Engine
 
 const Engine &StreamingEngine::engine() const { return thread_->engine(); }
 
-Result<Stream> StreamingEngine::generate(Request request, std::optional<int64_t> topLogprobs) {
-  return withoutExceptions([&]() -> Result<Stream> {
-    const ModelInfo &info = model_.info();
-    if (topLogprobs && (*topLogprobs < 0 || *topLogprobs > info.vocabSize))
-      return fail("the log-probabilities of {} tokens were asked for; expected 0 to {}",
-                  *topLogprobs, info.vocabSize);
-    const auto channel = std::make_shared<Stream::Channel>();
-    request.onToken = [channel, topLogprobs,
-                       hasText = info.hasTokenizer](int32_t token, std::span<const float> logits) {
-      if (topLogprobs)
-        channel->result.logprobs.push_back(logprobsOf(logits, token, *topLogprobs));
-      channel->addToken(token);
-      if (!hasText)
-        channel->addText({});
-    };
-    request.onText = [channel](std::string_view text) { channel->addText(text); };
-    return submit(std::move(request), channel);
+void StreamingEngine::cancelAll() { thread_->cancelAll(); }
+
+Result<std::vector<Stream>> StreamingEngine::start(const Task &task) {
+  std::vector<Stream> streams;
+  const Status started = withoutExceptions([&]() -> Status {
+    streams.reserve(task.choices());
+    while (streams.size() < task.choices()) {
+      ATTN_ASSIGN(Stream stream, generate(task.requestFor(streams.size())));
+      streams.push_back(std::move(stream));
+    }
+    return {};
   });
+  if (started)
+    return streams;
+  for (size_t i = streams.size(); i < task.choices() && task.settings.onFinish; ++i)
+    task.settings.onFinish({.reason = FinishReason::Failed, .error = started.error()});
+  return started.error();
+}
+
+Result<Stream> StreamingEngine::generate(Request request) {
+  const auto channel = std::make_shared<Stream::Channel>();
+  request.wantsLogits = false;
+  request.onPromptLogits = nullptr;
+  request.onLogprobs = [channel](const Logprobs &place, bool ofPrompt) {
+    Piece &piece = channel->withoutText;
+    (ofPrompt ? piece.promptLogprobs : piece.logprobs).push_back(place);
+  };
+  // An echo comes as text after the first token, which then has its piece.
+  request.onToken = [channel, hasText = model_.info().hasTokenizer, echoes = !request.echo.empty()](
+                        int32_t token, std::span<const float>) mutable {
+    channel->withoutText.tokens.push_back(token);
+    if (!hasText && !std::exchange(echoes, false))
+      channel->addText({});
+  };
+  request.onText = [channel](std::string_view text) { channel->addText(text); };
+  return submit(std::move(request), channel);
 }
 
 Result<Stream> StreamingEngine::logits(std::vector<int32_t> tokens, int64_t rows) {
@@ -169,7 +228,11 @@ Result<Stream> StreamingEngine::submit(Request request,
   channel->process = process_;
   if (channel->forked())
     return Stream(channel, {}, 0);
-  request.onFinish = [channel](Completion completion) { channel->end(std::move(completion)); };
+  request.onFinish = [channel, first = std::move(request.onFinish)](Completion completion) {
+    if (first)
+      first(completion);
+    channel->end(std::move(completion));
+  };
   ATTN_ASSIGN(const RequestId id, thread_->submit(std::move(request)));
   return Stream(channel, thread_, id);
 }

@@ -67,7 +67,8 @@ attnrt_error *attnrt_engine_create(const attnrt_model *model, const attnrt_optio
   return guarded({{"model", model}, {"engine", engine}}, [&]() -> Status {
     ATTN_ASSIGN(StreamingEngine created,
                 StreamingEngine::create(model->model, options ? options->engine : EngineOptions()));
-    *engine = new attnrt_engine{std::move(created)};
+    TaskReader reader(model->model, {.context = created.engine().options().context});
+    *engine = new attnrt_engine{std::move(created), std::move(reader)};
     return {};
   });
 }

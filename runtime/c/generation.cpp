@@ -1,6 +1,9 @@
 // A request's settings, its stream and its completion.
 
 #include "runtime/c/handles.h"
+#include "runtime/request/option_table.h"
+
+#include <nlohmann/json.hpp>
 
 #include <cmath>
 
@@ -8,8 +11,7 @@ using namespace attnrt;
 using namespace attnrt::c;
 
 struct attnrt_settings {
-  Request request; // has sampling, and no prompt
-  std::optional<int64_t> topLogprobs;
+  RequestOptions options;
 };
 
 struct attnrt_piece {
@@ -24,6 +26,7 @@ struct attnrt_stream {
   Stream stream;
   attnrt_piece latest;
   attnrt_completion completion;
+  std::vector<attnrt_stream> laterChoices;
 };
 
 namespace {
@@ -36,86 +39,149 @@ int64_t codeOf(FinishReason reason) {
   return reason == FinishReason::Length ? ATTNRT_FINISH_LENGTH : ATTNRT_FINISH_CANCELLED;
 }
 
+Status start(attnrt_engine &engine, const Result<Task> &task, attnrt_stream **stream) {
+  ATTN_TRY(task);
+  ATTN_ASSIGN(std::vector<Stream> choices, engine.streaming.start(*task));
+  std::vector<attnrt_stream> later;
+  for (Stream &choice : std::span(choices).subspan(1))
+    later.push_back({std::move(choice)});
+  *stream = new attnrt_stream{.stream = std::move(choices[0]), .laterChoices = std::move(later)};
+  return {};
+}
+
+/// What either of them sets, holds.
+Status addConversation(RequestOptions &options, const Conversation &given) {
+  Conversation &whole = options.conversation;
+  whole.messages = given.messages;
+  whole.messagesJson = given.messagesJson;
+  if (!given.toolsJson.empty())
+    whole.toolsJson = given.toolsJson;
+  whole.addGenerationPrompt &= given.addGenerationPrompt;
+  whole.continueFinalMessage |= given.continueFinalMessage;
+  whole.trustSpecialTokens |= given.trustSpecialTokens;
+  if (given.variablesJson.empty())
+    return {};
+  ATTN_ASSIGN(const Json variables, parseJson(given.variablesJson, "template variables"));
+  return options.set({{"chat_template_kwargs", variables}});
+}
+
+bool findLogprob(const std::vector<Logprobs> &kept, size_t index, size_t rank, int32_t *token,
+                 float *logprob) {
+  if (index >= kept.size() || rank > kept[index].top.size())
+    return false;
+  const TokenLogprob &entry = rank == 0 ? kept[index].chosen : kept[index].top[rank - 1];
+  *token = entry.token;
+  *logprob = entry.logprob;
+  return true;
+}
+
 } // namespace
 
 attnrt_error *attnrt_settings_create(const attnrt_model *model, attnrt_settings **settings) {
   return guarded({{"model", model}, {"settings", settings}}, [&] {
-    *settings = new attnrt_settings{.request = {.sampling = model->model.info().sampling}};
+    *settings = new attnrt_settings{RequestOptions(model->model.info())};
     return Status();
   });
 }
 
 void attnrt_settings_free(attnrt_settings *settings) { delete settings; }
 
+attnrt_error *attnrt_settings_set_json(attnrt_settings *settings, const char *json) {
+  return guarded({{"settings", settings}, {"json", json}}, [&]() -> Status {
+    ATTN_ASSIGN(const Json options, parseJson(json, "options", kRequestLimits));
+    return settings->options.set(options);
+  });
+}
+
 void attnrt_settings_set_max_tokens(attnrt_settings *settings, int64_t tokens) {
-  settings->request.maxTokens = tokens;
+  settings->options.maxTokens = tokens;
 }
 
 void attnrt_settings_set_temperature(attnrt_settings *settings, float temperature) {
-  settings->request.sampling->temperature = temperature;
+  settings->options.request.sampling->temperature = temperature;
 }
 
 void attnrt_settings_set_top_k(attnrt_settings *settings, int32_t top_k) {
-  settings->request.sampling->topK = top_k;
+  settings->options.request.sampling->topK = top_k;
 }
 
 void attnrt_settings_set_top_p(attnrt_settings *settings, float top_p) {
-  settings->request.sampling->topP = top_p;
+  settings->options.request.sampling->topP = top_p;
 }
 
 void attnrt_settings_set_min_p(attnrt_settings *settings, float min_p) {
-  settings->request.sampling->minP = min_p;
+  settings->options.request.sampling->minP = min_p;
 }
 
 void attnrt_settings_set_repetition_penalty(attnrt_settings *settings, float penalty) {
-  settings->request.sampling->repetitionPenalty = penalty;
+  settings->options.request.sampling->repetitionPenalty = penalty;
 }
 
 void attnrt_settings_set_presence_penalty(attnrt_settings *settings, float penalty) {
-  settings->request.sampling->presencePenalty = penalty;
+  settings->options.request.sampling->presencePenalty = penalty;
 }
 
 void attnrt_settings_set_frequency_penalty(attnrt_settings *settings, float penalty) {
-  settings->request.sampling->frequencyPenalty = penalty;
+  settings->options.request.sampling->frequencyPenalty = penalty;
 }
 
 void attnrt_settings_set_seed(attnrt_settings *settings, uint64_t seed) {
-  settings->request.sampling->seed = seed;
+  settings->options.request.sampling->seed = seed;
 }
 
 void attnrt_settings_set_ignore_eos(attnrt_settings *settings, bool ignore) {
-  settings->request.ignoreEos = ignore;
+  settings->options.request.ignoreEos = ignore;
 }
 
 void attnrt_settings_set_logprobs(attnrt_settings *settings, int32_t top) {
-  settings->topLogprobs = top;
+  settings->options.request.logprobs = top;
 }
 
 attnrt_error *attnrt_settings_add_stop(attnrt_settings *settings, const char *text) {
   return guarded({{"settings", settings}, {"text", text}}, [&] {
-    settings->request.stop.emplace_back(text);
+    settings->options.request.stop.emplace_back(text);
     return Status();
   });
 }
 
 attnrt_error *attnrt_settings_add_logit_bias(attnrt_settings *settings, int32_t token, float bias) {
   return guarded({{"settings", settings}}, [&] {
-    settings->request.sampling->logitBiases.push_back({token, bias});
+    settings->options.request.sampling->logitBiases.push_back({token, bias});
     return Status();
   });
 }
 
 attnrt_error *attnrt_generate(attnrt_engine *engine, const int32_t *prompt, size_t count,
                               const attnrt_settings *settings, attnrt_stream **stream) {
-  return guarded({{"engine", engine}, {"prompt", prompt, count}, {"stream", stream}},
-                 [&]() -> Status {
-                   attnrt_settings own = settings ? *settings : attnrt_settings();
-                   own.request.prompt.assign(prompt, prompt + count);
-                   ATTN_ASSIGN(Stream started,
-                               engine->streaming.generate(std::move(own.request), own.topLogprobs));
-                   *stream = new attnrt_stream{std::move(started)};
-                   return {};
-                 });
+  return guarded({{"engine", engine}, {"prompt", prompt, count}, {"stream", stream}}, [&] {
+    const TaskReader &reader = engine->reader;
+    return start(*engine,
+                 reader.complete(settings ? settings->options : reader.defaults(),
+                                 std::vector(prompt, prompt + count)),
+                 stream);
+  });
+}
+
+attnrt_error *attnrt_chat_generate(attnrt_engine *engine, const attnrt_chat_template *chat,
+                                   const attnrt_conversation *conversation,
+                                   const attnrt_settings *settings, attnrt_stream **stream) {
+  const auto body = [&]() -> Status {
+    RequestOptions options = settings ? settings->options : engine->reader.defaults();
+    ATTN_TRY(addConversation(options, conversation->conversation));
+    const TaskReader reader =
+        chat ? TaskReader(engine->reader.model(),
+                          {.context = engine->streaming.engine().options().context,
+                           .chatTemplate = chat->chat})
+             : engine->reader;
+    return start(*engine, reader.chat(std::move(options)), stream);
+  };
+  return guarded({{"engine", engine}, {"conversation", conversation}, {"stream", stream}}, body);
+}
+
+attnrt_stream *attnrt_stream_choice(attnrt_stream *stream, size_t index) {
+  if (index > stream->laterChoices.size())
+    return nullptr;
+  return index == 0 ? stream : &stream->laterChoices[index - 1];
 }
 
 void attnrt_stream_cancel(attnrt_stream *stream) { stream->stream.cancel(); }
@@ -186,11 +252,11 @@ int64_t attnrt_completion_get(const attnrt_completion *completion, int key) {
 
 bool attnrt_completion_logprob(const attnrt_completion *completion, size_t index, size_t rank,
                                int32_t *token, float *logprob) {
-  const std::vector<Logprobs> &kept = completion->result->logprobs;
-  if (index >= kept.size() || rank > kept[index].top.size())
-    return false;
-  const TokenLogprob &entry = rank == 0 ? kept[index].chosen : kept[index].top[rank - 1];
-  *token = entry.token;
-  *logprob = entry.logprob;
-  return true;
+  return findLogprob(completion->result->completion.logprobs, index, rank, token, logprob);
+}
+
+bool attnrt_completion_prompt_logprob(const attnrt_completion *completion, size_t index,
+                                      size_t rank, int32_t *token, float *logprob) {
+  return index > 0 && findLogprob(completion->result->completion.promptLogprobs, index - 1, rank,
+                                  token, logprob);
 }

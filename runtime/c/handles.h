@@ -15,6 +15,15 @@ struct attnrt_model {
 
 struct attnrt_engine {
   attnrt::StreamingEngine streaming;
+  attnrt::TaskReader reader;
+};
+
+struct attnrt_conversation {
+  attnrt::Conversation conversation;
+};
+
+struct attnrt_chat_template {
+  attnrt::ChatTemplate chat;
 };
 
 namespace attnrt::c {

@@ -6,14 +6,6 @@
 using namespace attnrt;
 using namespace attnrt::c;
 
-struct attnrt_conversation {
-  Conversation conversation;
-};
-
-struct attnrt_chat_template {
-  ChatTemplate chat;
-};
-
 attnrt_error *attnrt_model_open(const char *path, attnrt_model **model) {
   return guarded({{"path", path}, {"model", model}}, [&]() -> Status {
     ATTN_ASSIGN(Model opened, Model::open(path));
@@ -113,6 +105,10 @@ void attnrt_conversation_set_generation_prompt(attnrt_conversation *conversation
 
 void attnrt_conversation_set_continue_final(attnrt_conversation *conversation, bool go_on) {
   conversation->conversation.continueFinalMessage = go_on;
+}
+
+void attnrt_conversation_set_trust_special_tokens(attnrt_conversation *conversation, bool trust) {
+  conversation->conversation.trustSpecialTokens = trust;
 }
 
 attnrt_error *attnrt_chat_template_create(const attnrt_model *model, const char *source,

@@ -94,6 +94,8 @@ attnrt_error *attnrt_conversation_set_json(attnrt_conversation *conversation, in
 void attnrt_conversation_set_generation_prompt(attnrt_conversation *conversation, bool add);
 /* Ends it inside the last message instead, for the model to go on with. Default: false. */
 void attnrt_conversation_set_continue_final(attnrt_conversation *conversation, bool go_on);
+/* Lets a special token that is spelt out in a message become that token. Default: false. */
+void attnrt_conversation_set_trust_special_tokens(attnrt_conversation *conversation, bool trust);
 
 /* `source` is a Jinja template, or NULL for the checkpoint's own. */
 attnrt_error *attnrt_chat_template_create(const attnrt_model *model, const char *source,
@@ -171,6 +173,10 @@ attnrt_error *attnrt_logits(attnrt_engine *engine, const int32_t *tokens, size_t
 attnrt_error *attnrt_settings_create(const attnrt_model *model, attnrt_settings **settings);
 void attnrt_settings_free(attnrt_settings *settings);
 
+/* Sets any of the options in docs/requests.md, given as a JSON object, and keeps the others. The
+ * functions after it are short for the commonest. */
+attnrt_error *attnrt_settings_set_json(attnrt_settings *settings, const char *json);
+
 /* Default: 256. INT64_MAX goes on until the context or the cache is full. */
 void attnrt_settings_set_max_tokens(attnrt_settings *settings, int64_t tokens);
 /* 0 takes the likeliest token. */
@@ -195,6 +201,15 @@ attnrt_error *attnrt_settings_add_logit_bias(attnrt_settings *settings, int32_t 
  * not its stream is read, and its result does not depend on them. `settings` may be NULL. */
 attnrt_error *attnrt_generate(attnrt_engine *engine, const int32_t *prompt, size_t count,
                               const attnrt_settings *settings, attnrt_stream **stream);
+/* The same for the assistant's answer to a conversation. `chat` may be NULL, for the checkpoint's
+ * template. Unlike a continuation, an answer does not begin with a tokenizer's leading space. */
+attnrt_error *attnrt_chat_generate(attnrt_engine *engine, const attnrt_chat_template *chat,
+                                   const attnrt_conversation *conversation,
+                                   const attnrt_settings *settings, attnrt_stream **stream);
+
+/* With the option "n": choice 0 is the stream itself, and it owns the others, which are not to be
+ * freed. NULL past the last. */
+attnrt_stream *attnrt_stream_choice(attnrt_stream *stream, size_t index);
 
 /* The request ends when the current step does. Any thread may call this while another reads. */
 void attnrt_stream_cancel(attnrt_stream *stream);
@@ -239,6 +254,9 @@ int64_t attnrt_completion_get(const attnrt_completion *completion, int key);
  * in order. False if that was not kept. */
 bool attnrt_completion_logprob(const attnrt_completion *completion, size_t index, size_t rank,
                                int32_t *token, float *logprob);
+/* The same at the prompt's tokens, of which the first has none. */
+bool attnrt_completion_prompt_logprob(const attnrt_completion *completion, size_t index,
+                                      size_t rank, int32_t *token, float *logprob);
 
 #ifdef __cplusplus
 }

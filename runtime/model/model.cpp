@@ -2,8 +2,11 @@
 
 #include "attnrt/version.h"
 #include "runtime/model/loaded_model.h"
+#include "runtime/request/option_table.h"
 #include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
@@ -70,7 +73,6 @@ std::vector<LayerInfo> describeLayers(const Program &program) {
 
 ModelInfo describe(const Plan &plan) {
   const PlanInfo &info = plan.info();
-  const PlanSampling &sampling = info.text.sampling;
   return {.path = info.path,
           .modelType = std::string(info.modelType),
           .producer = std::string(info.producer),
@@ -86,9 +88,18 @@ ModelInfo describe(const Plan &plan) {
           .layers = describeLayers(plan.program()),
           .hasTokenizer = !info.text.tokenizer.empty(),
           .hasChatTemplate = !info.text.chatTemplate.empty(),
-          .stopIds = info.text.stopIds,
-          .sampling = {sampling.temperature, sampling.topK, sampling.topP, sampling.minP,
-                       sampling.repetitionPenalty}};
+          .stopIds = info.text.stopIds};
+}
+
+Result<Sampling> readSampling(const PlanInfo &plan) {
+  if (plan.text.requestDefaults.empty())
+    return Sampling();
+  const std::string name = plan.path + ", in its sampling defaults";
+  ATTN_ASSIGN(const Json defaults, parseJson(plan.text.requestDefaults, name));
+  const JsonField object(defaults, name);
+  const Sampling sampling = readCheckpointOptions(object);
+  ATTN_TRY(object.status());
+  return sampling;
 }
 
 void findDrawableIds(LoadedModel &model) {
@@ -123,10 +134,7 @@ Result<Model> Model::open(const std::string &path) {
     auto model = std::make_shared<LoadedModel>();
     ATTN_ASSIGN(model->plan, Plan::open(path));
     model->info = describe(*model->plan);
-    if (Status valid = model->info.sampling.validate(); !valid)
-      return fail("{}: in the plan's sampling defaults, {}; mend generation_config.json and "
-                  "compile the model again",
-                  path, valid.error().message);
+    ATTN_ASSIGN(model->info.sampling, readSampling(model->plan->info()));
     if (model->info.hasTokenizer) {
       Result<Tokenizer> tokenizer = Tokenizer::load(model->plan->info().text.tokenizer);
       if (!tokenizer)

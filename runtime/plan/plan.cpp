@@ -4,6 +4,9 @@
 #include "runtime/plan/fields.h"
 #include "runtime/plan/file_header.h"
 #include "runtime/plan/program_reader.h"
+#include "runtime/support/json.h"
+
+#include <nlohmann/json.hpp>
 
 namespace attnrt {
 namespace {
@@ -93,12 +96,14 @@ Status readText(const fb::Text &entry, int64_t vocabSize, PlanText &text) {
     text.stopIds.push_back(entry.stop_ids()->Get(i));
     ATTN_TRY(checkRange("stop_ids", text.stopIds.back(), 0, vocabSize - 1));
   }
-  if (const fb::SamplingDefaults *sampling = entry.sampling())
-    text.sampling = {.temperature = sampling->temperature(),
-                     .topK = sampling->top_k(),
-                     .topP = sampling->top_p(),
-                     .minP = sampling->min_p(),
-                     .repetitionPenalty = sampling->repetition_penalty()};
+  if (entry.request_defaults() != nullptr)
+    text.requestDefaults = entry.request_defaults()->str();
+  else if (const fb::SamplingDefaults *old = entry.sampling())
+    text.requestDefaults = toText({{"temperature", old->temperature()},
+                                   {"top_k", old->top_k()},
+                                   {"top_p", old->top_p()},
+                                   {"min_p", old->min_p()},
+                                   {"repetition_penalty", old->repetition_penalty()}});
   return {};
 }
 

@@ -22,15 +22,6 @@ struct PlanWeight {
   uint64_t checksum = 0;
 };
 
-/// As the checkpoint gave them: their ranges are the sampler's to check.
-struct PlanSampling {
-  float temperature = 0;
-  int topK = 0;
-  float topP = 1;
-  float minP = 0;
-  float repetitionPenalty = 1;
-};
-
 struct PlanText {
   std::span<const uint8_t> tokenizer; // empty if the plan takes only ids
   std::string_view chatTemplate;
@@ -38,7 +29,8 @@ struct PlanText {
   /// Such as {"bos_token", "<s>"}.
   std::vector<std::pair<std::string_view, std::string_view>> namedTokens;
   std::vector<int32_t> stopIds; // each below the vocabulary's size
-  PlanSampling sampling;
+  /// A JSON object of options, or empty. Its values are not checked here.
+  std::string requestDefaults;
 };
 
 /// All of a plan but its program. Views and spans point into the mapped file.

@@ -1,7 +1,5 @@
 #include "runtime/sampling/sampler.h"
 
-#include "runtime/support/errors.h"
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -111,28 +109,6 @@ uint64_t seedFor(const Sampling &settings) {
 }
 
 } // namespace
-
-Status Sampling::validate() const {
-  if (!std::isfinite(temperature) || temperature < 0)
-    return fail("the temperature is {}; expected 0 (greedy) or more", temperature);
-  if (topK < 0)
-    return fail("top-k is {}; expected 0 (off) or more", topK);
-  if (!std::isfinite(topP) || topP < 0 || topP > 1)
-    return fail("top-p is {}; expected a number from 0 to 1 (off)", topP);
-  if (!std::isfinite(minP) || minP < 0 || minP > 1)
-    return fail("min-p is {}; expected a number from 0 (off) to 1", minP);
-  if (!std::isfinite(repetitionPenalty) || repetitionPenalty <= 0)
-    return fail("the repetition penalty is {}; expected more than 0, where 1 is off",
-                repetitionPenalty);
-  if (!std::isfinite(presencePenalty))
-    return fail("the presence penalty is {}; expected a number, where 0 is off", presencePenalty);
-  if (!std::isfinite(frequencyPenalty))
-    return fail("the frequency penalty is {}; expected a number, where 0 is off", frequencyPenalty);
-  for (const LogitBias &entry : logitBiases)
-    if (!std::isfinite(entry.bias))
-      return fail("the logit bias of token {} is {}; expected a number", entry.token, entry.bias);
-  return {};
-}
 
 Logprobs logprobsOf(std::span<const float> logits, int32_t chosen, size_t top) {
   const float best = logits[argmax(logits)];

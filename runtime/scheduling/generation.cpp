@@ -1,9 +1,9 @@
 #include "runtime/scheduling/generation.h"
 
+#include "runtime/request/check.h"
 #include "runtime/support/arithmetic.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/stopwatch.h"
-#include "runtime/support/utf8.h"
 
 #include <algorithm>
 #include <set>
@@ -25,52 +25,12 @@ std::vector<int32_t> bannedAtFirst(const Request &request, const LoadedModel &mo
   return {ids.begin(), ids.lower_bound(model.drawableLimit)};
 }
 
-Status checkPrompt(const Request &request, const ModelInfo &model, int64_t context) {
-  const std::vector<int32_t> &prompt = request.prompt;
-  if (prompt.empty())
-    return fail("the prompt is empty; expected at least one token");
-  if (std::ssize(prompt) > context)
-    return fail("the prompt has {} tokens, but the context holds {}; shorten the prompt or raise "
-                "the context",
-                prompt.size(), context);
-  for (size_t i = 0; i < prompt.size(); ++i)
-    if (prompt[i] < 0 || prompt[i] >= model.vocabSize)
-      return fail("token {} of the prompt is {}; expected an id from 0 to {}, the vocabulary of {}",
-                  i + 1, prompt[i], model.vocabSize - 1, model.path);
-  return {};
-}
-
-Status checkSampling(const Sampling &sampling, const ModelInfo &model) {
-  for (const LogitBias &entry : sampling.logitBiases)
-    if (entry.token < 0 || entry.token >= model.vocabSize)
-      return fail("a logit bias is for token {}; expected an id from 0 to {}", entry.token,
-                  model.vocabSize - 1);
-  return sampling.validate();
-}
-
-Status checkStopStrings(const std::vector<std::string> &stops, const ModelInfo &model) {
-  if (!stops.empty() && !model.hasTokenizer)
-    return fail("{} has no tokenizer, so there is no text to find stop strings in; leave them out",
-                model.path);
-  if (stops.size() > kMaxStopStrings)
-    return fail("there are {} stop strings; the limit is {}", stops.size(), kMaxStopStrings);
-  for (const std::string &stop : stops)
-    if (stop.empty() || stop.size() > kMaxStopStringBytes || !isValidUtf8(stop))
-      return fail("the stop string {} is not usable; expected 1 to {} bytes of UTF-8", quote(stop),
-                  kMaxStopStringBytes);
-  return {};
-}
-
 } // namespace
 
 Result<std::unique_ptr<Generation>> Generation::create(Request request, const LoadedModel &model,
                                                        const GenerationRules &rules) {
-  ATTN_TRY(checkPrompt(request, model.info, rules.context - rules.fillerTokens));
-  ATTN_TRY(checkStopStrings(request.stop, model.info));
-  if (request.sampling)
-    ATTN_TRY(checkSampling(*request.sampling, model.info));
-  if (request.maxTokens < 0)
-    return fail("{} tokens were asked for; expected 0 or more", request.maxTokens);
+  ATTN_TRY(checkPrompt(request.prompt, model.info, rules.context - rules.fillerTokens));
+  ATTN_TRY(checkSettings(request, model.info));
   const size_t banned =
       std::max(alwaysBanned(request, model).size(), bannedAtFirst(request, model).size());
   if (request.maxTokens > 0 && std::cmp_greater_equal(banned, model.drawableLimit))

@@ -281,7 +281,8 @@ TEST(Generation, EndsAtTheContext) {
     EXPECT_EQ(completion.reason, FinishReason::Length);
   }
   const Request longer = {.prompt = randomPrompt(11)};
-  EXPECT_TRUE(failsWith(Harness(model).engine.submit(longer), "11 tokens, but the context holds"));
+  EXPECT_TRUE(failsWith(Harness(model).engine.submit(longer),
+                        "11 tokens, but this model's maximum context length is 10"));
   EXPECT_TRUE(Harness(model, {.threads = 1, .context = 12}).engine.submit(longer));
 }
 
@@ -382,10 +383,10 @@ TEST(Api, BadRequestsAreRefused) {
   EXPECT_TRUE(failsWith(engine.submit({.prompt = {0, 2}}), "token 2 of the prompt is 2"));
   EXPECT_TRUE(failsWith(engine.submit({.prompt = {-1}}), "token 1 of the prompt is -1"));
   EXPECT_TRUE(failsWith(engine.submit({.prompt = {0}, .maxTokens = -1}), "0 or more"));
-  EXPECT_TRUE(failsWith(engine.submit({.prompt = {0}, .sampling = Sampling{.topP = 2}}), "top-p"));
+  EXPECT_TRUE(failsWith(engine.submit({.prompt = {0}, .sampling = Sampling{.topP = 2}}), "top_p"));
   EXPECT_TRUE(
       failsWith(engine.submit({.prompt = {0}, .sampling = Sampling{.logitBiases = {{2, 1}}}}),
-                "bias is for token 2"));
+                "'logit_bias' has the token 2"));
   EXPECT_TRUE(failsWith(engine.submit({.prompt = {0}, .stop = {"a"}}), "no tokenizer"));
   EXPECT_TRUE(failsWith(engine.submit({.prompt = {0}, .ignoreEos = true}), "no token that may"));
   EXPECT_TRUE(failsWith(model.encode("text"), "no tokenizer"));
@@ -404,9 +405,17 @@ TEST(Api, BadOptionsAndDefaultsAreRefused) {
   EXPECT_TRUE(failsWith(Engine::create(model, {.chunk = -1}), "chunk"));
   EXPECT_TRUE(failsWith(Engine::create(model, {.cacheBytes = -1}), "cache"));
 
-  builder.plan.text->sampling = std::make_unique<fb::SamplingDefaultsT>();
-  builder.plan.text->sampling->top_p = 7;
-  EXPECT_TRUE(failsWith(Model::open(PlanFile(builder.bytes()).path()), "top-p is 7"));
+  builder.plan.text->request_defaults = R"({"top_p": 7})";
+  EXPECT_TRUE(failsWith(Model::open(PlanFile(builder.bytes()).path()), "'top_p' is 7"));
+}
+
+TEST(Api, TheSamplingDefaultsOfFormat1AreRead) {
+  PlanBuilder builder = tinyModel();
+  builder.plan.text->sampling = std::make_unique<fb::SamplingDefaultsT>(
+      fb::SamplingDefaultsT{{}, 0.6f, 20, 0.95f, 0.05f, 1.1f});
+  const Sampling read = open(builder).info().sampling;
+  EXPECT_EQ(std::tuple(read.temperature, read.topK, read.topP, read.minP, read.repetitionPenalty),
+            std::tuple(0.6f, 20, 0.95f, 0.05f, 1.1f));
 }
 
 } // namespace

@@ -1,3 +1,4 @@
+#include "runtime/request/option_table.h"
 #include "runtime/sampling/sampler.h"
 
 #include <gtest/gtest.h>
@@ -213,12 +214,12 @@ TEST(Sampler, WithoutASeedRequestsDiffer) {
 TEST(Sampling, SettingsOutOfRangeAreNamed) {
   const std::pair<Sampling, const char *> cases[] = {{{.temperature = -1}, "temperature"},
                                                      {{.temperature = NAN}, "temperature"},
-                                                     {{.topK = -1}, "top-k"},
-                                                     {{.topP = 1.5f}, "top-p"},
-                                                     {{.minP = NAN}, "min-p"},
+                                                     {{.topK = -2}, "top_k"},
+                                                     {{.topP = 1.5f}, "top_p"},
+                                                     {{.minP = NAN}, "min_p"},
                                                      {{.repetitionPenalty = 0}, "penalty"}};
   for (const auto &[settings, name] : cases) {
-    const Status status = settings.validate();
+    const Status status = checkRanges(settings);
     ASSERT_FALSE(status) << name;
     EXPECT_NE(status.error().message.find(name), std::string::npos);
   }

@@ -143,13 +143,11 @@ TEST_F(Text, EveryListedIdStops) {
 
 TEST_F(Text, SamplesOnlyWithDoSample) {
   save("generation_config.json", R"({"temperature": 0.5, "repetition_penalty": 1.5})");
-  EXPECT_EQ(valueOf(read()).sampling->temperature, 0);
-  EXPECT_EQ(valueOf(read()).sampling->repetition_penalty, 1.5);
-  save("generation_config.json", R"({"do_sample": true, "top_p": 0.75, "num_beams": 4})");
-  const attnrt::fb::SamplingDefaultsT sampling = *valueOf(read()).sampling;
-  EXPECT_EQ(sampling.temperature, 1);
-  EXPECT_EQ(sampling.top_k, 50);
-  EXPECT_EQ(sampling.top_p, 0.75);
+  EXPECT_EQ(valueOf(read()).request_defaults,
+            R"({"temperature":0.0,"top_k":0,"top_p":1.0,"min_p":0.0,"repetition_penalty":1.5})");
+  save("generation_config.json", R"({"do_sample": true, "top_p": 0.6, "num_beams": 4})");
+  EXPECT_EQ(valueOf(read()).request_defaults,
+            R"({"temperature":1.0,"top_k":50,"top_p":0.6,"min_p":0.0,"repetition_penalty":1.0})");
   EXPECT_TRUE(mentions(warnings, "'num_beams' is 4"));
   save("generation_config.json", R"({"top_p": 2})");
   EXPECT_TRUE(failsWith(read(), "generation_config.json: 'top_p' is 2"));

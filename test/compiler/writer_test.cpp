@@ -49,7 +49,7 @@ protected:
       weight.bytes = slices * recipe.sliceBytes();
       end = static_cast<int64_t>(weight.offset + weight.bytes);
     }
-    OutputFile file = valueOf(OutputFile::create(folder / "plan.bin"));
+    attnrt::OutputFile file = valueOf(attnrt::OutputFile::create(folder / "plan.bin", "-o"));
     const attnrt::Status status = writePlan(plan, recipes, file, {threads});
     return status ? file.commit() : status;
   }
@@ -146,7 +146,7 @@ TEST_F(Writer, RefusesBadValuesByNameAndKeepsTheEarlierPlan) {
 TEST_F(Writer, ATerminatedWriteLeavesOnlyTheEarlierFile) {
   const auto path = save("plan.bin", "earlier");
   const auto writeAndEnd = [&] {
-    OutputFile file = valueOf(OutputFile::create(path));
+    attnrt::OutputFile file = valueOf(attnrt::OutputFile::create(path, "-o"));
     if (file.append(std::as_bytes(std::span("partial"))))
       std::raise(SIGTERM);
   };

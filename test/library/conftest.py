@@ -14,7 +14,7 @@ os.environ["PYTHONPATH"] = str(TOOLS.parent / "python")
 sys.path.insert(0, os.environ["PYTHONPATH"])
 
 TEMPLATE = (
-    "{{ bos_token }}{{ mood }}{{ tools | tojson if tools }}"
+    "{{ bos_token }}{{ mood }}{{ reasoning_effort }}{{ verbosity }}{{ tools | tojson if tools }}"
     "{% for m in messages %}"
     "{{ raise_exception('no robots') if m.role == 'robot' }}[{{ m.role }}]{{ m.content }};"
     "{% endfor %}"

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 
 @contextmanager
 def serve(program, plan, *flags):
-    """Gives a function from the fields of a request to /v1/completions to its answer."""
+    """Gives a function from a request's route and fields to its answer."""
     command = [str(word) for word in (program, plan, "--port", 0, *flags)]
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def complete(**fields):
+    def complete(route="/v1/completions", /, **fields):
         headers = {"Content-Type": "application/json"}
-        request = urllib.request.Request(url, json.dumps(fields).encode(), headers)
+        request = urllib.request.Request(address[0] + route, json.dumps(fields).encode(), headers)
         with direct.open(request, timeout=600) as answer:
             return json.load(answer)
 
@@ -24,7 +24,6 @@ def serve(program, plan, *flags):
             line = server.stderr.readline()
             address = re.search(r"http://127\.0\.0\.1:\d+", line)
             assert address, line
-            url = address[0] + "/v1/completions"
             yield complete
         finally:
             server.terminate()

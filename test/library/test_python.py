@@ -1,6 +1,7 @@
 """What attn_rt computes, and what it refuses."""
 
 import ast
+import asyncio
 import pickle
 import subprocess
 import sys
@@ -111,6 +112,42 @@ def test_a_batch_is_its_requests_alone_in_fewer_steps(model):
     assert model.generate_batch([]) == []
 
 
+def test_each_prompt_of_a_batch_may_have_its_own_options(model):
+    own = {"seed": 2, "max_tokens": np.int64(5)}
+    expected = [model.generate("a", **VARIED), model.generate("a", **VARIED | own)]
+    assert model.generate_batch(["a", {"prompt": "a", **own}], **VARIED) == expected
+    assert model.chat_batch([{"messages": "a", **own}], **VARIED) == [model.chat("a", **VARIED | own)]
+
+
+def test_a_bad_prompt_fails_its_batch_before_any_work(model):
+    with pytest.raises(ValueError, match=r"^item 1 of the batch: .*5000 tokens"):
+        model.generate_batch([[1], [1] * 5000])
+    assert model.stats().steps == 0
+
+
+def test_prompt_logprobs_are_those_of_transformers(model):
+    done = model.generate(PROMPT, max_tokens=0, prompt_logprobs=1)
+    assert [place.token for place in done.prompt_logprobs] == PROMPT[1:]
+    for place, row in zip(done.prompt_logprobs, LOGITS.astype(float), strict=False):
+        expected = row - np.log(np.exp(row).sum())
+        assert place.logprob == pytest.approx(expected[place.token], abs=1e-3)
+        assert list(place.top) == [row.argmax()]
+
+
+def test_streams_are_read_with_async_for(model):
+    async def read(seed):
+        stream = model.stream("the Work", **VARIED | {"seed": seed})
+        return "".join([piece async for piece in stream]), await stream
+
+    async def read_all():
+        return await asyncio.gather(*map(read, range(8)), model.chat_stream("q", n=2, **VARIED))
+
+    *streamed, awaited = asyncio.run(read_all())
+    expected = [model.generate("the Work", **VARIED | {"seed": seed}) for seed in range(8)]
+    assert streamed == [(done.text, done) for done in expected]
+    assert awaited.others == [model.chat("q", **VARIED | {"seed": 2})]
+
+
 @pytest.mark.parametrize(
     "option",
     [
@@ -148,6 +185,7 @@ def test_generation_stops(plan, model):
 def test_the_template_gets_the_conversation(plan, model):
     render = model.apply_chat_template
     assert render("{{ 例 }}") == "<s>[user]{{ 例 }};[assistant]"
+    assert render([{"role": "user", "content": [{"type": "text", "text": "q"}]}]) == render("q")
     turns = [{"role": "assistant", "content": "so"}]
     assert render(turns, system="s", add_generation_prompt=False) == "<s>[system]s;[assistant]so;"
     assert render(turns, continue_final_message=True) == "<s>[assistant]so"
@@ -184,17 +222,20 @@ def test_a_later_turn_reuses_the_cache(model):
         (lambda model: model([2**32 + 1]), ValueError, "4294967297 is not a token id"),
         (lambda model: model([1.5]), TypeError, "token ids"),
         (lambda model: model("text"), TypeError, "Model.encode"),
-        (lambda model: model([1] * 4097), ValueError, "context holds 4096"),
+        (lambda model: model([1] * 4097), ValueError, "maximum context length is 4096"),
         (lambda model: model.decode([331]), ValueError, "0 to 330"),
         (lambda model: model.encode("\ud800"), ValueError, "surrogate"),
         (lambda model: model.generate("a", max_new_tokens=1), TypeError, "one of max_tokens"),
         (lambda model: model.generate("a", tools=[]), TypeError, "'tools'"),
-        (lambda model: model.generate("a", top_k=1.5), TypeError, "top_k is 1.5; expected int"),
-        (lambda model: model.generate("a", seed=-1), TypeError, "seed is -1"),
-        (lambda model: model.generate("a", top_p=2), ValueError, "top-p"),
-        (lambda model: model.generate("a", logprobs=-1), ValueError, "0 to 331"),
+        (lambda model: model.generate("a", top_k=1.5), TypeError, "'top_k' is 1.5; expected a whole"),
+        (lambda model: model.generate("a", stop=[1]), TypeError, "'stop'"),
+        (lambda model: model.generate("a", min_tokens=3, max_tokens=2), ValueError, "min_tokens"),
+        (lambda model: model.generate("a", top_p=2), ValueError, "top_p"),
+        (lambda model: model.generate("a", logprobs=332), ValueError, "0 to 331"),
         (lambda model: model.generate_batch("abc"), TypeError, "list of prompts"),
         (lambda model: model.generate_batch(["a", [400]]), ValueError, "item 1 of the batch"),
+        (lambda model: model.generate_batch(["a", "b", "c " * 5000]), ValueError, "^item 2 of"),
+        (lambda model: model.chat_batch([{"role": "user"}]), TypeError, "the key 'messages'"),
         (lambda model: model.chat({"role": "user"}), TypeError, "list of messages"),
         (lambda model: model.chat([{"role": "robot"}]), ValueError, "no robots"),
         (lambda model: model.chat([{"role": b"user"}]), TypeError, "JSON values, not bytes"),
@@ -250,11 +291,6 @@ def test_the_stub_is_that_of_the_extension(tmp_path):
     assert declarations(Path(attn_rt.__file__).with_name("_native.pyi")) == declarations(made)
 
 
-def test_every_typed_option_is_the_runtimes():
-    def fields(*classes):
-        return {name for kind in classes for name in vars(kind) if not name.startswith("_")}
-
-    native = attn_rt._native
-    assert set(attn_rt.EngineOptions.__annotations__) == fields(native.EngineOptions)
-    generate = set(attn_rt.GenerateOptions.__annotations__) - {"logit_bias", "logprobs"}
-    assert generate == fields(native.Request, native.Sampling) - {"prompt", "sampling", "add_bias"}
+def test_every_typed_engine_option_is_the_runtimes():
+    fields = {name for name in vars(attn_rt._native.EngineOptions) if not name.startswith("_")}
+    assert set(attn_rt.EngineOptions.__annotations__) == fields

@@ -1,5 +1,6 @@
 """Threads, cancellation, signals and exits. The endless requests here would take hours."""
 
+import asyncio
 import signal
 import subprocess
 import sys
@@ -55,6 +56,13 @@ def test_threads_share_a_model(model):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(16))) == list(map(work, range(16)))
+
+
+def test_a_cancelled_task_cancels_its_request_and_never_blocked_the_loop(model):
+    stream = model.stream(LONG_PROMPT, **ENDLESS)
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(anext(stream), 0.05))
+    assert stream.result().finish_reason == "cancelled"
 
 
 def test_a_dropped_stream_frees_its_pages(model):

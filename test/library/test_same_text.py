@@ -1,11 +1,11 @@
 """Greedy text is the same from the command line, C, Python and the server, reuse or no reuse."""
 
-import ctypes
 import json
-from ctypes import byref, c_float, c_int64, c_size_t, c_void_p
+from ctypes import c_float, c_int64
 
 import attn_rt
 import pytest
+from c_library import c, make, text_of, tokenize
 from driver import GREEDY, TOOLS, call
 from loopback import serve
 
@@ -35,30 +35,15 @@ def from_command_line(plan, reuse, folder):
 
 
 def from_c(plan, reuse, _):
-    library = ctypes.CDLL(str(TOOLS.parent / "lib/libattnrt.so"))
-
-    def c(name, *arguments, returns=c_void_p):
-        function = library["attnrt_" + name]
-        function.restype = returns
-        return function(*arguments)
-
-    def make(name, *arguments):
-        handle = c_void_p()
-        assert c(name, *arguments, byref(handle)) is None
-        return handle
-
     model, options = make("model_open", bytes(plan)), make("options_create")
     c("options_set_prefix_reuse", options, reuse)
     engine, settings = make("engine_create", model, options), make("settings_create", model)
     c("settings_set_temperature", settings, c_float(0))
     c("settings_set_max_tokens", settings, c_int64(COUNT))
     texts, cached = [], 0
-    for prompt in map(str.encode, PROMPTS):
-        tokens, size = c_void_p(), c_size_t()
-        c("tokenize", model, prompt, c_size_t(len(prompt)), True, byref(tokens), byref(size))
-        completion = make("stream_wait", make("generate", engine, tokens, size, settings))
-        text = c("completion_text", completion, byref(size))
-        texts.append(ctypes.string_at(text, size.value).decode())
+    for prompt in PROMPTS:
+        completion = make("stream_wait", make("generate", engine, *tokenize(model, prompt), settings))
+        texts.append(text_of(completion))
         cached += c("completion_get", completion, 2, returns=c_int64)  # CACHED_TOKENS
     c("engine_free", engine)
     return texts, cached

@@ -68,6 +68,53 @@ def test_one_question(plan):
     assert piped(plan, "", *flags, "-n", 5).stdout.decode() == report["text"]
 
 
+def test_a_document_on_standard_input_joins_the_question(plan, tmp_path):
+    expected = prompt_of(plan, "Long ago.\r\nFar away.\n\nWhen?")
+    document = "\ufeffLong ago.\r\nFar away.\r\n"
+    (tmp_path / "question").write_text("When?")
+    for flags in (("-p", "When?"), ("--prompt-file", tmp_path / "question")):
+        [report] = reports(piped(plan, document, "--chat", "--json", "-n", 0, *flags))
+        assert report["prompt_tokens"] == expected
+    raw = piped(plan, document, "--json", "-n", 0, "-p", "When?")
+    assert reports(raw)[0]["prompt_tokens"] == [1, *ids(plan, "When?")]
+
+
+def test_a_silent_pipe_does_not_hang_and_a_late_one_is_not_lost(plan):
+    def start(*flags):
+        command = [str(word) for word in (TOOLS / "attn-rt", plan, *QUICK, "--chat", *flags)]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen([*command, "-p", "Hi"], bufsize=0, **pipes)
+
+    with start("--json", "-n", 1) as silent, start("-n", -1, "-c", 1_000_000) as late:
+        assert silent.wait(timeout=60) == 0
+        assert json.load(silent.stdout)["prompt_tokens"] == prompt_of(plan, "Hi")
+        late.stdout.read(1)
+        late.stdin.write(b"A document")
+        late.send_signal(signal.SIGTERM)
+        assert b"came too late" in late.communicate()[1] and late.returncode == 1
+
+
+def test_commands_do_not_go_to_the_model(plan):
+    done = piped(plan, "/help\nA\n/clear \n/usr\n/bye\nNot this", "--chat", "--json", "-n", 1)
+    assert [report["prompt_tokens"] for report in reports(done)] == [
+        prompt_of(plan, "A"),
+        prompt_of(plan, "/usr"),
+    ]
+    assert b"/clear" in done.stderr
+
+
+def test_an_answer_in_a_conversation_has_no_limit_but_the_context(plan):
+    [report] = reports(piped(plan, "Hi", "--chat", "--json", "-c", 400))
+    assert len(report["prompt_tokens"] + report["tokens"]) == 400
+
+
+def test_an_answer_has_no_leading_space_but_a_continuation_keeps_it(plan):
+    [word] = json.loads(call("attn-rt", plan, "--tokenize", "-p", "the"))[1:]
+    flags = ("-p", "Hi", "-n", 2, "--temperature", 0, "--logit-bias", f'{{"{word}": 100}}')
+    assert call("attn-rt", plan, *flags) == " the the"
+    assert call("attn-rt", plan, *flags, "--chat") == "the the"
+
+
 def test_another_template_with_variables(plan, tmp_path):
     file = tmp_path / "saved on Windows.jinja"
     file.write_bytes("\ufeff{{ eos_token }}\r\n{{ mood }} {{ messages[0].content }}\r\n".encode())
@@ -134,7 +181,7 @@ def test_a_full_context_forgets_the_oldest_turns(plan):
 def test_a_pipe_stops_at_a_question_that_cannot_fit(plan):
     done = piped(plan, "Hi\n" + "long " * 200 + "\nHi\n", "--chat", "--json", "-n", 2, "-c", 100)
     assert (done.returncode, done.stdout.count(b"\n")) == (1, 1)
-    assert b"but the context holds 100" in done.stderr
+    assert b"maximum context length is 100" in done.stderr
 
 
 def chat(plan, *flags):
@@ -157,7 +204,7 @@ def test_editing_history_and_pasting(plan):
         asks("\x1b[A\x1b[D\x1b[3~\r", "Héllo", "", "Héll")  # Up, Left and Delete
         terminal.shows("> ")
         terminal.type("\x1b[200~" + "long\r" * 150 + "\x1b[201~\r")
-        terminal.shows("but the context holds 150")
+        terminal.shows("maximum context length is 150")
         terminal.shows("> ")
         terminal.type("abandoned")
         terminal.shows("abandoned")

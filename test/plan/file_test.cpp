@@ -36,8 +36,7 @@ TEST(PlanFile, DescribesItself) {
   PlanBuilder model = tinyModel({.layers = {{.window = 9}}, .vocabSize = 33, .contextLength = 77});
   model.plan.text->tokenizer = {1, 2, 3};
   model.plan.text->stop_ids = {5, 32};
-  model.plan.text->sampling = std::make_unique<fb::SamplingDefaultsT>();
-  model.plan.text->sampling->top_k = 40;
+  model.plan.text->request_defaults = R"({"top_k":40})";
   const std::vector<std::byte> file = model.bytes();
   const auto plan = openPlan(file);
   ASSERT_TRUE(succeeded(plan));
@@ -48,7 +47,7 @@ TEST(PlanFile, DescribesItself) {
   EXPECT_EQ(info.fileBytes, std::ssize(file));
   EXPECT_EQ(info.text.tokenizer.size(), 3U);
   EXPECT_EQ(info.text.stopIds, (std::vector{5, 32}));
-  EXPECT_EQ(info.text.sampling.topK, 40);
+  EXPECT_EQ(info.text.requestDefaults, R"({"top_k":40})");
   EXPECT_EQ((*plan)->program().layers.at(0).window, 9);
   EXPECT_TRUE(succeeded((*plan)->checkWeights()));
   // Addresses and file offsets agree modulo a huge page.

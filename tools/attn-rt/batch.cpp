@@ -1,8 +1,9 @@
 #include "runtime/support/errors.h"
-#include "tools/attn-rt/batch_file.h"
+#include "tools/attn-rt/batch_request.h"
 #include "tools/attn-rt/commands.h"
 #include "tools/attn-rt/files.h"
 #include "tools/attn-rt/interrupt.h"
+#include "tools/attn-rt/prompt.h"
 #include "tools/attn-rt/session.h"
 #include "tools/common/console.h"
 
@@ -16,26 +17,28 @@ constexpr size_t kMostUnprinted = 2048;
 
 class Batch {
 public:
-  Batch(Session &session, const BatchEncoder &encoder, std::string name,
-        std::vector<BatchLine> lines)
-      : session_(session), encoder_(encoder), name_(std::move(name)), lines_(std::move(lines)),
-        settings_(session.requestFromFlags()) {}
+  Batch(Session &session, bool promptsAreMessages, std::string name, std::vector<BatchLine> lines)
+      : session_(session), promptsAreMessages_(promptsAreMessages), name_(std::move(name)),
+        lines_(std::move(lines)) {}
 
   Status run();
 
 private:
+  struct Output {
+    std::string text; // empty while it runs
+    size_t choices = 1;
+  };
+
   void submit(const BatchLine &line);
-  std::string recordFailure(const BatchLine &line, const Error &error);
-  Error located(const BatchLine &line, const Error &error) const;
   void printReady();
 
   Session &session_;
-  const BatchEncoder &encoder_;
+  bool promptsAreMessages_;
   std::string name_;
   std::vector<BatchLine> lines_;
-  Request settings_;
-  /// Those not printed yet, in order; empty while running. A deque keeps them in place.
-  std::deque<std::string> results_;
+  /// Those not printed yet, in order. A deque keeps them in place.
+  std::deque<Output> outputs_;
+  size_t unprintedChoices_ = 0;
   size_t finished_ = 0;
   size_t failed_ = 0;
 };
@@ -43,7 +46,7 @@ private:
 Status Batch::run() {
   StepReport total;
   for (size_t next = 0; !session_.idle() || (next < lines_.size() && !session_.stopping());) {
-    while (next < lines_.size() && results_.size() < kMostUnprinted && !session_.stopping())
+    while (next < lines_.size() && unprintedChoices_ < kMostUnprinted && !session_.stopping())
       submit(lines_[next++]);
     const StepReport step = session_.step();
     total.prefillTokens += step.prefillTokens;
@@ -66,53 +69,43 @@ Status Batch::run() {
 }
 
 void Batch::submit(const BatchLine &line) {
-  std::string &result = results_.emplace_back();
-  Request request = settings_;
-  if (Status parsed = parseBatchLine(line, name_, encoder_, request); !parsed) {
-    result = recordFailure(line, parsed.error());
+  const auto request =
+      std::make_shared<BatchRequest>(line, name_, session_.reader(), promptsAreMessages_);
+  const Result<Task> &task = request->task();
+  Output &output = outputs_.emplace_back(Output{.choices = task ? task->choices() : 1});
+  unprintedChoices_ += output.choices;
+  if (!task) {
+    output.text = request->failure(task.error());
+    ++failed_;
     return;
   }
-  request.onFinish = [this, &line, &result, prompt = request.prompt](Completion completion) {
-    if (completion.reason == FinishReason::Failed) {
-      result = recordFailure(line, located(line, completion.error));
-    } else {
-      result = toJson(session_.report(prompt, std::move(completion)));
-      ++finished_;
-    }
-  };
-  if (Status submitted = session_.submit(std::move(request)); !submitted)
-    result = recordFailure(line, located(line, submitted.error()));
-}
-
-std::string Batch::recordFailure(const BatchLine &line, const Error &error) {
-  ++failed_;
-  return toJson(error, line.number);
-}
-
-Error Batch::located(const BatchLine &line, const Error &error) const {
-  return fail("{}:{}: {}", name_, line.number, error.message);
+  session_.submit(*task, [this, request, &output](const Result<RunReport> &run) {
+    output.text = run ? request->answer(*run, session_.model())
+                      : request->failure(request->located(run.error()));
+    ++(run ? finished_ : failed_);
+  });
 }
 
 void Batch::printReady() {
-  for (; !results_.empty() && !results_.front().empty(); results_.pop_front())
-    session_.require(writeResult(results_.front()));
+  for (; !outputs_.empty() && !outputs_.front().text.empty(); outputs_.pop_front()) {
+    session_.require(writeResult(outputs_.front().text));
+    unprintedChoices_ -= outputs_.front().choices;
+  }
 }
 
 } // namespace
 
 Status runBatch(const Options &options) {
   ATTN_ASSIGN(const auto session, Session::open(options.plan, options));
-  const Model &model = session->model();
-  const BatchEncoder encoder{model, ChatSetup::create(options.chat, model), options.chat.enabled};
-  if (options.chat.enabled || !options.chat.templateFile.empty())
-    ATTN_TRY(encoder.chat);
+  if (options.chat)
+    ATTN_TRY(checkCanChat(session->reader()));
   const std::string name = describePath(options.batchFile);
   ATTN_ASSIGN(const std::string text, readBatchFile(options.batchFile));
   ATTN_ASSIGN(std::vector<BatchLine> lines, splitBatch(text, name));
   if (lines.empty())
     warn(fmt::format("{} has no requests", name));
   catchInterrupts();
-  return Batch(*session, encoder, name, std::move(lines)).run();
+  return Batch(*session, options.chat, name, std::move(lines)).run();
 }
 
 } // namespace attnrt::tool

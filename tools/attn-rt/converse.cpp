@@ -1,26 +1,43 @@
 #include "runtime/support/errors.h"
-#include "tools/attn-rt/chat_setup.h"
 #include "tools/attn-rt/commands.h"
 #include "tools/attn-rt/interrupt.h"
 #include "tools/attn-rt/message_reader.h"
+#include "tools/attn-rt/prompt.h"
 #include "tools/attn-rt/session.h"
 #include "tools/common/console.h"
 
+#include <algorithm>
 #include <csignal>
 
 namespace attnrt::tool {
 namespace {
 
-constexpr const char *kGreeting =
-    "Ctrl-C stops an answer, /new starts afresh, and Ctrl-D or /exit leaves.\n"
-    "End a line with \\ to go on in the next.\n\n";
+constexpr const char *kGreeting = "Ctrl-C stops an answer, Ctrl-D leaves, and /help says more.\n\n";
+constexpr const char *kHelp = R"(/new, /clear         Forget every turn
+/exit, /bye, /quit   Leave, as Ctrl-D does
+/help, /?            Show this
+Ctrl-C stops an answer. End a line with \ to go on in the next.
+
+)";
+
+enum class Order : uint8_t { Ask, Nothing, Forget, Leave, Help };
+
+Order orderOf(std::string_view message) {
+  constexpr std::pair<std::string_view, Order> kCommands[] = {
+      {"", Order::Nothing},    {"/new", Order::Forget}, {"/clear", Order::Forget},
+      {"/exit", Order::Leave}, {"/bye", Order::Leave},  {"/quit", Order::Leave},
+      {"/help", Order::Help},  {"/?", Order::Help}};
+  message = message.substr(0, message.find_last_not_of(" \t\n") + 1);
+  for (const auto &[command, order] : kCommands)
+    if (message == command)
+      return order;
+  return Order::Ask;
+}
 
 /// A conversation with the model. The engine finds the earlier turns in its cache.
 class Dialogue {
 public:
-  Dialogue(const Options &options, Session &session, ChatSetup setup)
-      : options_(options), session_(session), setup_(std::move(setup)),
-        settings_(session.requestFromFlags()) {}
+  Dialogue(const Options &options, Session &session) : options_(options), session_(session) {}
 
   /// A question that fails, or is interrupted before its answer starts, is not remembered.
   Status ask(const std::string &question);
@@ -31,77 +48,61 @@ private:
     std::string question;
     std::string answer;
   };
-  struct Prompt {
-    std::vector<int32_t> tokens;
-    /// How many of the oldest turns it leaves out.
-    size_t skipped = 0;
-  };
 
-  Result<Prompt> promptFor(const std::string &question, size_t skipped) const;
-  Result<Prompt> fittingPrompt(const std::string &question) const;
-  Result<RunReport> answer(const std::vector<int32_t> &prompt);
+  /// Without the oldest `skipped` turns.
+  Result<Task> taskFor(const std::string &question, size_t skipped) const;
+  /// How many turns to leave out.
+  size_t turnsToForget(const std::string &question) const;
   void print(const RunReport &report);
 
   const Options &options_;
   Session &session_;
-  ChatSetup setup_;
-  Request settings_;
+  const int64_t maxTokens_ = session_.reader().defaults().maxTokens.value_or(kNoTokenLimit);
   std::vector<Turn> turns_;
 };
 
-Result<Dialogue::Prompt> Dialogue::promptFor(const std::string &question, size_t skipped) const {
-  Conversation conversation = setup_.opening;
+Result<Task> Dialogue::taskFor(const std::string &question, size_t skipped) const {
+  RequestOptions options = session_.reader().defaults();
+  options.maxTokens = maxTokens_;
+  std::vector<ChatMessage> &messages = options.conversation.messages;
   for (const Turn &turn : std::span(turns_).subspan(skipped)) {
-    conversation.messages.push_back({"user", turn.question});
-    conversation.messages.push_back({"assistant", turn.answer});
+    messages.push_back({"user", turn.question});
+    messages.push_back({"assistant", turn.answer});
   }
-  conversation.messages.push_back({"user", question});
-  ATTN_ASSIGN(std::vector<int32_t> tokens, setup_.chatTemplate.encode(conversation));
-  return Prompt{std::move(tokens), skipped};
+  messages.push_back({"user", question});
+  return session_.reader().chat(std::move(options));
 }
 
-Result<Dialogue::Prompt> Dialogue::fittingPrompt(const std::string &question) const {
+size_t Dialogue::turnsToForget(const std::string &question) const {
   const int64_t context = session_.engine().options().context;
-  ATTN_ASSIGN(Prompt prompt, promptFor(question, 0));
-  if (std::ssize(prompt.tokens) + std::min(settings_.maxTokens, context / 4) <= context)
-    return prompt;
-  // What remains must be read again, so this frees half the context rather than just enough.
-  size_t fewest = std::min<size_t>(1, turns_.size());
-  for (size_t most = turns_.size(); fewest < most;) {
-    ATTN_ASSIGN(prompt, promptFor(question, (fewest + most) / 2));
-    if (std::ssize(prompt.tokens) <= context / 2)
-      most = prompt.skipped;
-    else
-      fewest = prompt.skipped + 1;
-  }
-  return promptFor(question, fewest);
-}
-
-Result<RunReport> Dialogue::answer(const std::vector<int32_t> &prompt) {
-  Request request = settings_;
-  request.prompt = prompt;
-  if (!options_.json)
-    request.onText = [&](std::string_view text) { session_.require(writeResult(text)); };
-  RunReport report;
-  request.onFinish = [&](Completion completion) {
-    report = session_.report(prompt, std::move(completion));
+  const auto exceeds = [&](size_t skipped, int64_t length) {
+    const Result<Task> task = taskFor(question, skipped);
+    return task ? std::ssize(task->prompts.front().ids) > length
+                : task.error().code == "context_length_exceeded";
   };
-  ATTN_TRY(session_.run(std::move(request)));
-  if (report.completion.reason == FinishReason::Failed)
-    return report.completion.error;
-  return report;
+  if (turns_.empty() || !exceeds(0, context - std::min(maxTokens_, context / 4)))
+    return 0;
+  // What remains must be read again, so this frees half the context rather than just enough.
+  size_t fewest = 1;
+  for (size_t most = turns_.size(); fewest < most;) {
+    if (const size_t middle = (fewest + most) / 2; exceeds(middle, context / 2))
+      fewest = middle + 1;
+    else
+      most = middle;
+  }
+  return fewest;
 }
 
 void Dialogue::print(const RunReport &report) {
   session_.require(writeResult(options_.json ? toJson(report) : "\n"));
   if (options_.json)
     return;
-  const Completion &completion = report.completion;
+  const Completion &completion = report.choices.front();
   const Timings &timings = completion.timings;
   const char *cut = "";
   if (completion.reason == FinishReason::Length)
-    cut = std::ssize(completion.tokens) == settings_.maxTokens ? "; cut short by --max-tokens"
-                                                               : "; cut short by --context";
+    cut = std::ssize(completion.tokens) == maxTokens_ ? "; cut short by --max-tokens"
+                                                      : "; cut short by --context";
   writeNote(fmt::format("[prompt: {} cached, {} read in {:.0f} ms; answer: {} tokens at {:.1f} "
                         "tokens/s{}]\n\n",
                         completion.cachedTokens, timings.prefillTokens,
@@ -110,17 +111,21 @@ void Dialogue::print(const RunReport &report) {
 }
 
 Status Dialogue::ask(const std::string &question) {
-  ATTN_ASSIGN(const Prompt prompt, fittingPrompt(question));
-  ATTN_ASSIGN(const RunReport report, answer(prompt.tokens));
+  const size_t skipped = turnsToForget(question);
+  ATTN_ASSIGN(Task task, taskFor(question, skipped));
+  if (!options_.json)
+    task.settings.onText = [&](std::string_view text) { session_.require(writeResult(text)); };
+  ATTN_ASSIGN(const RunReport report, session_.run(task));
   print(report);
-  if (report.completion.reason == FinishReason::Cancelled && report.completion.tokens.empty())
+  const Completion &completion = report.choices.front();
+  if (completion.reason == FinishReason::Cancelled && completion.tokens.empty())
     return {};
-  if (prompt.skipped > 0)
+  if (skipped > 0)
     warn(fmt::format("the context of {} tokens was full, so the oldest {} of {} turns were "
                      "forgotten; --context sets its size",
-                     session_.engine().options().context, prompt.skipped, turns_.size()));
-  turns_.erase(turns_.begin(), turns_.begin() + prompt.skipped);
-  turns_.push_back({question, report.completion.text});
+                     session_.engine().options().context, skipped, turns_.size()));
+  turns_.erase(turns_.begin(), turns_.begin() + skipped);
+  turns_.push_back({question, completion.text});
   return {};
 }
 
@@ -128,8 +133,8 @@ Status Dialogue::ask(const std::string &question) {
 
 Status converse(const Options &options) {
   ATTN_ASSIGN(const auto session, Session::open(options.plan, options));
-  ATTN_ASSIGN(ChatSetup setup, ChatSetup::create(options.chat, session->model()));
-  Dialogue dialogue(options, *session, std::move(setup));
+  ATTN_TRY(checkCanChat(session->reader()));
+  Dialogue dialogue(options, *session);
   catchInterrupts();
   MessageReader reader;
   if (reader.fromTerminal())
@@ -139,11 +144,14 @@ Status converse(const Options &options) {
     ATTN_ASSIGN(const std::optional<std::string> message, reader.read());
     if (!message && reader.fromTerminal())
       writeNote("\n");
-    if (message == "/exit" || (!message && interruption() == 0))
+    const Order order = message ? orderOf(*message) : Order::Nothing;
+    if (order == Order::Leave || (!message && interruption() == 0))
       break;
-    if (message == "/new") {
+    if (order == Order::Forget) {
       dialogue.forget();
-    } else if (message && message->find_first_not_of(" \t\n") != std::string::npos) {
+    } else if (order == Order::Help) {
+      writeNote(kHelp);
+    } else if (order == Order::Ask) {
       // A person can rephrase; what follows in a pipe would be taken out of context.
       const Status asked = dialogue.ask(*message);
       if (!reader.fromTerminal())

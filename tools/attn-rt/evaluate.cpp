@@ -2,6 +2,7 @@
 #include "tools/attn-rt/commands.h"
 #include "tools/attn-rt/files.h"
 #include "tools/attn-rt/interrupt.h"
+#include "tools/attn-rt/prompt.h"
 #include "tools/attn-rt/session.h"
 #include "tools/common/console.h"
 
@@ -149,12 +150,15 @@ Status evaluate(const Options &given) {
   options.engine.prefixReuse = false; // every token's logits are needed
   ATTN_ASSIGN(const auto session, Session::open(options.plan, options));
   const Model &model = session->model();
-  ATTN_ASSIGN(const std::vector<int32_t> prompt, readPrompt(options, model));
+  PromptReader prompts(options);
+  ATTN_ASSIGN(const Task task, prompts.read(session->reader()));
+  const std::vector<int32_t> &prompt = task.prompts.front().ids;
   if (prompt.size() < 2)
     return fail("the prompt is too short to score; expected at least 2 tokens, found {}",
                 prompt.size());
   catchInterrupts();
-  ATTN_ASSIGN(const auto promptLogits, createLogitsFile(options.promptLogitsFile, options, model));
+  ATTN_ASSIGN(const auto promptLogits,
+              createLogitsFile("--prompt-logits", options.promptLogitsFile, options, model));
 
   std::optional<Reference> reference;
   Scores scores(prompt);
@@ -174,6 +178,7 @@ Status evaluate(const Options &given) {
   }
 
   ATTN_TRY(session->status());
+  ATTN_TRY(prompts.checkNothingCameLate());
   if (promptLogits)
     ATTN_TRY(promptLogits->finish());
   if (scores.rows() < std::ssize(prompt))

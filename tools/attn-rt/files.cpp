@@ -1,8 +1,6 @@
 #include "tools/attn-rt/files.h"
 
 #include "runtime/support/errors.h"
-#include "runtime/support/files.h"
-#include "tools/attn-rt/chat_setup.h"
 
 #include <filesystem>
 
@@ -10,8 +8,6 @@ namespace attnrt::tool {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int64_t kMaxPromptBytes = int64_t{64} << 20;
 
 bool isSameFile(const std::string &a, const std::string &b) {
   std::error_code error;
@@ -29,41 +25,24 @@ std::string describePath(const std::string &path) {
   return path == kStandardInput ? "standard input" : path;
 }
 
-Result<std::vector<int32_t>> readPrompt(const Options &options, const Model &model) {
-  const PromptSource &source = options.prompt;
-  if (source.tokens)
-    return *source.tokens;
-  std::string text = source.text.value_or("");
-  if (source.file) {
-    ATTN_ASSIGN(text, readTextFile(*source.file, kMaxPromptBytes));
-  }
-  if (options.chat.enabled) {
-    ATTN_ASSIGN(const ChatSetup chat, ChatSetup::create(options.chat, model));
-    return chat.encodeQuestion(std::move(text));
-  }
-  Result<std::vector<int32_t>> tokens = model.encode(text);
-  if (!tokens)
-    return fail("{}: {}", describePath(source.file.value_or("--prompt")), tokens.error().message);
-  return tokens;
-}
-
 Status checkNotAnInput(const std::string &path, const Options &options) {
-  for (const std::string &input : {options.plan, options.referencePlan, options.batchFile,
-                                   options.chat.templateFile, options.prompt.file.value_or("")})
+  for (const std::string &input :
+       {options.plan, options.referencePlan, options.batchFile, options.request.chatTemplateFile,
+        options.prompt.file.value_or(""), std::string(options.chat ? kStandardInput : "")})
     if (isSameFile(path, input))
       return fail("{}: writing it would destroy an input, {}; choose another name", path,
                   describePath(input));
   return {};
 }
 
-Result<std::unique_ptr<NpyFile>> createLogitsFile(const std::string &path, const Options &options,
-                                                  const Model &model) {
+Result<std::unique_ptr<NpyFile>> createLogitsFile(const char *flag, const std::string &path,
+                                                  const Options &options, const Model &model) {
   if (path.empty())
     return std::unique_ptr<NpyFile>();
   ATTN_TRY(checkNotAnInput(path, options));
   if (isSameFile(options.logitsFile, options.promptLogitsFile))
     return fail("{}: --logits and --prompt-logits name the same file; give each its own", path);
-  return NpyFile::create(path, {model.info().vocabSize});
+  return NpyFile::create(path, flag, {model.info().vocabSize});
 }
 
 } // namespace attnrt::tool

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "attnrt/result.h"
+#include "runtime/support/output_file.h"
 
 #include <cstdint>
-#include <cstdio>
 #include <memory>
 #include <span>
 #include <string>
@@ -11,30 +10,24 @@
 
 namespace attnrt::tool {
 
-/// An f32 array in NumPy's format, whose first dimension grows as values are appended. It is
-/// written under a temporary name, so an earlier file survives a run that fails.
+/// An f32 array in NumPy's format, whose first dimension grows as values are appended. An earlier
+/// file of its name survives a run that does not finish it.
 class NpyFile {
 public:
-  /// `rowShape` is every dimension but the first. None is 0.
-  static Result<std::unique_ptr<NpyFile>> create(const std::string &path,
+  /// `rowShape` is every dimension but the first. None is 0. `flag` is as for OutputFile.
+  static Result<std::unique_ptr<NpyFile>> create(const std::string &path, const char *flag,
                                                  std::vector<int64_t> rowShape);
-  NpyFile(const NpyFile &) = delete;
-  NpyFile &operator=(const NpyFile &) = delete;
-  ~NpyFile();
 
   Status append(std::span<const float> values);
   /// Call once, after a whole number of rows.
   Status finish();
 
 private:
-  NpyFile() = default;
-  Status writeHeader();
-  Error cannotWrite() const;
+  NpyFile(OutputFile file, std::vector<int64_t> rowShape)
+      : file_(std::move(file)), rowShape_(std::move(rowShape)) {}
+  std::string header() const;
 
-  std::string path_;      // as the user gave it
-  std::string target_;    // with symbolic links followed
-  std::string temporary_; // empty if the target is a device, or has been replaced
-  std::FILE *file_ = nullptr;
+  OutputFile file_;
   std::vector<int64_t> rowShape_;
   int64_t values_ = 0;
 };

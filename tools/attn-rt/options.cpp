@@ -26,8 +26,6 @@ Exit status: 0 done, 1 bad input or failed run, 2 wrong usage, 130 interrupted.)
 
 /// Flags come in groups, each of which applies to some of the commands.
 constexpr const char *kPrompt = "Prompt";
-constexpr const char *kChat = "Chat";
-constexpr const char *kGeneration = "Generation (sampling defaults to the checkpoint's)";
 constexpr const char *kOutput = "Output";
 constexpr const char *kCommands = "Instead of generating";
 constexpr const char *kBench = "With --bench (each LIST is numbers separated by commas)";
@@ -36,27 +34,6 @@ constexpr const char *kBench = "With --bench (each LIST is numbers separated by 
 constexpr std::string_view kBarePrompt("\0", 1);
 
 constexpr int32_t kMaxId = std::numeric_limits<int32_t>::max();
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
-/// Also takes a JSON array, such as --tokenize prints.
-std::vector<int32_t> parseList(std::string_view flag, std::string_view text, int32_t least,
-                               int32_t most) {
-  text = trim(text);
-  if (text.starts_with('[') && text.ends_with(']'))
-    text = text.substr(1, text.size() - 2);
-  std::vector<int32_t> values;
-  for (size_t begin = 0; begin <= text.size();) {
-    const size_t end = std::min(text.find(',', begin), text.size());
-    values.push_back(parseNumber(flag, trim(text.substr(begin, end - begin)), least, most));
-    begin = end + 1;
-  }
-  return values;
-}
 
 class CommandLine final : public Flags {
 public:
@@ -70,8 +47,6 @@ private:
   void addList(const char *flag, std::vector<int32_t> &target, int32_t least, int32_t most,
                const char *help);
   void addPromptFlags();
-  void addChatFlags();
-  void addGenerationFlags();
   void addOutputFlags();
   void addCommandFlags();
   void addBenchFlags();
@@ -81,6 +56,7 @@ private:
   std::string chooseCommand();
   void checkFlagsApply(const std::string &commandFlag) const;
   void checkChatFlags() const;
+  void checkReplyFlags() const;
   void checkPromptFlags();
 
   Options options_;
@@ -89,8 +65,12 @@ private:
 CommandLine::CommandLine() : Flags("Generates text from a plan that attnc compiled.", kExamples) {
   addPlan(options_.plan);
   addPromptFlags();
-  addChatFlags();
-  addGenerationFlags();
+  addRequestFlags(options_.request, /*shapesReplies=*/true);
+  addSwitch("--chat", options_.chat,
+            "Apply the chat template; without a prompt, hold a conversation");
+  app_->get_option("--max-tokens")
+      ->description(
+          "The most tokens to generate; -1 is no limit (default: 256, or none in a conversation)");
   addEngineFlags(options_.engine);
   addOutputFlags();
   addCommandFlags();
@@ -116,39 +96,6 @@ void CommandLine::addPromptFlags() {
            [&](const std::string &ids) { prompt.tokens = parseList("--tokens", ids, 0, kMaxId); });
 }
 
-void CommandLine::addChatFlags() {
-  ChatOptions &chat = options_.chat;
-  startGroup(kChat);
-  addSwitch("--chat", chat.enabled,
-            "Apply the chat template; without a prompt, hold a conversation");
-  addValue("--system", "TEXT", "The system message",
-           [&](const std::string &text) { chat.system = text; });
-  addPath("--chat-template", "FILE", chat.templateFile, "A Jinja template, instead of the model's");
-  addValue("--chat-variables", "JSON", R"(For the template, such as {"enable_thinking": false})",
-           [&](const std::string &json) { chat.variables = json; });
-}
-
-void CommandLine::addGenerationFlags() {
-  constexpr float kLargest = std::numeric_limits<float>::max();
-  SamplingFlags &sampling = options_.sampling;
-  startGroup(kGeneration);
-  addNumber<int64_t>("-n,--max-tokens", options_.maxTokens, 0, std::numeric_limits<int64_t>::max(),
-                     "The most tokens to generate (default 256)");
-  addNumber("--temperature", sampling.temperature, 0.0f, kLargest, "0 is greedy");
-  addNumber("--top-k", sampling.topK, 0, kMaxId, "Keep the N likeliest tokens; 0 is off");
-  addNumber("--top-p", sampling.topP, 0.0f, 1.0f,
-            "Keep the fewest tokens whose probabilities reach X; 1 is off");
-  addNumber("--min-p", sampling.minP, 0.0f, 1.0f,
-            "Drop tokens below X times the top probability; 0 is off");
-  addNumber("--repetition-penalty", sampling.repetitionPenalty, 1e-6f, 1e6f,
-            "Penalise tokens already in the sequence; 1 is off");
-  addNumber<uint64_t>("--seed", sampling.seed, 0, std::numeric_limits<uint64_t>::max(),
-                      "Make sampling repeatable (default: a random seed)");
-  addValue("--stop", "TEXT", "End before this text; may be repeated",
-           [&](const std::string &text) { options_.stop.push_back(text); });
-  addSwitch("--ignore-eos", options_.ignoreEos, "Never sample a stop id");
-}
-
 void CommandLine::addOutputFlags() {
   startGroup(kOutput);
   addSwitch("--json", options_.json, "Print one JSON object instead of text");
@@ -163,7 +110,7 @@ void CommandLine::addOutputFlags() {
 void CommandLine::addCommandFlags() {
   startGroup(kCommands);
   addPath("--batch", "F.jsonl", options_.batchFile,
-          R"(Run one request a line: {"prompt", "tokens" or "messages", "max_tokens"})");
+          R"(Run one request a line: {"prompt", "tokens" or "messages", and any options})");
   app_->add_flag("--perplexity")->description("Measure the perplexity of the prompt");
   addPath("--compare", "OTHER.bin", options_.referencePlan,
           "Measure KL divergence and top-1 agreement over the prompt, with OTHER as the reference");
@@ -203,7 +150,7 @@ std::string CommandLine::chooseCommand() {
     chosen = flag;
     options_.command = command;
   }
-  if (chosen.empty() && options_.chat.enabled && countPrompts() == 0) {
+  if (chosen.empty() && options_.chat && countPrompts() == 0) {
     options_.command = Command::Converse;
     return "--chat and no prompt";
   }
@@ -226,27 +173,42 @@ void CommandLine::checkFlagsApply(const std::string &commandFlag) const {
     if (group == kBench && command != Command::Bench)
       refuse(fmt::format("{} needs --bench", flag));
     if ((group == kPrompt && !scoresPrompt && command != Command::Tokenize) ||
-        (group == kChat && (command == Command::Bench || command == Command::Inspect)) ||
+        (group == kChatGroup && (command == Command::Bench || command == Command::Inspect)) ||
         (flag == "--logits" && command != Command::Generate) ||
         (flag == "--prompt-logits" && !scoresPrompt) || (flag == "--profile" && !runs) ||
         (flag == "--dump-tensors" && !generates && !scoresPrompt))
       refuse(fmt::format("{} cannot be used with {}", flag, commandFlag));
-    if ((group == kGeneration && !generates) || (group == kEngineGroup && !runs))
+    if ((group == kGenerationGroup && !generates) || (group == kEngineGroup && !runs))
       warn(fmt::format("{} has no effect with {}", flag, commandFlag));
   }
 }
 
 void CommandLine::checkChatFlags() const {
-  if (options_.chat.enabled && given("--tokens"))
+  if (options_.chat && given("--tokens"))
     refuse("--chat cannot be used with --tokens, whose ids are taken as given");
-  if (options_.chat.enabled)
-    return;
-  if (given("--system"))
-    refuse("--system needs --chat");
+  if (options_.chat && given("--echo"))
+    refuse("--echo cannot be used with --chat");
   // A batch's "messages" use the template in any case.
-  for (const char *flag : {"--chat-template", "--chat-variables"})
-    if (given(flag) && options_.command != Command::Batch)
-      refuse(fmt::format("{} needs --chat", flag));
+  if (options_.chat || options_.command == Command::Batch)
+    return;
+  for (const CLI::Option *option : app_->get_options())
+    if (option->count() > 0 && option->get_group() == kChatGroup)
+      refuse(fmt::format("{} needs --chat", option->get_name()));
+}
+
+/// Plain text has room for one answer and nothing else.
+void CommandLine::checkReplyFlags() const {
+  const Command command = options_.command;
+  if (command != Command::Generate && command != Command::Converse)
+    return;
+  for (const char *flag : {"--logprobs", "--prompt-logprobs", "--choices"})
+    if (given(flag) && !options_.json)
+      refuse(fmt::format("{} needs --json", flag));
+  if (given("--choices") && command == Command::Converse)
+    refuse("--choices cannot be used in a conversation");
+  for (const char *flag : {"--logits", "--prompt-logits"})
+    if (given("--choices") && given(flag))
+      refuse(fmt::format("--choices cannot be used with {}", flag));
 }
 
 void CommandLine::checkPromptFlags() {
@@ -264,6 +226,7 @@ void CommandLine::checkPromptFlags() {
 void CommandLine::check() {
   checkFlagsApply(chooseCommand());
   checkChatFlags();
+  checkReplyFlags();
   checkPromptFlags();
   if (options_.batchFile == "-")
     options_.batchFile = kStandardInput;
@@ -278,15 +241,6 @@ std::string CommandLine::help() {
 }
 
 } // namespace
-
-Sampling SamplingFlags::applyTo(const Sampling &defaults) const {
-  return {.temperature = temperature.value_or(defaults.temperature),
-          .topK = topK.value_or(defaults.topK),
-          .topP = topP.value_or(defaults.topP),
-          .minP = minP.value_or(defaults.minP),
-          .repetitionPenalty = repetitionPenalty.value_or(defaults.repetitionPenalty),
-          .seed = seed};
-}
 
 std::variant<Options, ExitStatus> parseOptions(int argc, const char *const *argv) {
   CommandLine commandLine;

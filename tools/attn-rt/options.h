@@ -2,6 +2,7 @@
 
 #include "attnrt/engine.h"
 #include "tools/common/console.h"
+#include "tools/common/request_flags.h"
 
 #include <cstdint>
 #include <optional>
@@ -22,27 +23,6 @@ struct PromptSource {
   std::optional<std::vector<int32_t>> tokens;
 };
 
-struct ChatOptions {
-  /// A prompt's text is a user's message.
-  bool enabled = false;
-  std::optional<std::string> system;
-  std::string templateFile;
-  /// A JSON object, or empty.
-  std::string variables;
-};
-
-/// What the command line changes of the plan's defaults.
-struct SamplingFlags {
-  std::optional<float> temperature;
-  std::optional<int32_t> topK;
-  std::optional<float> topP;
-  std::optional<float> minP;
-  std::optional<float> repetitionPenalty;
-  std::optional<uint64_t> seed;
-
-  Sampling applyTo(const Sampling &defaults) const;
-};
-
 struct BenchOptions {
   std::vector<int32_t> prefill = {512};
   std::vector<int32_t> decode = {64};
@@ -56,13 +36,10 @@ struct Options {
   Command command = Command::Generate;
   std::string plan;
   PromptSource prompt;
-  ChatOptions chat;
+  /// A prompt's text is a user's message.
+  bool chat = false;
+  RequestFlags request;
   EngineOptions engine;
-
-  int64_t maxTokens = 256;
-  SamplingFlags sampling;
-  std::vector<std::string> stop;
-  bool ignoreEos = false;
 
   bool json = false;
   std::string logitsFile;

@@ -2,6 +2,7 @@
 
 #include "attnrt/model.h"
 #include "attnrt/request.h"
+#include "runtime/support/json.h"
 
 #include <optional>
 #include <span>
@@ -13,7 +14,7 @@ namespace attnrt::tool {
 
 struct RunReport {
   std::vector<int32_t> prompt;
-  Completion completion;
+  std::vector<Completion> choices; // at least one
   std::string device;
   double loadSeconds = 0;
   /// From before loading until the completion.
@@ -57,19 +58,20 @@ struct BenchResult {
 double rate(int64_t tokens, double seconds);
 /// Prefill and decode together.
 double overallRate(const Timings &timings);
-const char *nameOf(FinishReason reason);
+const char *describe(FinishReason reason);
 
+using attnrt::toText;
 std::string toText(const RunReport &run, int threads);
 std::string toText(const Evaluation &evaluation);
 std::string toText(const ModelInfo &info);
 std::string benchHeading(const std::string &device, int threads);
 std::string toText(const BenchResult &result);
 
+Json describe(const RunReport &run);
 std::string toJson(const RunReport &run);
 std::string toJson(const Evaluation &evaluation);
 /// Has "checksums_ok" if they were verified.
 std::string toJson(const ModelInfo &info, bool verified);
 std::string toJson(std::span<const BenchResult> results, const std::string &device, int threads);
-std::string toJson(const Error &error, int64_t line);
 
 } // namespace attnrt::tool

@@ -1,46 +1,61 @@
 #include "tools/attn-rt/reports.h"
 
-#include <fmt/core.h>
+#include "runtime/request/option_table.h"
+
 #include <nlohmann/json.hpp>
 
 namespace attnrt::tool {
 namespace {
 
-using Object = nlohmann::ordered_json;
+std::string asLine(const Json &object) { return toText(object) + '\n'; }
 
-/// Bytes that are not UTF-8, as a path or a plan may hold, become U+FFFD.
-std::string asLine(const Object &object) {
-  return object.dump(-1, ' ', false, Object::error_handler_t::replace) + '\n';
+Json describePlaces(std::span<const Logprobs> places) {
+  const auto entry = [](const TokenLogprob &each) -> Json {
+    return {{"token", each.token}, {"logprob", each.logprob}};
+  };
+  Json list = Json::array();
+  for (const Logprobs &place : places) {
+    Json &top = list.emplace_back(entry(place.chosen))["top"] = Json::array();
+    std::ranges::transform(place.top, std::back_inserter(top), entry);
+  }
+  return list;
 }
 
-/// So that 0.6f prints as 0.6, not as 0.6000000238418579.
-double asWritten(float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); }
+Json describeChoice(const Completion &completion) {
+  Json object = {{"text", completion.text},
+                 {"tokens", completion.tokens},
+                 {"finish_reason", describe(completion.reason)}};
+  if (!completion.logprobs.empty())
+    object["logprobs"] = describePlaces(completion.logprobs);
+  return object;
+}
 
 } // namespace
 
-std::string toJson(const RunReport &run) {
-  const Completion &completion = run.completion;
+Json describe(const RunReport &run) {
+  const Completion &completion = run.choices.front();
   const Timings &timings = completion.timings;
-  return asLine({{"text", completion.text},
-                 {"prompt_tokens", run.prompt},
-                 {"tokens", completion.tokens},
-                 {"finish_reason", nameOf(completion.reason)},
-                 {"device", run.device},
-                 {"peak_kv_bytes", completion.peakKvBytes},
-                 {"timings",
-                  {{"load_ms", run.loadSeconds * 1e3},
-                   {"cached_tokens", completion.cachedTokens},
-                   {"prefill_tokens", timings.prefillTokens},
-                   {"prefill_ms", timings.prefillSeconds * 1e3},
-                   {"decode_tokens", timings.decodeTokens},
-                   {"decode_ms", timings.decodeSeconds * 1e3},
-                   {"sample_ms", timings.sampleSeconds * 1e3},
-                   {"total_ms", run.totalSeconds * 1e3},
-                   {"tokens_per_second", overallRate(timings)}}}});
+  Json object = {{"text", nullptr}, {"prompt_tokens", run.prompt}};
+  object.update(describeChoice(completion));
+  if (!completion.promptLogprobs.empty())
+    object["prompt_logprobs"] = describePlaces(completion.promptLogprobs);
+  if (run.choices.size() > 1)
+    std::ranges::transform(run.choices, std::back_inserter(object["choices"]), describeChoice);
+  object["device"] = run.device;
+  object["peak_kv_bytes"] = completion.peakKvBytes;
+  object["timings"] = {
+      {"load_ms", run.loadSeconds * 1e3},         {"cached_tokens", completion.cachedTokens},
+      {"prefill_tokens", timings.prefillTokens},  {"prefill_ms", timings.prefillSeconds * 1e3},
+      {"decode_tokens", timings.decodeTokens},    {"decode_ms", timings.decodeSeconds * 1e3},
+      {"sample_ms", timings.sampleSeconds * 1e3}, {"total_ms", run.totalSeconds * 1e3},
+      {"tokens_per_second", overallRate(timings)}};
+  return object;
 }
 
+std::string toJson(const RunReport &run) { return asLine(describe(run)); }
+
 std::string toJson(const Evaluation &evaluation) {
-  Object object = {{"tokens", evaluation.tokens}, {"perplexity", evaluation.perplexity}};
+  Json object = {{"tokens", evaluation.tokens}, {"perplexity", evaluation.perplexity}};
   if (const std::optional<Comparison> &comparison = evaluation.comparison) {
     object["reference"] = comparison->reference;
     object["reference_perplexity"] = comparison->referencePerplexity;
@@ -52,13 +67,13 @@ std::string toJson(const Evaluation &evaluation) {
 }
 
 std::string toJson(const ModelInfo &info, bool verified) {
-  Object weights = Object::array();
+  Json weights = Json::array();
   for (const WeightSummary &summary : info.weights)
     weights.push_back({{"type", summary.type},
                        {"tensors", summary.tensors},
                        {"parameters", summary.parameters},
                        {"bytes", summary.bytes}});
-  Object layers = Object::array();
+  Json layers = Json::array();
   for (const LayerInfo &layer : info.layers)
     layers.push_back({{"kv_type", layer.cacheType},
                       {"kv_heads", layer.kvHeads},
@@ -66,34 +81,29 @@ std::string toJson(const ModelInfo &info, bool verified) {
                       {"value_dim", layer.valueDim},
                       {"prefill_attention", layer.prefillAttention},
                       {"decode_attention", layer.decodeAttention}});
-  Object object = {{"model_type", info.modelType},
-                   {"producer", info.producer},
-                   {"format_version", info.formatVersion},
-                   {"file_bytes", info.fileBytes},
-                   {"opt_level", info.optLevel},
-                   {"random_weights", info.randomWeights},
-                   {"vocab_size", info.vocabSize},
-                   {"context", info.contextLength},
-                   {"ragged", info.ragged},
-                   {"launches", info.launches},
-                   {"weights", weights},
-                   {"layers", layers},
-                   {"tokenizer", info.hasTokenizer},
-                   {"chat_template", info.hasChatTemplate},
-                   {"stop_ids", info.stopIds},
-                   {"sampling",
-                    {{"temperature", asWritten(info.sampling.temperature)},
-                     {"top_k", info.sampling.topK},
-                     {"top_p", asWritten(info.sampling.topP)},
-                     {"min_p", asWritten(info.sampling.minP)},
-                     {"repetition_penalty", asWritten(info.sampling.repetitionPenalty)}}}};
+  Json object = {{"model_type", info.modelType},
+                 {"producer", info.producer},
+                 {"format_version", info.formatVersion},
+                 {"file_bytes", info.fileBytes},
+                 {"opt_level", info.optLevel},
+                 {"random_weights", info.randomWeights},
+                 {"vocab_size", info.vocabSize},
+                 {"context", info.contextLength},
+                 {"ragged", info.ragged},
+                 {"launches", info.launches},
+                 {"weights", weights},
+                 {"layers", layers},
+                 {"tokenizer", info.hasTokenizer},
+                 {"chat_template", info.hasChatTemplate},
+                 {"stop_ids", info.stopIds},
+                 {"sampling", checkpointOptions(info.sampling)}};
   if (verified)
     object["checksums_ok"] = true;
   return asLine(object);
 }
 
 std::string toJson(std::span<const BenchResult> results, const std::string &device, int threads) {
-  Object rows = Object::array();
+  Json rows = Json::array();
   for (const BenchResult &result : results)
     rows.push_back({{"phase", result.measured.phase()},
                     {"tokens", result.measured.tokens},
@@ -103,10 +113,6 @@ std::string toJson(std::span<const BenchResult> results, const std::string &devi
                     {"min", result.min},
                     {"max", result.max}});
   return asLine({{"device", device}, {"threads", threads}, {"results", rows}});
-}
-
-std::string toJson(const Error &error, int64_t line) {
-  return asLine({{"error", {{"line", line}, {"message", error.message}}}});
 }
 
 } // namespace attnrt::tool

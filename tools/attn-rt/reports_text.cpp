@@ -1,7 +1,9 @@
+#include "runtime/request/option_table.h"
 #include "tools/attn-rt/reports.h"
 #include "tools/common/console.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 namespace attnrt::tool {
 namespace {
@@ -46,7 +48,7 @@ double overallRate(const Timings &timings) {
               timings.prefillSeconds + timings.decodeSeconds);
 }
 
-const char *nameOf(FinishReason reason) {
+const char *describe(FinishReason reason) {
   switch (reason) {
   case FinishReason::Stop:
     return "stop";
@@ -61,7 +63,8 @@ const char *nameOf(FinishReason reason) {
 }
 
 std::string toText(const RunReport &run, int threads) {
-  const Timings &timings = run.completion.timings;
+  const Completion &completion = run.choices.front();
+  const Timings &timings = completion.timings;
   const auto time = [](const char *label, double seconds) {
     return fmt::format("{:<8} {:>10.2f} ms", label, seconds * 1e3);
   };
@@ -77,8 +80,8 @@ std::string toText(const RunReport &run, int threads) {
       phase("overall", timings.prefillTokens + timings.decodeTokens,
             timings.prefillSeconds + timings.decodeSeconds),
       time("sample", timings.sampleSeconds), time("total", run.totalSeconds),
-      nameOf(run.completion.reason), describeDevice(run.device, threads),
-      formatBytes(run.completion.peakKvBytes));
+      describe(completion.reason), describeDevice(run.device, threads),
+      formatBytes(completion.peakKvBytes));
 }
 
 std::string toText(const Evaluation &evaluation) {
@@ -113,10 +116,11 @@ std::string toText(const ModelInfo &info) {
   addLine(text, "chat template", "{}", info.hasChatTemplate ? "yes" : "none");
   addLine(text, "stop ids", "{}",
           info.stopIds.empty() ? "none" : fmt::to_string(fmt::join(info.stopIds, ", ")));
-  const Sampling &sampling = info.sampling;
-  addLine(text, "sampling", "temperature {}, top-k {}, top-p {}, min-p {}, repetition penalty {}",
-          sampling.temperature, sampling.topK, sampling.topP, sampling.minP,
-          sampling.repetitionPenalty);
+  const Json sampling = checkpointOptions(info.sampling);
+  std::vector<std::string> settings;
+  for (const auto &[name, value] : sampling.items())
+    settings.push_back(fmt::format("{} {}", name, value.get<double>()));
+  addLine(text, "sampling", "{}", fmt::join(settings, ", "));
   return text;
 }
 

@@ -4,6 +4,8 @@
 #include "tools/attn-rt/interrupt.h"
 #include "tools/common/console.h"
 
+#include <algorithm>
+
 namespace attnrt::tool {
 
 Result<std::unique_ptr<Session>> Session::open(const std::string &plan, const Options &options) {
@@ -14,8 +16,9 @@ Result<std::unique_ptr<Session>> Session::open(const std::string &plan, const Op
   if (const auto &placement = engine.placement())
     writeNote(toString(*placement));
 
+  ATTN_ASSIGN(TaskReader reader, options.request.reader(model, engine.options().context));
   std::unique_ptr<Session> session(
-      new Session(options, std::move(model), std::move(engine), sinceStart));
+      new Session(options, std::move(reader), std::move(engine), sinceStart));
   if (!options.dumpFolder.empty())
     ATTN_TRY(session->dump_.createFolder());
   if (options.profile || !options.dumpFolder.empty())
@@ -23,8 +26,9 @@ Result<std::unique_ptr<Session>> Session::open(const std::string &plan, const Op
   return session;
 }
 
-Session::Session(const Options &options, Model model, Engine engine, const Stopwatch &sinceStart)
-    : options_(options), model_(std::move(model)), engine_(std::move(engine)),
+Session::Session(const Options &options, TaskReader reader, Engine engine,
+                 const Stopwatch &sinceStart)
+    : options_(options), reader_(std::move(reader)), engine_(std::move(engine)),
       sinceStart_(sinceStart), loadSeconds_(sinceStart.seconds()), dump_(options) {}
 
 void Session::observe(const KernelEvent &event) {
@@ -32,17 +36,6 @@ void Session::observe(const KernelEvent &event) {
     profile_.add(event);
   if (!options_.dumpFolder.empty() && !stopping())
     require(dump_.save(event));
-}
-
-Request Session::requestFromFlags() const {
-  const SamplingFlags &flags = options_.sampling;
-  const Sampling sampling = flags.applyTo(model_.info().sampling);
-  if (sampling.temperature == 0 && !flags.temperature && (flags.topK || flags.topP || flags.minP))
-    warn("this plan is greedy by default, so --top-k, --top-p and --min-p need --temperature");
-  return {.maxTokens = options_.maxTokens,
-          .sampling = sampling,
-          .stop = options_.stop,
-          .ignoreEos = options_.ignoreEos};
 }
 
 Status Session::submit(Request request) {
@@ -56,6 +49,39 @@ Status Session::submit(Request request) {
   return {};
 }
 
+void Session::submit(const Task &task, std::function<void(Result<RunReport>)> done) {
+  struct Pending {
+    RunReport report;
+    size_t unfinished = 0;
+    std::function<void(Result<RunReport>)> done;
+  };
+  const auto pending = std::make_shared<Pending>(
+      Pending{.report = {.prompt = task.prompts.front().ids,
+                         .choices = std::vector<Completion>(task.choices()),
+                         .device = engine_.deviceName(),
+                         .loadSeconds = loadSeconds_},
+              .unfinished = task.choices(),
+              .done = std::move(done)});
+  const auto finish = [this, pending](size_t choice, Completion completion) {
+    RunReport &report = pending->report;
+    report.choices[choice] = std::move(completion);
+    if (--pending->unfinished > 0)
+      return;
+    report.totalSeconds = sinceStart_.seconds();
+    const auto failed =
+        std::ranges::find(report.choices, FinishReason::Failed, &Completion::reason);
+    if (failed != report.choices.end())
+      return pending->done(failed->error);
+    pending->done(std::move(report));
+  };
+  for (size_t choice = 0; choice < task.choices(); ++choice) {
+    Request request = task.requestFor(choice);
+    request.onFinish = std::bind_front(finish, choice);
+    if (const Status submitted = submit(std::move(request)); !submitted)
+      finish(choice, {.reason = FinishReason::Failed, .error = submitted.error()});
+  }
+}
+
 StepReport Session::step() {
   if (stopping())
     for (const RequestId id : unfinished_)
@@ -63,15 +89,17 @@ StepReport Session::step() {
   return engine_.step();
 }
 
-Status Session::run(Request request) {
-  const int64_t length = std::ssize(request.prompt);
+Result<RunReport> Session::run(const Task &task) {
+  const int64_t length =
+      std::ssize(task.prompts.front().ids) * static_cast<int64_t>(task.choices());
   const int64_t cachedBefore = engine_.stats().cachedTokens;
-  ATTN_TRY(submit(std::move(request)));
+  Result<RunReport> outcome = Error();
+  submit(task, [&](Result<RunReport> ended) { outcome = std::move(ended); });
   for (int64_t read = 0; !idle();) {
     read += step().prefillTokens;
     showProgress("prompt", read, length - (engine_.stats().cachedTokens - cachedBefore));
   }
-  return {};
+  return outcome;
 }
 
 void Session::require(Status status) {
@@ -80,14 +108,6 @@ void Session::require(Status status) {
 }
 
 bool Session::stopping() const { return !status_ || interruption() != 0; }
-
-RunReport Session::report(std::vector<int32_t> prompt, Completion completion) const {
-  return {.prompt = std::move(prompt),
-          .completion = std::move(completion),
-          .device = engine_.deviceName(),
-          .loadSeconds = loadSeconds_,
-          .totalSeconds = sinceStart_.seconds()};
-}
 
 void Session::printProfile() const { writeNote(profile_.table(false) + profile_.table(true)); }
 

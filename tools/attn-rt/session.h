@@ -19,36 +19,35 @@ public:
   /// `options` must outlive the session.
   static Result<std::unique_ptr<Session>> open(const std::string &plan, const Options &options);
 
-  const Model &model() const { return model_; }
+  const Model &model() const { return reader_.model(); }
+  /// With the flags as its defaults.
+  const TaskReader &reader() const { return reader_; }
   const Engine &engine() const { return engine_; }
   Profile &profile() { return profile_; }
 
-  /// A request with the generation flags applied, and no prompt yet.
-  Request requestFromFlags() const;
-
   /// Its onFinish must be set.
   Status submit(Request request);
+  /// `done` is called once all of its choices have ended, or at once if it is refused.
+  void submit(const Task &task, std::function<void(Result<RunReport>)> done);
   bool idle() const { return unfinished_.empty(); }
   /// Once the session is stopping, this cancels every request instead.
   StepReport step();
-  /// Submits a request and steps until it ends, with a progress bar for its prompt.
-  Status run(Request request);
+  /// Submits a task and steps until it ends, with a progress bar for its prompt.
+  Result<RunReport> run(const Task &task);
 
   /// Keeps the first error that it is given, which stops the session.
   void require(Status status);
   const Status &status() const { return status_; }
   bool stopping() const;
 
-  /// Adds the times that only the session knows.
-  RunReport report(std::vector<int32_t> prompt, Completion completion) const;
   void printProfile() const;
 
 private:
-  Session(const Options &options, Model model, Engine engine, const Stopwatch &sinceStart);
+  Session(const Options &options, TaskReader reader, Engine engine, const Stopwatch &sinceStart);
   void observe(const KernelEvent &event);
 
   const Options &options_;
-  Model model_;
+  TaskReader reader_;
   Engine engine_;
   Stopwatch sinceStart_;
   double loadSeconds_;

@@ -22,15 +22,12 @@ std::string asFileName(std::string_view name) {
   return safe;
 }
 
-Status appendInOrder(NpyFile &file, const TensorView &view) {
+void appendInOrder(std::vector<float> &values, const TensorView &view) {
   if (view.shape.empty())
-    return file.append({view.data, 1});
-  if (view.shape.size() == 1 && view.strides[0] == 1)
-    return file.append({view.data, static_cast<size_t>(view.shape[0])});
+    return values.push_back(*view.data);
   for (int64_t i = 0; i < view.shape[0]; ++i)
-    ATTN_TRY(appendInOrder(
-        file, {view.data + i * view.strides[0], view.shape.subspan(1), view.strides.subspan(1)}));
-  return {};
+    appendInOrder(
+        values, {view.data + i * view.strides[0], view.shape.subspan(1), view.strides.subspan(1)});
 }
 
 } // namespace
@@ -52,8 +49,11 @@ Status TensorDump::save(const KernelEvent &event) {
       fs::path(options_.dumpFolder) /
       fmt::format("{:04}_{:04}_{}.npy", step_, event.index, asFileName(event.name));
   ATTN_TRY(checkNotAnInput(path, options_));
-  ATTN_ASSIGN(const auto file, NpyFile::create(path, {shape.begin() + 1, shape.end()}));
-  ATTN_TRY(appendInOrder(*file, event.output));
+  ATTN_ASSIGN(const auto file,
+              NpyFile::create(path, "--dump-tensors", {shape.begin() + 1, shape.end()}));
+  std::vector<float> values;
+  appendInOrder(values, event.output);
+  ATTN_TRY(file->append(values));
   return file->finish();
 }
 

@@ -12,6 +12,12 @@
 namespace attnrt::tool {
 namespace {
 
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
 ExitStatus printAndFinish(std::string_view text) {
   const Status written = writeResult(text);
   if (!written)
@@ -23,9 +29,24 @@ ExitStatus printAndFinish(std::string_view text) {
 
 void refuse(const std::string &message) { throw CLI::ValidationError(message); }
 
+std::vector<int32_t> parseList(std::string_view flag, std::string_view text, int32_t least,
+                               int32_t most) {
+  text = trim(text);
+  if (text.starts_with('[') && text.ends_with(']'))
+    text = text.substr(1, text.size() - 2);
+  std::vector<int32_t> values;
+  for (size_t begin = 0; begin <= text.size();) {
+    const size_t end = std::min(text.find(',', begin), text.size());
+    values.push_back(parseNumber(flag, trim(text.substr(begin, end - begin)), least, most));
+    begin = end + 1;
+  }
+  return values;
+}
+
 Flags::Flags(const char *description, const char *examples)
     : app_(std::make_unique<CLI::App>(description, kToolName)) {
   app_->footer(examples);
+  app_->allow_extras(); // its own refusal lists them backwards
   app_->get_formatter()->column_width(32);
   app_->set_version_flag("--version", fmt::format("{} {}", kToolName, version()));
 }
@@ -35,6 +56,8 @@ Flags::~Flags() = default;
 std::optional<ExitStatus> Flags::parse(int argc, const char *const *argv) {
   try {
     app_->parse(argc, argv);
+    if (const std::vector<std::string> unknown = app_->remaining(); !unknown.empty())
+      refuse(fmt::format("these arguments were not expected: {}", fmt::join(unknown, " ")));
     check();
     return std::nullopt;
   } catch (const CLI::CallForHelp &) {

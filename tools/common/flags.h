@@ -4,6 +4,7 @@
 #include "runtime/support/errors.h"
 #include "runtime/support/utf8.h"
 #include "tools/common/console.h"
+#include "tools/common/request_flags.h"
 
 #include <charconv>
 #include <functional>
@@ -16,6 +17,10 @@ namespace CLI {
 class App;
 class Option;
 } // namespace CLI
+
+namespace attnrt {
+struct RequestOption;
+}
 
 namespace attnrt::tool {
 
@@ -35,6 +40,10 @@ Number parseNumber(std::string_view flag, std::string_view text, Number least, N
   return value;
 }
 
+/// Numbers separated by commas, or a JSON array of them.
+std::vector<int32_t> parseList(std::string_view flag, std::string_view text, int32_t least,
+                               int32_t most);
+
 /// A tool's command line. What the flags write to must outlive it.
 class Flags {
 public:
@@ -47,6 +56,9 @@ public:
 protected:
   using Setter = std::function<void(const std::string &)>;
   static constexpr const char *kEngineGroup = "Engine";
+  static constexpr const char *kGenerationGroup =
+      "Generation (sampling defaults to the checkpoint's)";
+  static constexpr const char *kChatGroup = "Chat";
 
   /// Called once every flag has been read.
   virtual void check() = 0;
@@ -60,6 +72,8 @@ protected:
   void addPath(const char *flag, const char *type, std::string &target, const char *help);
   void addSwitch(const char *flag, bool &target, const char *help);
   void addEngineFlags(EngineOptions &engine);
+  /// Leaves the group of chat flags open. A server's clients shape their replies themselves.
+  void addRequestFlags(RequestFlags &flags, bool shapesReplies);
 
   template <class Number, class Target>
   void addNumber(const std::string &names, Target &target, Number least, Number most,
@@ -73,6 +87,7 @@ protected:
   const std::unique_ptr<CLI::App> app_;
 
 private:
+  void addRequestFlag(RequestFlags &flags, const RequestOption &option);
   CLI::Option *addGibibytes(const char *flag, int64_t &bytes, const char *help);
 };
 

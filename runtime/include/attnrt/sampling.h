@@ -1,7 +1,5 @@
 #pragma once
 
-#include "attnrt/result.h"
-
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -34,9 +32,6 @@ struct Sampling {
   float frequencyPenalty = 0;
   /// Added to the logits.
   std::vector<LogitBias> logitBiases;
-
-  /// Names the first setting that is out of range.
-  Status validate() const;
 };
 
 struct TokenLogprob {

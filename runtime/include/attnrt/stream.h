@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attnrt/engine.h"
+#include "attnrt/task.h"
 
 #include <chrono>
 #include <memory>
@@ -12,18 +13,21 @@ namespace attnrt {
 
 class EngineThread;
 
-/// The next part of a completion's text, and the tokens drawn since the part before. Without a
-/// tokenizer every token is a piece; with one, only the last piece can lack text.
+/// The next part of a completion's text, with the tokens drawn since the part before and whatever
+/// log-probabilities came with them. Without a tokenizer every token is a piece; with one, only the
+/// last piece can lack text.
 struct Piece {
   std::string text;
   std::vector<int32_t> tokens;
+  std::vector<Logprobs> logprobs;
+  std::vector<Logprobs> promptLogprobs;
+
+  void append(Piece later);
 };
 
 /// All that an ended request gave.
 struct StreamResult {
   Completion completion;
-  /// One for each token, if they were asked for.
-  std::vector<Logprobs> logprobs;
   /// [rows, vocabSize], from StreamingEngine::logits.
   std::vector<float> logits;
 };
@@ -34,9 +38,10 @@ class Stream {
 public:
   /// Without one, a wait has no limit.
   using Timeout = std::optional<std::chrono::milliseconds>;
+  enum class Event : uint8_t { PieceOrEnd, End };
 
   Stream(Stream &&) noexcept = default;
-  ~Stream() { cancel(); }
+  ~Stream();
 
   /// Waits for a piece or for the end. False if the time ran out.
   bool waitForPiece(Timeout timeout = {}) const;
@@ -46,6 +51,12 @@ public:
   const StreamResult *waitForResult(Timeout timeout = {}) const;
   /// The request ends when the current step does. This does not wait.
   void cancel();
+
+  /// For a reader that also waits for other things: adds to an eventfd at each such event, and at
+  /// once if one has come. The descriptor must stay open until it is unwatched or the stream is
+  /// destroyed.
+  void watch(int descriptor, Event event);
+  void unwatch(int descriptor);
 
 private:
   friend class StreamingEngine;
@@ -71,17 +82,21 @@ public:
   /// For its options, its device and its statistics.
   const Engine &engine() const;
 
-  /// Replaces the request's onToken, onText and onFinish. `topLogprobs` asks for each token's
-  /// log-probability, and for that many of the likeliest in its place.
-  Result<Stream> generate(Request request, std::optional<int64_t> topLogprobs = {});
+  /// A stream for each of the task's choices, or none. Of the task's callbacks only onFinish is
+  /// called, before the reader hears of the end: once for every choice, even after a refusal.
+  Result<std::vector<Stream>> start(const Task &task);
 
   /// Computes the logits of the last `rows` tokens. Only a single row can reuse a cached prefix.
   Result<Stream> logits(std::vector<int32_t> tokens, int64_t rows = 1);
+
+  /// Ends every request so far.
+  void cancelAll();
 
 private:
   StreamingEngine(Model model, std::shared_ptr<EngineThread> thread, int process)
       : model_(std::move(model)), thread_(std::move(thread)), process_(process) {}
 
+  Result<Stream> generate(Request request);
   Result<Stream> submit(Request request, const std::shared_ptr<Stream::Channel> &channel);
 
   Model model_;

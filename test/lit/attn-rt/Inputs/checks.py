@@ -147,7 +147,7 @@ def batch():
     lines = [
         json.dumps({"tokens": PROMPT, "max_tokens": 30}),
         " ",
-        json.dumps({"id": 7, "prompt": 'say "é"\n', "max_tokens": None}, ensure_ascii=False),
+        json.dumps({"label": 7, "prompt": 'say "é"\n', "max_tokens": None}, ensure_ascii=False),
         '{"tokens": [5], "max_tokens": 1.0}',
     ]
     one_at_a_time = ("--cache-memory", alone[0]["peak_kv_bytes"] / 2**30)
@@ -233,6 +233,14 @@ def interrupts():
         assert process.returncode == 128 + number and "finish: interrupted" in report
         steps = next(line for line in report.splitlines() if line.startswith("decode")).split()[3]
         assert load("a.npy")[0] == (int(steps) + 1, VOCABULARY)
+
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for number in (signal.SIGHUP, signal.SIGKILL):
+        with subprocess.Popen(command(*ENDLESS, "--logits", "a.npy"), **pipes) as process:
+            process.stdout.read(1)
+            process.send_signal(number)
+            process.stdout.close()
+        assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
     Path("two.jsonl").write_text('{"tokens": [1], "max_tokens": 1}\n{"tokens": [1]}\n')
     flags = ("--batch", "two.jsonl", *ENDLESS[2:])

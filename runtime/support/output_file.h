@@ -1,7 +1,7 @@
 #pragma once
 
 #include "attnrt/result.h"
-#include "compiler/support/descriptor.h"
+#include "runtime/support/descriptor.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -9,7 +9,7 @@
 #include <memory>
 #include <span>
 
-namespace attnc {
+namespace attnrt {
 
 /// A file that appears whole or not at all: until `commit`, an earlier file of its name is
 /// untouched. A device or a pipe is written directly instead.
@@ -18,29 +18,37 @@ namespace attnc {
 /// leaves nothing behind. Elsewhere it has a temporary one, which a catchable signal removes.
 class OutputFile {
 public:
-  static attnrt::Result<OutputFile> create(const std::filesystem::path &path);
+  /// Whether the file must outlast a loss of power once it has its name.
+  enum class Sync : bool { No, Yes };
+
+  /// `flag` is a literal: the one that names the file, for errors.
+  static Result<OutputFile> create(const std::filesystem::path &path, const char *flag,
+                                   Sync sync = Sync::Yes);
 
   OutputFile(OutputFile &&) noexcept;
   ~OutputFile();
 
   /// Sets the space aside, so that a full disk is found before the work is done.
-  attnrt::Status reserve(int64_t bytes);
-  /// The disk starts on these bytes at once, which leaves little for `commit` to wait for.
-  attnrt::Status append(std::span<const std::byte> bytes);
+  Status reserve(int64_t bytes);
+  /// With Sync, the disk starts on these bytes at once, which leaves little for `commit` to wait
+  /// for.
+  Status append(std::span<const std::byte> bytes);
   /// Replaces bytes that were appended.
-  attnrt::Status overwrite(int64_t offset, std::span<const std::byte> bytes);
-  /// Syncs the file and gives it its name.
-  attnrt::Status commit();
+  Status overwrite(int64_t offset, std::span<const std::byte> bytes);
+  /// Gives the file its name.
+  Status commit();
 
 private:
   class TemporaryName;
 
-  explicit OutputFile(std::filesystem::path path);
-  attnrt::Error failure() const;
+  OutputFile(std::filesystem::path path, const char *flag, Sync sync);
+  Error failure() const;
   std::filesystem::path folder() const;
 
   /// As the user wrote it.
   std::filesystem::path path_;
+  const char *flag_;
+  Sync sync_;
   /// With links followed; empty for a device or a pipe.
   std::filesystem::path target_;
   Descriptor descriptor_;
@@ -48,4 +56,4 @@ private:
   int64_t size_ = 0;
 };
 
-} // namespace attnc
+} // namespace attnrt

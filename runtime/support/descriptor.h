@@ -7,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-namespace attnc {
+namespace attnrt {
 
 /// Owns a file descriptor; a negative one is none.
 class Descriptor {
@@ -34,4 +34,4 @@ private:
 /// Why the last system call failed.
 inline std::string systemError() { return std::generic_category().message(errno); }
 
-} // namespace attnc
+} // namespace attnrt

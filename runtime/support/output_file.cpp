@@ -1,4 +1,4 @@
-#include "compiler/writer/output_file.h"
+#include "runtime/support/output_file.h"
 
 #include "runtime/support/errors.h"
 
@@ -12,23 +12,22 @@
 #include <cstdio>
 #include <random>
 
-namespace attnc {
+namespace attnrt {
 
 namespace fs = std::filesystem;
-using attnrt::fail;
-using attnrt::Result;
-using attnrt::Status;
 
 namespace {
 
 constexpr mode_t kNewFileMode = 0666;
 constexpr std::array kEndingSignals = {SIGINT, SIGTERM, SIGHUP};
 
-std::atomic<const char *> nameToRemove = nullptr;
+/// More than a tool writes at once.
+std::array<std::atomic<const char *>, 8> namesToRemove;
 
 void removeAndEnd(int signal) {
-  if (const char *name = nameToRemove.load())
-    unlink(name);
+  for (const auto &entry : namesToRemove)
+    if (const char *name = entry.load())
+      unlink(name);
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -43,45 +42,49 @@ class OutputFile::TemporaryName {
 public:
   explicit TemporaryName(const fs::path &folder)
       : path_(folder / fmt::format(".attnc-{}-{:08x}.tmp", getpid(), std::random_device()())) {
-    nameToRemove = path_.c_str();
-    for (size_t i = 0; i < kEndingSignals.size(); ++i) {
-      previous_[i] = std::signal(kEndingSignals[i], removeAndEnd);
-      if (previous_[i] == SIG_IGN)
-        std::signal(kEndingSignals[i], SIG_IGN);
-    }
+    replaceEntry(nullptr, path());
+    // A signal that the program ignores or handles itself does not end it.
+    for (const int signal : kEndingSignals)
+      if (struct sigaction now = {};
+          sigaction(signal, nullptr, &now) == 0 && now.sa_handler == SIG_DFL)
+        std::signal(signal, removeAndEnd);
   }
   TemporaryName(const TemporaryName &) = delete;
   TemporaryName &operator=(const TemporaryName &) = delete;
   ~TemporaryName() {
-    unlink(path_.c_str());
-    for (size_t i = 0; i < kEndingSignals.size(); ++i)
-      std::signal(kEndingSignals[i], previous_[i]);
-    nameToRemove = nullptr;
+    unlink(path());
+    replaceEntry(path(), nullptr);
   }
 
   const char *path() const { return path_.c_str(); }
 
 private:
+  static void replaceEntry(const char *from, const char *to) {
+    for (auto &entry : namesToRemove)
+      if (const char *expected = from; entry.compare_exchange_strong(expected, to))
+        return;
+  }
+
   fs::path path_;
-  std::array<void (*)(int), kEndingSignals.size()> previous_;
 };
 
-OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {}
+OutputFile::OutputFile(fs::path path, const char *flag, Sync sync)
+    : path_(std::move(path)), flag_(flag), sync_(sync) {}
 OutputFile::OutputFile(OutputFile &&) noexcept = default;
 OutputFile::~OutputFile() = default;
 
-attnrt::Error OutputFile::failure() const {
+Error OutputFile::failure() const {
   const bool full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
-  return fail("{}: cannot write the file: {}; {}", path_.string(), systemError(),
-              full ? "make room, or name another place with -o" : "name another place with -o");
+  return fail("{}: cannot write the file: {}; {}name another place with {}", path_.string(),
+              systemError(), full ? "make room, or " : "", flag_);
 }
 
 fs::path OutputFile::folder() const {
   return target_.has_parent_path() ? target_.parent_path() : ".";
 }
 
-Result<OutputFile> OutputFile::create(const fs::path &path) {
-  OutputFile file(path);
+Result<OutputFile> OutputFile::create(const fs::path &path, const char *flag, Sync sync) {
+  OutputFile file(path, flag, sync);
   struct stat earlier = {};
   const bool replaces = stat(path.c_str(), &earlier) == 0;
   if (replaces ? !S_ISREG(earlier.st_mode) : errno != ENOENT) {
@@ -110,16 +113,17 @@ Result<OutputFile> OutputFile::create(const fs::path &path) {
 
 Status OutputFile::reserve(int64_t bytes) {
   if (lseek(*descriptor_, 0, SEEK_CUR) < 0)
-    return fail("{}: a plan cannot be written to a pipe or a terminal; name a file with -o",
-                path_.string());
+    return fail("{}: a plan cannot be written to a pipe or a terminal; name a file with {}",
+                path_.string(), flag_);
   if (target_.empty())
     return {};
   // Asked for too much, fallocate would first take all that there is from everyone else.
   if (struct statvfs disk = {}; fstatvfs(*descriptor_, &disk) == 0 && disk.f_blocks > 0 &&
                                 std::cmp_greater(bytes, disk.f_bavail * disk.f_frsize))
     return fail("{}: no space left: the file needs {} MB and the disk has {} MB; make room, or "
-                "name another place with -o",
-                path_.string(), bytes / 1'000'000 + 1, disk.f_bavail * disk.f_frsize / 1'000'000);
+                "name another place with {}",
+                path_.string(), bytes / 1'000'000 + 1, disk.f_bavail * disk.f_frsize / 1'000'000,
+                flag_);
   if (fallocate(*descriptor_, 0, 0, bytes) != 0 &&
       (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
     return failure();
@@ -138,7 +142,8 @@ Status OutputFile::append(std::span<const std::byte> bytes) {
     size_ += count;
   }
   // Only a hint: what it fails to write, fsync reports.
-  sync_file_range(*descriptor_, start, size_ - start, SYNC_FILE_RANGE_WRITE);
+  if (sync_ == Sync::Yes)
+    sync_file_range(*descriptor_, start, size_ - start, SYNC_FILE_RANGE_WRITE);
   return {};
 }
 
@@ -156,7 +161,7 @@ Status OutputFile::overwrite(int64_t offset, std::span<const std::byte> bytes) {
 Status OutputFile::commit() {
   if (target_.empty())
     return {};
-  if (fsync(*descriptor_) != 0)
+  if (sync_ == Sync::Yes && fsync(*descriptor_) != 0)
     return failure();
   // A link cannot replace a file, so a nameless one gets a temporary name first.
   if (!temporary_) {
@@ -168,9 +173,11 @@ Status OutputFile::commit() {
   if (std::rename(temporary_->path(), target_.c_str()) != 0)
     return failure();
   temporary_.reset();
+  if (sync_ == Sync::No)
+    return {};
   if (const Descriptor parent(open(folder().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)); parent)
     fsync(*parent);
   return {};
 }
 
-} // namespace attnc
+} // namespace attnrt
