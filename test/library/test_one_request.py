@@ -178,7 +178,9 @@ def test_each_option_changes_the_answer(asked):
 def test_these_are_all_the_options():
     names = set().union(*REQUESTS.values())
     text = call("attn-rt", "--help")
-    flags = re.findall(r"^  (?:-\w,)?(--[a-z-]+)", text.split("Generation")[1].split("Engine:")[0], re.M)
+    flags = re.findall(
+        r"^  (?:-\w,)?(--[a-z-]+)", text.split("Generation")[1].split("Engine:")[0], re.M
+    )
     assert set(flags) - {"--chat", "--chat-template"} == set(map(flag_of, names))
     assert set(attn_rt.ChatOptions.__annotations__) - {"variables"} == names
     page = (Path(__file__).parents[2] / "docs/requests.md").read_text()

@@ -116,7 +116,9 @@ def test_each_prompt_of_a_batch_may_have_its_own_options(model):
     own = {"seed": 2, "max_tokens": np.int64(5)}
     expected = [model.generate("a", **VARIED), model.generate("a", **VARIED | own)]
     assert model.generate_batch(["a", {"prompt": "a", **own}], **VARIED) == expected
-    assert model.chat_batch([{"messages": "a", **own}], **VARIED) == [model.chat("a", **VARIED | own)]
+    assert model.chat_batch([{"messages": "a", **own}], **VARIED) == [
+        model.chat("a", **VARIED | own)
+    ]
 
 
 def test_a_bad_prompt_fails_its_batch_before_any_work(model):
@@ -227,7 +229,11 @@ def test_a_later_turn_reuses_the_cache(model):
         (lambda model: model.encode("\ud800"), ValueError, "surrogate"),
         (lambda model: model.generate("a", max_new_tokens=1), TypeError, "one of max_tokens"),
         (lambda model: model.generate("a", tools=[]), TypeError, "'tools'"),
-        (lambda model: model.generate("a", top_k=1.5), TypeError, "'top_k' is 1.5; expected a whole"),
+        (
+            lambda model: model.generate("a", top_k=1.5),
+            TypeError,
+            "'top_k' is 1.5; expected a whole",
+        ),
         (lambda model: model.generate("a", stop=[1]), TypeError, "'stop'"),
         (lambda model: model.generate("a", min_tokens=3, max_tokens=2), ValueError, "min_tokens"),
         (lambda model: model.generate("a", top_p=2), ValueError, "top_p"),

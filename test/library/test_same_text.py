@@ -42,7 +42,9 @@ def from_c(plan, reuse, _):
     c("settings_set_max_tokens", settings, c_int64(COUNT))
     texts, cached = [], 0
     for prompt in PROMPTS:
-        completion = make("stream_wait", make("generate", engine, *tokenize(model, prompt), settings))
+        completion = make(
+            "stream_wait", make("generate", engine, *tokenize(model, prompt), settings)
+        )
         texts.append(text_of(completion))
         cached += c("completion_get", completion, 2, returns=c_int64)  # CACHED_TOKENS
     c("engine_free", engine)
