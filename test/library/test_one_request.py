@@ -12,41 +12,41 @@ from c_library import c, check, make, text_of, tokenize
 from driver import TOOLS, call
 from loopback import serve
 
-QUESTION = "The quick </s> brown fox, the Work, and naïve 例."
+QUESTION = "The quick brown fox, the Work, and naïve 例."
 SHARED = {
-    "max_tokens": 60,
+    "max_tokens": 34,
     "min_tokens": 30,
-    "n": 3,
+    "n": 6,
     "temperature": 3,
-    "top_k": 40,
-    "top_p": 0.9,
-    "min_p": 0.3,
+    "top_k": 200,
+    "top_p": 0.95,
+    "min_p": 0.01,
     "repetition_penalty": 1.5,
     "presence_penalty": 0.9,
     "frequency_penalty": -0.6,
-    "logit_bias": {"1": 6, "2": 100},
+    "logit_bias": {"1": 9, "2": 100},
     "seed": 11,
-    "stop": ["e", "never"],
-    "stop_token_ids": list(range(100, 140)),
+    "stop": ["e", "t", " ", "never"],
+    "stop_token_ids": list(range(100, 120)),
     "ignore_eos": True,
     "skip_special_tokens": False,
     "logprobs": 2,
     "prompt_logprobs": 1,
     "cache_salt": "ours",
 }
-COMPLETION = SHARED | {"echo": True}
 CHAT = SHARED | {
-    "system": "Hush",
+    "system": "Hush</s>",
     "tools": [{"type": "function", "function": {"name": "look"}}],
     "reasoning_effort": "low",
     "verbosity": "high",
     "chat_template_kwargs": {"mood": "calm"},
     "trust_special_tokens": True,
 }
+# In each, another filter is the narrowest.
 REQUESTS = {
-    "completion": COMPLETION,
-    "chat": CHAT | {"add_generation_prompt": False},
-    "continued": CHAT | {"continue_final_message": True},
+    "completion": SHARED | {"echo": True, "top_k": 9},
+    "chat": CHAT | {"add_generation_prompt": False, "top_p": 0.4},
+    "continued": CHAT | {"continue_final_message": True, "min_p": 0.2},
 }
 FLAGS = {
     "n": "--choices",
@@ -162,17 +162,16 @@ def test_the_server_answers_as_python_does(asked):
         assert found in ([expected, expected[:-1]] if is_chat else [[None, *prompt, *expected]])
 
 
-def test_each_option_changes_the_answer(asked):
-    """Otherwise a front end could drop it unseen. The salt shows only in what is reused."""
-    plan, options, is_chat = asked
-    whole = from_python(*asked)
-    idle = {
-        name
-        for name in options
-        if from_python(plan, {k: v for k, v in options.items() if k != name}, is_chat) == whole
-    }
-    # A stop comes before max_tokens, and logprobs score an echoed prompt.
-    assert idle <= {"cache_salt", "max_tokens"} | (set() if is_chat else {"prompt_logprobs"})
+def test_each_option_changes_an_answer(plan):
+    """Otherwise a front end could drop it unseen."""
+    idle = set().union(*REQUESTS.values())
+    for kind, options in REQUESTS.items():
+        whole = from_python(plan, options, kind != "completion")
+        for name in idle & set(options):
+            rest = {key: value for key, value in options.items() if key != name}
+            if from_python(plan, rest, kind != "completion") != whole:
+                idle.remove(name)
+    assert idle == {"cache_salt"}  # which shows only in what is reused
 
 
 def test_these_are_all_the_options():

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from checkpoints import MODELS
+from checkpoints import MODELS, write_variant
 from driver import F32, TOOLS, call
 from terminal import Terminal
 
@@ -108,8 +108,11 @@ def test_an_answer_in_a_conversation_has_no_limit_but_the_context(plan):
     assert len(report["prompt_tokens"] + report["tokens"]) == 400
 
 
-def test_an_answer_has_no_leading_space_but_a_continuation_keeps_it(plan):
-    [word] = json.loads(call("attn-rt", plan, "--tokenize", "-p", "the"))[1:]
+def test_an_answer_has_no_leading_space_but_a_continuation_keeps_it(compile_plan, tmp_path):
+    folder = write_variant(tmp_path, "llama2")
+    (folder / "chat_template.jinja").write_text(PLAIN)
+    plan = compile_plan(folder, *F32).path
+    word = json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]["▁the"]
     flags = ("-p", "Hi", "-n", 2, "--temperature", 0, "--logit-bias", f'{{"{word}": 100}}')
     assert call("attn-rt", plan, *flags) == " the the"
     assert call("attn-rt", plan, *flags, "--chat") == "the the"
