@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 namespace attnc {
 
@@ -25,6 +26,9 @@ constexpr std::string_view kIndexFile = "model.safetensors.index.json";
 constexpr std::string_view kModelPrefix = "model.";
 constexpr std::string_view kLayerPrefix = "model.layers.";
 constexpr size_t kMaxTensors = 500'000;
+constexpr std::string_view kMergeAdvice =
+    "merge the adapter into its base model with PEFT's merge_and_unload, and save that in a folder "
+    "of its own";
 
 /// What to do about a file that holds weights in a form that cannot be read; empty for others.
 std::string_view adviceFor(const fs::path &file) {
@@ -84,16 +88,40 @@ Result<TensorMap> readShards(const fs::path &folder) {
   return tensors;
 }
 
-TensorMap withCanonicalNames(TensorMap tensors) {
+/// Without the modules that torch.compile, parallel training and PEFT wrap a model or its layers
+/// in.
+std::string unwrap(std::string_view name) {
+  constexpr std::string_view kWrappers[] = {"_orig_mod", "module", "_checkpoint_wrapped_module",
+                                            "_fsdp_wrapped_module"};
+  std::string plain;
+  for (const auto word : std::views::split(name, '.')) {
+    const std::string_view part(word.begin(), word.end());
+    if (std::ranges::count(kWrappers, part) == 0)
+      plain.append(plain.empty() ? "" : ".").append(part);
+    if (plain == "base_model.model")
+      plain.clear();
+  }
+  return plain;
+}
+
+Result<TensorMap> withCanonicalNames(TensorMap tensors) {
   // A model that was saved without its output head has no "model." before its names.
-  const bool bare = tensors.contains(kEmbeddingTensor.substr(kModelPrefix.size()));
+  const bool bare = std::ranges::any_of(tensors, [](const auto &entry) {
+    return unwrap(entry.first) == kEmbeddingTensor.substr(kModelPrefix.size());
+  });
   TensorMap renamed;
   while (!tensors.empty()) {
     auto node = tensors.extract(tensors.begin());
+    if (node.key().find(".lora_") != std::string::npos)
+      return fail("{}: tensor '{}' is an adapter's; {}", node.mapped().file->path, node.key(),
+                  kMergeAdvice);
+    node.key() = canonicalName(unwrap(node.key()));
     if (bare && node.key() != kOutputTensor)
       node.key().insert(0, kModelPrefix);
-    node.key() = canonicalName(node.key());
-    renamed.insert(renamed.end(), std::move(node));
+    if (const auto added = renamed.insert(std::move(node)); !added.inserted)
+      return fail("{}: the tensors '{}' and '{}' are both the model's '{}'; keep one",
+                  added.node.mapped().file->path, added.position->second.name,
+                  added.node.mapped().name, added.node.key());
   }
   return renamed;
 }
@@ -117,7 +145,8 @@ StoredTensor partOfStack(StoredTensor stack, int64_t matrix, int64_t part, int64
 
 /// Whether a layer that is in use would compute something else with this tensor.
 bool changesTheResult(std::string_view name) {
-  return name.ends_with("bias") || name.ends_with("norm.weight") ||
+  return name.ends_with("bias") || name.ends_with("norm.weight") || name.ends_with(".sinks") ||
+         name.ends_with("_proj.weight") ||
          (name.find("experts.") != std::string_view::npos && name.ends_with(".weight"));
 }
 
@@ -147,15 +176,28 @@ std::string_view partOf(std::string_view name) {
 } // namespace
 
 Checkpoint::Checkpoint(fs::path folder, TensorMap tensors, BlockShape fp8Blocks)
-    : folder_(std::move(folder)), fp8Blocks_(fp8Blocks),
-      tensors_(withCanonicalNames(std::move(tensors))) {}
+    : folder_(std::move(folder)), fp8Blocks_(fp8Blocks), tensors_(std::move(tensors)) {}
+
+Status refuseAdapter(const fs::path &folder) {
+  const fs::path adapter = folder / kAdapterConfigFile;
+  if (!isListed(adapter))
+    return {};
+  if (!isListed(folder / kSingleFile) && !isListed(folder / kIndexFile))
+    return fail("{}: the folder has an adapter, not a whole model; {}", folder.string(),
+                kMergeAdvice);
+  return fail("{}: the weights beside it would be compiled without this adapter; {}. If they "
+              "already have it merged, or it is not wanted, move this file away",
+              adapter.string(), kMergeAdvice);
+}
 
 Result<Checkpoint> Checkpoint::open(const fs::path &folder, BlockShape fp8Blocks) {
+  ATTN_TRY(refuseAdapter(folder));
   const bool single = isListed(folder / kSingleFile);
   if (!single && !isListed(folder / kIndexFile))
     return explainMissingWeights(folder);
   ATTN_ASSIGN(TensorMap tensors,
               single ? readSafetensors(folder / kSingleFile) : readShards(folder));
+  ATTN_ASSIGN(tensors, withCanonicalNames(std::move(tensors)));
   return Checkpoint(folder, std::move(tensors), fp8Blocks);
 }
 

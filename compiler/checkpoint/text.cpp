@@ -47,7 +47,16 @@ constexpr std::pair<std::string_view, std::string_view> kUnappliedSettings[] = {
     {"guidance_scale", "1"},
     {"forced_bos_token_id", "null"},
     {"top_h", "null"},
-    {"forced_eos_token_id", "null"}};
+    {"forced_eos_token_id", "null"},
+    {"encoder_repetition_penalty", "1"},
+    {"encoder_no_repeat_ngram_size", "0"},
+    {"exponential_decay_length_penalty", "null"},
+    {"force_words_ids", "[]"},
+    {"constraints", "[]"},
+    {"dola_layers", "null"},
+    {"watermarking_config", "null"},
+    {"token_healing", "false"},
+    {"max_time", "null"}};
 
 /// As a JSON object of options.
 std::string readSampling(const JsonField &generation, const Warn &warn) {
@@ -162,9 +171,10 @@ Status addTokenizer(const fs::path &path, const JsonField &tokenizerConfig, int6
     warn(fmt::format("{}: it has ids up to {}, but vocab_size is {}; a prompt with a larger id "
                      "will be refused",
                      path.string(), tokenizer->idLimit() - 1, vocabSize));
-  if (text.stop_ids.empty() && !text.eos_token.empty())
-    if (const auto id = tokenizer->findToken(text.eos_token); id && *id < vocabSize)
-      text.stop_ids.push_back(*id);
+  // A tuned model often ends its turns with a token that only its tokenizer was told about.
+  const auto eos = text.eos_token.empty() ? std::nullopt : tokenizer->findToken(text.eos_token);
+  if (eos && *eos < vocabSize && std::ranges::count(text.stop_ids, *eos) == 0)
+    text.stop_ids.push_back(*eos);
   return {};
 }
 

@@ -188,6 +188,8 @@ std::variant<CompileOptions, ExitStatus> parseCommandLine(int argc, char **argv)
   } catch (const CLI::Success &request) {
     app.exit(request);
     return ExitStatus::Done;
+  } catch (const CLI::ExtrasError &) { // Its own message has them backwards.
+    status = fail("unexpected arguments: {}", CLI::detail::join(app.remaining(), " "));
   } catch (const CLI::ParseError &error) {
     status = attnrt::Error{error.what()};
   }

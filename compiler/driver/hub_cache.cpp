@@ -1,5 +1,6 @@
 #include "compiler/driver/hub_cache.h"
 
+#include "compiler/checkpoint/checkpoint.h"
 #include "compiler/support/paths.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/files.h"
@@ -88,6 +89,8 @@ std::optional<std::string> findMissingFile(const fs::path &snapshot, bool needsW
   for (const fs::path &file : listFolder(snapshot))
     if (!isPresent(file) && (needsWeights || file.extension() == ".json"))
       return file.filename().string();
+  if (isPresent(snapshot / kAdapterConfigFile)) // No download would mend that.
+    return {};
   if (!isPresent(snapshot / "config.json"))
     return "config.json";
   if (!needsWeights || isPresent(snapshot / "model.safetensors"))

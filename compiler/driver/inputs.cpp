@@ -1,5 +1,6 @@
 #include "compiler/driver/inputs.h"
 
+#include "compiler/checkpoint/checkpoint.h"
 #include "compiler/driver/console.h"
 #include "compiler/driver/hub_cache.h"
 #include "compiler/support/paths.h"
@@ -86,6 +87,8 @@ attnrt::Result<Inputs> locateInputs(const CompileOptions &given) {
   Inputs inputs = {model, model.has_parent_path() ? model.parent_path() : "."};
   if (isFolder(model))
     inputs = {model / kConfigFile, model};
+  if (!isListed(inputs.config) || inputs.config.filename() == kAdapterConfigFile)
+    ATTN_TRY(refuseAdapter(inputs.folder));
   if (!options.checkpoint.empty())
     inputs.folder = options.checkpoint;
   if (options.modelIsIr())

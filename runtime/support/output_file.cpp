@@ -6,11 +6,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include <array>
-#include <atomic>
-#include <csignal>
 #include <cstdio>
-#include <random>
 
 namespace attnrt {
 
@@ -19,59 +15,14 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr mode_t kNewFileMode = 0666;
-constexpr std::array kEndingSignals = {SIGINT, SIGTERM, SIGHUP};
-
-/// More than a tool writes at once.
-std::array<std::atomic<const char *>, 8> namesToRemove;
-
-void removeAndEnd(int signal) {
-  for (const auto &entry : namesToRemove)
-    if (const char *name = entry.load())
-      unlink(name);
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
-}
 
 /// The only way for an unprivileged process to link a file that has no name.
 std::string procPath(const Descriptor &file) { return fmt::format("/proc/self/fd/{}", *file); }
 
 } // namespace
 
-/// A fresh name in a folder, whose file is removed when this object or the process ends.
-class OutputFile::TemporaryName {
-public:
-  explicit TemporaryName(const fs::path &folder)
-      : path_(folder / fmt::format(".attnc-{}-{:08x}.tmp", getpid(), std::random_device()())) {
-    replaceEntry(nullptr, path());
-    // A signal that the program ignores or handles itself does not end it.
-    for (const int signal : kEndingSignals)
-      if (struct sigaction now = {};
-          sigaction(signal, nullptr, &now) == 0 && now.sa_handler == SIG_DFL)
-        std::signal(signal, removeAndEnd);
-  }
-  TemporaryName(const TemporaryName &) = delete;
-  TemporaryName &operator=(const TemporaryName &) = delete;
-  ~TemporaryName() {
-    unlink(path());
-    replaceEntry(path(), nullptr);
-  }
-
-  const char *path() const { return path_.c_str(); }
-
-private:
-  static void replaceEntry(const char *from, const char *to) {
-    for (auto &entry : namesToRemove)
-      if (const char *expected = from; entry.compare_exchange_strong(expected, to))
-        return;
-  }
-
-  fs::path path_;
-};
-
 OutputFile::OutputFile(fs::path path, const char *flag, Sync sync)
     : path_(std::move(path)), flag_(flag), sync_(sync) {}
-OutputFile::OutputFile(OutputFile &&) noexcept = default;
-OutputFile::~OutputFile() = default;
 
 Error OutputFile::failure() const {
   const bool full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
@@ -163,14 +114,16 @@ Status OutputFile::commit() {
     return {};
   if (sync_ == Sync::Yes && fsync(*descriptor_) != 0)
     return failure();
-  // A link cannot replace a file, so a nameless one gets a temporary name first.
-  if (!temporary_) {
+  const auto linkAs = [&](const char *name) {
+    return linkat(AT_FDCWD, procPath(descriptor_).c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+  };
+  // A link cannot replace a file, so a nameless one may need a temporary name first.
+  if (!temporary_ && !linkAs(target_.c_str())) {
     temporary_ = std::make_unique<TemporaryName>(folder());
-    if (linkat(AT_FDCWD, procPath(descriptor_).c_str(), AT_FDCWD, temporary_->path(),
-               AT_SYMLINK_FOLLOW) != 0)
+    if (!linkAs(temporary_->path()))
       return failure();
   }
-  if (std::rename(temporary_->path(), target_.c_str()) != 0)
+  if (temporary_ && std::rename(temporary_->path(), target_.c_str()) != 0)
     return failure();
   temporary_.reset();
   if (sync_ == Sync::No)

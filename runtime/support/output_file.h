@@ -2,6 +2,7 @@
 
 #include "attnrt/result.h"
 #include "runtime/support/descriptor.h"
+#include "runtime/support/temporary_name.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -14,8 +15,8 @@ namespace attnrt {
 /// A file that appears whole or not at all: until `commit`, an earlier file of its name is
 /// untouched. A device or a pipe is written directly instead.
 ///
-/// Where the file system allows, the new file has no name meanwhile, so that even a killed process
-/// leaves nothing behind. Elsewhere it has a temporary one, which a catchable signal removes.
+/// Where the file system allows, the new file has no name meanwhile, and elsewhere a temporary one.
+/// Either way, a killed process leaves nothing behind.
 class OutputFile {
 public:
   /// Whether the file must outlast a loss of power once it has its name.
@@ -24,9 +25,6 @@ public:
   /// `flag` is a literal: the one that names the file, for errors.
   static Result<OutputFile> create(const std::filesystem::path &path, const char *flag,
                                    Sync sync = Sync::Yes);
-
-  OutputFile(OutputFile &&) noexcept;
-  ~OutputFile();
 
   /// Sets the space aside, so that a full disk is found before the work is done.
   Status reserve(int64_t bytes);
@@ -39,8 +37,6 @@ public:
   Status commit();
 
 private:
-  class TemporaryName;
-
   OutputFile(std::filesystem::path path, const char *flag, Sync sync);
   Error failure() const;
   std::filesystem::path folder() const;

@@ -69,6 +69,36 @@ TEST_F(Weights, SaysWhatIsNeededInsteadOfOtherFormats) {
   }
 }
 
+TEST_F(Weights, RefusesAnAdapterInAnyForm) {
+  save("model.safetensors",
+       safetensors({{"model.layers.0.mlp.up_proj.lora_A.weight", "[1]", "1234"}}));
+  EXPECT_TRUE(failsWith(Checkpoint::open(folder), "lora_A.weight' is an adapter's"));
+  open({{kTable, "[1]", "base"}});
+  save("adapter_config.json", "{}");
+  EXPECT_TRUE(failsWith(Checkpoint::open(folder), "would be compiled without this adapter"));
+  fs::remove(folder / "model.safetensors");
+  EXPECT_TRUE(failsWith(Checkpoint::open(folder), "has an adapter, not a whole model"));
+}
+
+TEST_F(Weights, LooksThroughWrappers) {
+  const std::string norm = "model.layers.0.input_layernorm.weight";
+  for (const std::string prefix :
+       {"_orig_mod.", "module.", "base_model.model.", "module._orig_mod.base_model.model."})
+    for (const char *model : {"model.", ""}) {
+      Checkpoint checkpoint =
+          open({{prefix + model + "embed_tokens.weight", "[1]", "rows"},
+                {prefix + model + "layers.0._checkpoint_wrapped_module.input_layernorm.weight",
+                 "[1]", "gain"},
+                {prefix + kHead, "[1]", "head"}});
+      EXPECT_EQ(contents(checkpoint, kTable) + contents(checkpoint, norm) +
+                    contents(checkpoint, kHead),
+                "rowsgainhead");
+    }
+  save("model.safetensors",
+       safetensors({{kHead, "[1]", "this"}, {"module." + kHead, "[1]", "that"}}));
+  EXPECT_TRUE(failsWith(Checkpoint::open(folder), "are both the model's 'lm_head.weight'"));
+}
+
 TEST_F(Weights, FollowsTheIndexThroughLinks) {
   const std::string index = "model.safetensors.index.json";
   save(index, R"({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})");
@@ -113,8 +143,9 @@ TEST_F(Weights, RefusesOnlyUnusedTensorsThatWouldChangeTheResult) {
     EXPECT_TRUE(checkpoint.use(used, kOne));
     return checkpoint.checkUnused(warn);
   };
-  for (const char *name : {"model.layers.1.self_attn.q_proj.bias",
-                           "model.layers.1.self_attn.q_norm.weight", "lm_head.bias"})
+  for (const char *name :
+       {"model.layers.1.self_attn.q_proj.bias", "model.layers.1.self_attn.q_norm.weight",
+        "lm_head.bias", "model.layers.1.self_attn.sinks", "model.layers.1.self_attn.g_proj.weight"})
     EXPECT_TRUE(failsWith(check(name), name));
   EXPECT_TRUE(check("model.layers.1.self_attn.rotary_emb.inv_freq"));
   EXPECT_EQ(warnings, "");
@@ -139,6 +170,33 @@ TEST_F(Text, EveryListedIdStops) {
   EXPECT_EQ(valueOf(read(R"({"eos_token_id": [8, 0]})")).stop_ids, (Ids{5, 8, 9, 0}));
   EXPECT_TRUE(mentions(warnings, "'eos_token_id[3]' is 100"));
   EXPECT_TRUE(failsWith(read(R"({"eos_token_id": "</s>"})"), "config.json: 'eos_token_id'"));
+}
+
+TEST_F(Text, TheTokenizersEndStopsToo) {
+  using Ids = std::vector<int32_t>;
+  save("tokenizer.json", R"({"model": {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []},
+      "added_tokens": [{"id": 2, "content": "<|im_end|>", "special": true}]})");
+  save("tokenizer_config.json", R"({"eos_token": "<|im_end|>"})");
+  EXPECT_EQ(valueOf(read(R"({"eos_token_id": 1})")).stop_ids, (Ids{1, 2}));
+  EXPECT_EQ(valueOf(read(R"({"eos_token_id": [2, 1]})")).stop_ids, (Ids{2, 1}));
+  EXPECT_EQ(valueOf(read()).stop_ids, Ids{2});
+}
+
+TEST_F(Text, WarnsOfSettingsThatAreNotApplied) {
+  for (const auto &[key, value] : {std::pair<std::string, std::string>{"max_time", "2.5"},
+                                   {"encoder_repetition_penalty", "1.5"},
+                                   {"encoder_no_repeat_ngram_size", "3"},
+                                   {"exponential_decay_length_penalty", "[8, 1.5]"},
+                                   {"watermarking_config", R"({"bias": 2})"},
+                                   {"token_healing", "true"}}) {
+    save("generation_config.json", "{\"" + key + "\": " + value + "}");
+    EXPECT_TRUE(read());
+    EXPECT_TRUE(mentions(warnings, "'" + key + "' is"));
+  }
+  warnings.clear();
+  save("generation_config.json", R"({"encoder_repetition_penalty": 1.0, "token_healing": false})");
+  EXPECT_TRUE(read());
+  EXPECT_FALSE(mentions(warnings, "does not apply"));
 }
 
 TEST_F(Text, SamplesOnlyWithDoSample) {

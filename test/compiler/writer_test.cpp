@@ -8,6 +8,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <sys/prctl.h>
+
 #include <cmath>
 #include <csignal>
 #include <cstring>
@@ -153,6 +155,29 @@ TEST_F(Writer, ATerminatedWriteLeavesOnlyTheEarlierFile) {
   EXPECT_EXIT(writeAndEnd(), testing::KilledBySignal(SIGTERM), "");
   EXPECT_EQ(written(), "earlier");
   EXPECT_EQ(listFolder(folder).size(), 1U);
+}
+
+TEST_F(Writer, ATemporaryNameOutlivesNoKindOfDeath) {
+  for (const int signal : {SIGKILL, SIGQUIT, SIGHUP, SIGINT}) {
+    std::array<int, 2> ends;
+    ASSERT_EQ(pipe(ends.data()), 0);
+    const attnrt::Descriptor reader(ends[0]);
+    attnrt::Descriptor writer(ends[1]);
+    const auto createAndDie = [&] {
+      setpgid(0, 0);
+      prctl(PR_SET_DUMPABLE, 0);
+      std::signal(signal, SIG_DFL);
+      const attnrt::TemporaryName name(folder);
+      if (std::ofstream(name.path()) << "partial")
+        kill(-getpid(), signal); // The whole group, as a terminal or `timeout` does it.
+    };
+    EXPECT_EXIT(createAndDie(), testing::KilledBySignal(signal), "");
+    // The pipe closes with the last process that inherited it.
+    writer = {};
+    char byte = 0;
+    EXPECT_EQ(read(*reader, &byte, 1), 0);
+    EXPECT_EQ(listFolder(folder).size(), 0U) << signal;
+  }
 }
 
 } // namespace
