@@ -78,8 +78,11 @@ private:
   }
 
   Status importConfig() {
+    const bool relabelled = std::ranges::any_of(options_.overrides, [](const auto &change) {
+      return change.key == "model_type" || change.key == "architectures";
+    });
     ATTN_ASSIGN(ModelSpec spec,
-                readModelSpec(config_, {inputs_.folder, options_.slidingWindow}, warn));
+                readModelSpec(config_, {inputs_.folder, options_.slidingWindow, relabelled}, warn));
     ATTN_TRY(openCheckpoint());
     if (checkpoint_)
       for (const std::string &module : spec.skippedModules)

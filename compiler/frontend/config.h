@@ -14,10 +14,12 @@ struct SpecOptions {
   std::filesystem::path checkpointFolder;
   /// The window of every layer, whatever the config says.
   std::optional<int64_t> slidingWindow;
+  /// The `model_type` is not the one that the model was saved with.
+  bool relabelled = false;
 };
 
 /// Resolves a Hugging Face config. Nothing after this function knows of model families.
-attnrt::Result<ModelSpec> readModelSpec(const attnrt::JsonField &config, const SpecOptions &options,
+attnrt::Result<ModelSpec> readModelSpec(const attnrt::JsonField &file, SpecOptions options,
                                         const Warn &warn);
 
 } // namespace attnc

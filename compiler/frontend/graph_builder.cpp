@@ -1,7 +1,4 @@
-#include "compiler/frontend/graph_builder.h"
-
-#include "compiler/frontend/attention_builder.h"
-#include "compiler/frontend/feed_forward_builder.h"
+#include "compiler/frontend/graph_writer.h"
 
 namespace attnc {
 namespace {
@@ -11,22 +8,30 @@ using mlir::Value;
 
 constexpr llvm::StringRef kEntry = "step";
 
-Value buildLogits(GraphWriter &g, llvm::ArrayRef<AttentionLayer> attention) {
-  const ModelSpec &spec = g.spec;
-  const Value table = g.matrix("model.embed_tokens", spec.vocabSize, spec.hiddenSize);
-  Value x = EmbedOp::create(g.b, table, g.sequence);
-  const auto attend = spec.latent ? buildLatentAttention : buildAttention;
-  for (size_t index = 0; index < spec.layers.size(); ++index) {
-    const std::string layer = "model.layers." + std::to_string(index) + ".";
-    Value y = attend(g, g.norm(x, layer + "input_layernorm"), attention[index]);
-    x = AddOp::create(g.b, x, y);
-    y = g.norm(x, layer + "post_attention_layernorm");
-    x = addFeedForward(g, x, y, spec.layers[index], layer);
+template <class Part>
+Value writeSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, Value x) {
+  // A part's summands join the residual one by one, which lets each fuse with its addition.
+  const bool direct = !sublayer.after && sublayer.scale == 1;
+  const Value input = g.norm(sublayer.before, x);
+  const Value y = std::visit(
+      [&](const auto &part) { return addPart(g.in(part.name), part, input, direct ? x : Value()); },
+      sublayer.part);
+  return direct ? y : g.add(x, g.scale(g.norm(sublayer.after, y), sublayer.scale));
+}
+
+Value writeLogits(const GraphWriter &top, const ModelSpec &spec) {
+  const GraphWriter g = top.in("model");
+  const Value table = g.matrix("embed_tokens", spec.vocabSize, spec.hiddenSize);
+  Value x = g.scale(EmbedOp::create(g.b, table, g.sequence), spec.embeddingScale);
+  for (const auto &[index, layer] : llvm::enumerate(spec.layers)) {
+    x = writeSublayer(g.inLayer(index), layer.mixer, x);
+    x = writeSublayer(g.inLayer(index), layer.feedForward, x);
   }
-  x = g.norm(x, "model.norm");
+  x = g.norm(spec.finalNorm, x);
   const Value head =
-      spec.tiedEmbeddings ? table : g.matrix("lm_head", spec.vocabSize, spec.hiddenSize);
-  return SelectRowsOp::create(g.b, LinearOp::create(g.b, x, head), g.sequence);
+      spec.tiedEmbeddings ? table : top.matrix("lm_head", spec.vocabSize, spec.hiddenSize);
+  const Value logits = g.scale(LinearOp::create(g.b, x, head), spec.logitScale);
+  return SelectRowsOp::create(g.b, logits, g.sequence);
 }
 
 } // namespace
@@ -36,19 +41,14 @@ mlir::OwningOpRef<mlir::ModuleOp> buildGraph(mlir::MLIRContext &context, const M
   context.loadDialect<AttnDialect>();
   mlir::OwningOpRef<mlir::ModuleOp> module =
       mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
-  GraphWriter g(*module, spec, packingOf);
-  ModelOp::create(g.b, kEntry, llvm::StringRef(spec.modelType), spec.contextLength);
-  std::vector<AttentionLayer> attention;
-  attention.reserve(spec.layers.size());
-  for (size_t index = 0; index < spec.layers.size(); ++index)
-    attention.push_back(declareAttention(g, index));
+  auto b = mlir::ImplicitLocOpBuilder::atBlockEnd(module->getLoc(), module->getBody());
+  ModelOp::create(b, kEntry, llvm::StringRef(spec.modelType), spec.contextLength);
 
   const mlir::Type sequence = SequenceType::get(&context);
   const mlir::Type logits = ActivationType::get(&context, {kOutputs, spec.vocabSize});
-  auto step = mlir::func::FuncOp::create(g.b, kEntry, g.b.getFunctionType(sequence, logits));
-  g.b.setInsertionPointToStart(step.addEntryBlock());
-  g.sequence = step.getArgument(0);
-  mlir::func::ReturnOp::create(g.b, buildLogits(g, attention));
+  auto step = mlir::func::FuncOp::create(b, kEntry, b.getFunctionType(sequence, logits));
+  b.setInsertionPointToStart(step.addEntryBlock());
+  mlir::func::ReturnOp::create(b, writeLogits({b, step.getArgument(0), packingOf}, spec));
   return module;
 }
 

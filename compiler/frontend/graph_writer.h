@@ -7,74 +7,100 @@
 
 namespace attnc {
 
-/// What every part of a model is written with: the builder, the step's sequence, and the modules
-/// of an eager framework under their checkpoint names.
+/// What every part of a model is written with: the builder, the step's sequence, and the operations
+/// of an eager framework. Names are those within one module of the checkpoint.
 class GraphWriter {
 public:
-  GraphWriter(mlir::ModuleOp module, const ModelSpec &spec, const PackingOf &packingOf)
-      : b(mlir::ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody())), spec(spec),
-        packingOf_(packingOf) {}
+  GraphWriter(mlir::ImplicitLocOpBuilder &b, mlir::Value sequence, const PackingOf &packingOf)
+      : b(b), sequence(sequence), packingOf_(packingOf) {}
 
-  mlir::Value linear(mlir::Value x, const std::string &name, int64_t outputs, bool hasBias) {
-    const mlir::Value y = attn::LinearOp::create(b, x, matrix(name, outputs, widthOf(x)));
-    return hasBias ? attn::BiasAddOp::create(b, y, weight(name + ".bias", {outputs})) : y;
+  GraphWriter in(const std::string &module) const {
+    GraphWriter inner = *this;
+    inner.prefix_ += module + ".";
+    return inner;
+  }
+
+  GraphWriter inLayer(int64_t index) const {
+    GraphWriter inner = in("layers." + std::to_string(index));
+    inner.layer_ = index;
+    return inner;
+  }
+
+  mlir::Value weight(const std::string &name, llvm::ArrayRef<int64_t> shape) const {
+    return weightInFile({}, prefix_ + name, shape);
+  }
+
+  mlir::Value weightInFile(llvm::StringRef file, const std::string &fullName,
+                           llvm::ArrayRef<int64_t> shape) const {
+    return attn::WeightOp::create(b, fullName, shape, file);
+  }
+
+  /// Packs `source` in the type that suits the checkpoint's `tensor`.
+  mlir::Value pack(mlir::Value source, const std::string &tensor) const {
+    const auto type = static_cast<attn::WeightType>(packingOf_(prefix_ + tensor));
+    return attn::PackOp::create(b, source, type);
+  }
+
+  mlir::Value matrix(const std::string &name, int64_t rows, int64_t columns) const {
+    return pack(weight(name + ".weight", {rows, columns}), name + ".weight");
+  }
+
+  mlir::Value project(const Projection &projection, mlir::Value x, int64_t outputs) const {
+    const mlir::Value y =
+        attn::LinearOp::create(b, x, matrix(projection.name, outputs, widthOf(x)));
+    if (!projection.biased)
+      return y;
+    return attn::BiasAddOp::create(b, y, weight(projection.name + ".bias", {outputs}));
   }
 
   /// For scores that choose something, where a rounding error would change the choice. With any
   /// other type than f32, some processors would round the input too.
-  mlir::Value exactLinear(mlir::Value x, const std::string &name, int64_t outputs) {
+  mlir::Value projectExactly(const std::string &name, mlir::Value x, int64_t outputs) const {
     auto packed = attn::PackOp::create(b, weight(name + ".weight", {outputs, widthOf(x)}),
                                        attn::WeightType::F32);
     packed.setFixed(true);
     return attn::LinearOp::create(b, x, packed);
   }
 
-  mlir::Value norm(mlir::Value x, const std::string &name) {
-    return norm(x, name, spec.normEpsilon);
+  // These three write nothing for no norm, a factor of 1 and a null sum.
+  mlir::Value norm(const std::optional<Norm> &norm, mlir::Value x) const {
+    if (!norm)
+      return x;
+    return attn::RmsNormOp::create(b, x, weight(norm->name + ".weight", {widthOf(x)}),
+                                   norm->epsilon);
   }
 
-  mlir::Value norm(mlir::Value x, const std::string &name, float epsilon) {
-    return attn::RmsNormOp::create(b, x, weight(name + ".weight", {widthOf(x)}), epsilon);
+  mlir::Value scale(mlir::Value x, float factor) const {
+    return factor == 1 ? x : attn::ScaleOp::create(b, x, factor);
   }
 
-  mlir::Value matrix(const std::string &name, int64_t rows, int64_t columns) {
-    const std::string tensor = name + ".weight";
-    return pack(weight(tensor, {rows, columns}), tensor);
+  mlir::Value add(mlir::Value sum, mlir::Value x) const {
+    return sum ? attn::AddOp::create(b, sum, x) : x;
   }
 
-  /// Packs `source` in the type that suits the checkpoint's `tensor`.
-  mlir::Value pack(mlir::Value source, const std::string &tensor) {
-    return attn::PackOp::create(b, source, static_cast<attn::WeightType>(packingOf_(tensor)));
-  }
-
-  mlir::Value weight(llvm::StringRef name, llvm::ArrayRef<int64_t> shape,
-                     llvm::StringRef file = {}) {
-    return attn::WeightOp::create(b, name, shape, file);
-  }
-
-  mlir::Value reshape(mlir::Value x, llvm::ArrayRef<attn::Extent> shape) {
-    return attn::ReshapeOp::create(b, x, shape);
-  }
-
-  mlir::Value swapTokensAndHeads(mlir::Value x) {
-    return attn::ContiguousOp::create(
-        b, attn::TransposeOp::create(b, x, llvm::ArrayRef<int64_t>{1, 0, 2}));
-  }
-
-  /// heads x S x d
-  mlir::Value readForEveryHead(mlir::Value cache, attn::CacheStream stream) {
-    const mlir::Value stored = attn::CacheReadOp::create(b, cache, stream);
-    return spec.kvHeads == spec.heads ? stored : attn::RepeatHeadsOp::create(b, stored, spec.heads);
+  /// Declares the layer's cache of this kind, before the step's function.
+  attn::CacheLayerOp declareCache(const std::string &kind, const attn::CacheLayerSpec &spec) const {
+    mlir::ImplicitLocOpBuilder top(b.getLoc(), b.getBlock()->getParentOp());
+    return attn::CacheLayerOp::create(top, kind + std::to_string(*layer_), spec);
   }
 
   static int64_t widthOf(mlir::Value x) { return attn::tensorTypeOf(x).getShape().back().factor; }
 
-  mlir::ImplicitLocOpBuilder b;
-  const ModelSpec &spec;
+  mlir::ImplicitLocOpBuilder &b;
   mlir::Value sequence;
 
 private:
   const PackingOf &packingOf_;
+  std::string prefix_;
+  std::optional<int64_t> layer_;
 };
+
+// One for each mixer and feed-forward network, in parts/. It writes `sum` plus the part's result on
+// `x`, where `sum` may be null and `g` is in the part's module.
+mlir::Value addPart(const GraphWriter &g, const Attention &part, mlir::Value x, mlir::Value sum);
+mlir::Value addPart(const GraphWriter &g, const LatentAttention &part, mlir::Value x,
+                    mlir::Value sum);
+mlir::Value addPart(const GraphWriter &g, const GatedMlp &part, mlir::Value x, mlir::Value sum);
+mlir::Value addPart(const GraphWriter &g, const Experts &part, mlir::Value x, mlir::Value sum);
 
 } // namespace attnc

@@ -5,13 +5,26 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
+#include <variant>
 #include <vector>
 
+// The parts that a model is made of. Each says what is computed, and names its module in the
+// checkpoint, within that of the part that holds it. The names that stand here are Llama's.
 namespace attnc {
 
+/// An RMS norm.
+struct Norm {
+  std::string name;
+  float epsilon = 0;
+};
+
+struct Projection {
+  std::string name;
+  bool biased = false;
+};
+
 /// A kind uses only its own fields; attn.rope_table says which.
-struct RopeSpec {
+struct Rope {
   enum class Kind : uint8_t { Default, Linear, Llama3, Yarn };
 
   Kind kind = Kind::Default;
@@ -26,12 +39,10 @@ struct RopeSpec {
   std::optional<double> attentionFactor;
   std::optional<double> mscale;
   std::optional<double> mscaleAllDim;
-  /// What MLA multiplies its scores by, to make up for the stretched positions.
-  double softmaxFactor = 1;
 };
 
 /// Which key blocks the queries of a MoBA layer keep.
-struct MobaSpec {
+struct Moba {
   struct Budget {
     /// Counts the forced blocks; 0 is dense.
     int64_t topK = 16;
@@ -44,23 +55,98 @@ struct MobaSpec {
   int64_t keepFirst = 1;
   int64_t keepRecent = 2;
   bool perHead = false;
+  /// Relative to the checkpoint's folder; empty if a block's summary is its mean key.
+  std::string gateFile;
+  /// The tensor [kvHeads, blockSize, summaryDim] in that file that summarises a block.
+  std::string gateTensor;
 };
 
-/// The experts of the routed layers; #attn.routing explains the choice among them.
-struct ExpertSpec {
-  /// Of the module in a layer, and of an expert's matrices.
-  struct Names {
-    std::string_view module = "mlp";
-    std::string_view gate = "gate_proj";
-    std::string_view up = "up_proj";
-    std::string_view down = "down_proj";
+/// What all attention over a cache has.
+struct CachedAttention {
+  std::string name = "self_attn";
+  int64_t heads = 0;
+  int64_t kvHeads = 1;
+  /// Of a cached key, all of which RoPE rotates.
+  int64_t keyDim = 0;
+  /// Of the latent that is cached in the place of values, and scored like a key; 0 for none.
+  int64_t latentDim = 0;
+  std::optional<Rope> rope;
+  /// Of the scores.
+  float scale = 1;
+  /// 0 for none. There is a window or MoBA or neither.
+  int64_t window = 0;
+  std::optional<Moba> moba;
+  Projection output = {"o_proj"};
+
+  int64_t summaryDim() const { return keyDim + latentDim; }
+};
+
+struct Attention : CachedAttention {
+  struct Input {
+    Projection projection;
+    /// Over all heads together.
+    std::optional<Norm> norm;
+    std::optional<Norm> headNorm;
   };
 
+  Input query = {{"q_proj"}};
+  Input key = {{"k_proj"}};
+  Input value = {{"v_proj"}};
+
+  void setBiases(bool biased) {
+    query.projection.biased = key.projection.biased = value.projection.biased = biased;
+    output.biased = biased;
+  }
+};
+
+/// DSA's choice of keys.
+struct Indexer {
+  int64_t heads = 0;
+  int64_t headDim = 0;
+  int64_t topK = 0;
+};
+
+/// MLA, whose one cached key is shared by all heads.
+struct LatentAttention : CachedAttention {
+  /// 0 if queries are projected in one step.
+  int64_t queryRank = 0;
+  /// The part of a query that RoPE leaves alone.
+  int64_t plainDim = 0;
+  int64_t valueDim = 0;
+  /// Of the projections to the latents.
+  bool biased = false;
+  std::optional<Indexer> indexer;
+};
+
+/// What lets a token see earlier ones.
+using Mixer = std::variant<Attention, LatentAttention>;
+
+/// silu(gate) * up
+struct SwiGlu {};
+
+/// What joins the gate and up projections.
+using Activation = std::variant<SwiGlu>;
+
+struct GatedMlp {
+  std::string name = "mlp";
+  int64_t width = 0;
+  Projection gate = {"gate_proj"};
+  Projection up = {"up_proj"};
+  Projection down = {"down_proj"};
+  Activation activation;
+
+  void setBiases(bool biased) { gate.biased = up.biased = down.biased = biased; }
+};
+
+/// #attn.routing explains the choice among the experts.
+struct Experts {
+  std::string name = "mlp";
   int64_t count = 0;
   int64_t active = 0;
-  int64_t width = 0;
-  /// Of the one network that the shared experts make; 0 for none.
-  int64_t sharedWidth = 0;
+  /// What each is; it has no biases. Their modules are numbered within this one.
+  GatedMlp expert = {"experts"};
+  /// The one network that the shared experts make.
+  std::optional<GatedMlp> shared;
   bool sigmoid = false;
   /// Experts rank with `e_score_correction_bias`.
   bool biased = false;
@@ -69,37 +155,26 @@ struct ExpertSpec {
   int64_t groupTop = 1;
   bool normalise = false;
   float scale = 1;
-  Names names;
 };
 
-/// MLA. The model's headDim is the part of a query that RoPE rotates, and it has one KV head.
-struct LatentSpec {
-  /// 0 if queries are projected in one step.
-  int64_t queryRank = 0;
-  int64_t rank = 0;
-  /// The part of a query that RoPE leaves alone.
-  int64_t plainDim = 0;
-  int64_t valueDim = 0;
+using FeedForward = std::variant<GatedMlp, Experts>;
+
+/// x + scale * after(part(before(x)))
+template <class Part>
+struct Sublayer {
+  std::optional<Norm> before;
+  Part part;
+  std::optional<Norm> after;
+  float scale = 1;
 };
 
-/// DSA, in the layers that have no window.
-struct IndexerSpec {
-  int64_t heads = 0;
-  int64_t headDim = 0;
-  int64_t topK = 0;
-};
+struct Layer {
+  Sublayer<Mixer> mixer;
+  Sublayer<FeedForward> feedForward;
 
-/// A layer has a window or MoBA or neither.
-struct LayerSpec {
-  /// 0 for none.
-  int64_t window = 0;
-  /// In the place of the model's.
-  std::optional<double> ropeTheta;
-  std::optional<MobaSpec> moba;
-  /// The tensor [kvHeads, blockSize, summaryDim] that summarises a block; empty for the mean.
-  std::string gateTensor;
-  /// Its feed-forward network is a mixture of experts.
-  bool routed = false;
+  CachedAttention &attention() {
+    return std::visit([](auto &part) -> CachedAttention & { return part; }, mixer.part);
+  }
 };
 
 /// A model with every spelling and default of its config resolved.
@@ -108,30 +183,16 @@ struct ModelSpec {
   int64_t vocabSize = 0;
   int64_t contextLength = 0;
   int64_t hiddenSize = 0;
-  int64_t intermediateSize = 0;
-  int64_t heads = 0;
-  int64_t kvHeads = 0;
-  int64_t headDim = 0;
-  float normEpsilon = 0;
-  bool qkvBias = false;
-  bool outputBias = false;
-  bool mlpBias = false;
-  bool qkNorm = false;
+  float embeddingScale = 1;
+  std::vector<Layer> layers;
+  Norm finalNorm;
   /// The output head is the embedding table.
   bool tiedEmbeddings = false;
+  float logitScale = 1;
   /// What the config says of its weights. The checkpoint knows better.
   attnrt::WeightType declaredType = attnrt::WeightType::F32;
-  RopeSpec rope;
-  std::optional<LatentSpec> latent;
-  std::optional<IndexerSpec> indexer;
-  ExpertSpec experts;
-  std::vector<LayerSpec> layers;
   /// What the checkpoint may have, and the model does not run.
   std::vector<std::string> skippedModules;
-  /// Holds the layers' gate tensors; relative to the checkpoint's folder.
-  std::string gateFile;
-
-  int64_t summaryDim() const { return headDim + (latent ? latent->rank : 0); }
 };
 
 } // namespace attnc

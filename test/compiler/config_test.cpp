@@ -1,7 +1,7 @@
 #include "compiler/frontend/config.h"
 #include "test/compiler/folder.h"
 
-#include <cmath>
+#include <fmt/format.h>
 
 namespace attnc::test {
 namespace {
@@ -22,33 +22,105 @@ protected:
 
   std::vector<int64_t> windows(const std::string &type, const std::string &keys) {
     std::vector<int64_t> sizes;
-    for (const LayerSpec &layer : spec(type, R"("num_hidden_layers": 3, )" + keys).layers)
-      sizes.push_back(layer.window);
+    for (Layer &layer : spec(type, R"("num_hidden_layers": 3, )" + keys).layers)
+      sizes.push_back(layer.attention().window);
     return sizes;
   }
 };
 
 using Sizes = std::vector<int64_t>;
 
-Sizes sizesOf(const ModelSpec &spec) {
-  return {spec.vocabSize, spec.hiddenSize, spec.intermediateSize, std::ssize(spec.layers),
-          spec.heads,     spec.kvHeads,    spec.headDim,          spec.contextLength};
+template <class Part = Attention>
+Part mixerOf(const ModelSpec &model) {
+  return std::get<Part>(model.layers.front().mixer.part);
+}
+
+GatedMlp mlpOf(const ModelSpec &model) {
+  return std::get<GatedMlp>(model.layers.front().feedForward.part);
+}
+
+Rope ropeOf(ModelSpec model, size_t layer = 0) {
+  return model.layers[layer].attention().rope.value();
+}
+
+Sizes sizesOf(ModelSpec model) {
+  const CachedAttention &attention = model.layers.front().attention();
+  return {model.vocabSize, model.hiddenSize,  mlpOf(model).width, std::ssize(model.layers),
+          attention.heads, attention.kvHeads, attention.keyDim,   model.contextLength};
 }
 
 TEST_F(Config, AbsentKeysHaveTheDefaultsOfTransformers) {
   EXPECT_EQ(sizesOf(spec("llama")), (Sizes{32000, 4096, 11008, 32, 32, 32, 128, 2048}));
   EXPECT_EQ(sizesOf(spec("mistral")), (Sizes{32000, 4096, 14336, 32, 32, 8, 128, 131072}));
   EXPECT_EQ(sizesOf(spec("qwen2")), (Sizes{151936, 4096, 22016, 32, 32, 32, 128, 32768}));
-  EXPECT_EQ(spec("qwen3", R"("hidden_size": 1024)").headDim, 128);
-  EXPECT_EQ(spec("qwen2", R"("hidden_size": 1024)").headDim, 32);
-  EXPECT_EQ(spec("mistral", R"("num_key_value_heads": null)").kvHeads, 32);
-  EXPECT_EQ(spec("llama").normEpsilon, 1e-6F);
+  EXPECT_EQ(mixerOf(spec("qwen3", R"("hidden_size": 1024)")).keyDim, 128);
+  EXPECT_EQ(mixerOf(spec("qwen2", R"("hidden_size": 1024)")).keyDim, 32);
+  EXPECT_EQ(mixerOf(spec("mistral", R"("num_key_value_heads": null)")).kvHeads, 32);
+  EXPECT_EQ(spec("llama").finalNorm.epsilon, 1e-6F);
+}
+
+TEST_F(Config, NewerFamiliesHaveTheDefaultsOfTransformers) {
+  EXPECT_EQ(sizesOf(spec("granite")), (Sizes{32000, 4096, 11008, 32, 32, 32, 128, 2048}));
+  EXPECT_EQ(mixerOf(spec("granite")).scale, 1);
+  EXPECT_EQ(sizesOf(spec("smollm3")), (Sizes{128256, 2048, 11008, 36, 16, 4, 128, 32768}));
+  EXPECT_TRUE(spec("smollm3").tiedEmbeddings);
+  EXPECT_EQ(ropeOf(spec("smollm3"), 2).theta, 2e6);
+  EXPECT_FALSE(spec("smollm3").layers[3].attention().rope);
+  EXPECT_EQ(sizesOf(spec("olmo3")), (Sizes{50304, 4096, 11008, 32, 32, 32, 128, 2048}));
+  EXPECT_EQ(spec("olmo3").layers[2].attention().window, 4096);
+  EXPECT_EQ(spec("olmo3").layers[3].attention().window, 0);
+}
+
+TEST_F(Config, Olmo3HasRopeForEachTypeOfLayer) {
+  const ModelSpec nested = spec("olmo3", R"("rope_parameters": {
+      "sliding_attention": {"rope_type": "default", "rope_theta": 300},
+      "full_attention": {"rope_type": "linear", "factor": 2, "rope_theta": 700}})");
+  EXPECT_EQ(ropeOf(nested, 0).theta * ropeOf(nested, 0).factor, 300);
+  EXPECT_EQ(ropeOf(nested, 3).theta * ropeOf(nested, 3).factor, 1400);
+  EXPECT_EQ(warnings, "");
+  const ModelSpec older = spec("olmo3", R"("rope_theta": 700)");
+  EXPECT_EQ(ropeOf(older, 0).theta, 5e5);
+  EXPECT_EQ(ropeOf(older, 3).theta, 700);
+  EXPECT_TRUE(mentions(warnings, "the sliding layers keep the default"));
+  EXPECT_TRUE(failsWith(read("olmo3", R"("rope_parameters": {"rope_theta": 700})"),
+                        "'rope_parameters.rope_theta' is 700"));
+}
+
+TEST_F(Config, AnotherFamilysKeysAreRefusedInARelabelledModel) {
+  const std::string other = R"("architectures": ["OtherForCausalLM"], )";
+  const std::pair<std::string, std::string> cases[] = {{"residual_multiplier", "0.22"},
+                                                       {"attention_multiplier", "1"},
+                                                       {"no_rope_layers", "[1, 0]"},
+                                                       {"final_logit_softcapping", "30"},
+                                                       {"query_pre_attn_scalar", "256"},
+                                                       {"clip_qkv", "8"},
+                                                       {"hidden_activation", R"("gelu")"},
+                                                       {"scale_depth", "1.4"},
+                                                       {"use_qk_norm", "true"},
+                                                       {"num_local_experts", "8"},
+                                                       {"sliding_window", "4096"}};
+  for (const auto &[key, value] : cases) {
+    const std::string keys = fmt::format(R"("{}": {})", key, value);
+    EXPECT_TRUE(failsWith(read("llama", other + keys), "--set " + key + "=null"));
+    EXPECT_TRUE(read("llama", other + keys, {{"--set", key, "null"}})) << key;
+    // transformers loads this one, and ignores the key.
+    EXPECT_TRUE(read("llama", R"("architectures": ["LLaMAForCausalLM"], )" + keys)) << key;
+    EXPECT_TRUE(mentions(warnings, "'" + key + "' is"));
+  }
+  EXPECT_TRUE(read("llama", other + R"("residual_multiplier": 1.0, "sliding_window": 9,
+                                       "use_sliding_window": false)"));
+  EXPECT_TRUE(mentions(warnings, "but the model is compiled as llama"));
+  EXPECT_TRUE(read("granite", other + R"("residual_multiplier": 0.22)"));
+  EXPECT_TRUE(failsWith(read("granite", other + R"("no_rope_layer_interval": 4)"), "interval"));
+  EXPECT_TRUE(failsWith(read("deepseek_v3", other + R"("index_topk": 64)"), "'index_topk' is 64"));
+  EXPECT_TRUE(failsWith(read("llama", R"("architectures": ["HeliumForCausalLM"])"), "its RoPE"));
 }
 
 TEST_F(Config, FamiliesDecideWhichBiasKeysCount) {
   const auto biases = [&](const std::string &type, const std::string &keys) {
     const ModelSpec model = spec(type, keys);
-    return Sizes{model.qkvBias, model.outputBias, model.mlpBias};
+    return Sizes{mixerOf(model).key.projection.biased, mixerOf(model).output.biased,
+                 mlpOf(model).up.biased};
   };
   const std::string all = R"("attention_bias": true, "mlp_bias": true)";
   EXPECT_EQ(biases("llama", all), (Sizes{1, 1, 1}));
@@ -63,8 +135,8 @@ TEST_F(Config, ReadsFilesAsPeopleSaveThem) {
                            "[\"Qwen3ForCausalLM\"], \"head_dim\": 64.0, \"x\": [1]}\r\n");
   const ModelSpec model =
       valueOf(readModelSpec(valueOf(attnrt::JsonField::read(path)), {folder}, warn));
-  EXPECT_TRUE(model.qkNorm);
-  EXPECT_EQ(model.headDim, 64);
+  EXPECT_TRUE(mixerOf(model).query.headNorm);
+  EXPECT_EQ(mixerOf(model).keyDim, 64);
   EXPECT_EQ(warnings, "");
 }
 
@@ -74,28 +146,28 @@ TEST_F(Config, ReadsEverySpellingOfRope) {
         R"("rope_theta": 500.0, "rope_scaling": {"rope_type": "linear", "type": "x", "factor": 2})",
         R"("rope_theta": 7, "rope_scaling": null,
            "rope_parameters": {"rope_type": "linear", "rope_theta": 500, "factor": 2})"}) {
-    const RopeSpec rope = spec("llama", keys).rope;
-    EXPECT_EQ(rope.kind, RopeSpec::Kind::Linear) << keys;
+    const Rope rope = ropeOf(spec("llama", keys));
+    EXPECT_EQ(rope.kind, Rope::Kind::Linear) << keys;
     EXPECT_EQ(rope.theta, 500) << keys;
     EXPECT_EQ(rope.factor, 2) << keys;
   }
-  EXPECT_EQ(spec("llama").rope.theta, 10000);
+  EXPECT_EQ(ropeOf(spec("llama")).theta, 10000);
   EXPECT_EQ(warnings, "");
   const std::string both = R"("rope_parameters": {"rope_theta": 500},
                               "rope_scaling": {"type": "linear", "factor": 2})";
-  EXPECT_EQ(spec("llama", both).rope.theta, 10000);
+  EXPECT_EQ(ropeOf(spec("llama", both)).theta, 10000);
   EXPECT_TRUE(mentions(warnings, "'rope_parameters.rope_theta' is 500"));
 }
 
 TEST_F(Config, YarnExtendsTheContextAndMayLeaveItsFactorOut) {
   const ModelSpec added = spec("qwen2", R"("rope_scaling": {"type": "yarn", "factor": 4})");
-  EXPECT_EQ(added.rope.originalContext, 32768);
+  EXPECT_EQ(ropeOf(added).originalContext, 32768);
   EXPECT_EQ(added.contextLength, 131072);
   const ModelSpec derived = spec("qwen2", R"("original_max_position_embeddings": 4096,
       "rope_scaling": {"type": "yarn", "factor": null, "beta_fast": 0,
                        "original_max_position_embeddings": 1})");
-  EXPECT_EQ(derived.rope.factor, 8);
-  EXPECT_EQ(derived.rope.betaFast, 32);
+  EXPECT_EQ(ropeOf(derived).factor, 8);
+  EXPECT_EQ(ropeOf(derived).betaFast, 32);
 }
 
 TEST_F(Config, WindowsFollowTheFamilysRule) {
@@ -119,12 +191,12 @@ TEST_F(Config, GateDecidesWhichLayersHaveMoba) {
   const std::string name = "ernie.layers.11.self_attn.attn_gate.weight";
   save("plas_attention_mlp_weight.safetensors",
        safetensors({{name, "[1, 16, 2]", std::string(128, 0)}}));
-  const ModelSpec model = spec("llama", keys + R"("plas_attention_config":
+  ModelSpec model = spec("llama", keys + R"("plas_attention_config":
       {"plas_block_size": 16, "plas_decoder_top_k_right": 2})");
-  EXPECT_FALSE(model.layers[1].moba);
-  ASSERT_TRUE(model.layers[11].moba);
-  EXPECT_EQ(model.layers[11].gateTensor, name);
-  EXPECT_EQ(model.layers[11].moba->prefill.topK, 0);
+  EXPECT_FALSE(model.layers[1].attention().moba);
+  ASSERT_TRUE(model.layers[11].attention().moba);
+  EXPECT_EQ(model.layers[11].attention().moba->gateTensor, name);
+  EXPECT_EQ(model.layers[11].attention().moba->prefill.topK, 0);
 
   EXPECT_TRUE(failsWith(
       read("llama", keys + R"("moba": {"gate": "plas_attention_mlp_weight.safetensors"})"),
@@ -137,8 +209,9 @@ TEST_F(Config, GateDecidesWhichLayersHaveMoba) {
 
 TEST_F(Config, OverridesReachIntoObjectsAndAreNamedInErrors) {
   const std::string keys = R"("rope_scaling": {"type": "linear", "factor": 2})";
-  EXPECT_EQ(valueOf(read("llama", keys, {{"--set", "rope_scaling.factor", "3"}})).rope.factor, 3);
-  EXPECT_TRUE(valueOf(read("llama", "", {{"--set", "model_type", "qwen3"}})).qkNorm);
+  EXPECT_EQ(ropeOf(valueOf(read("llama", keys, {{"--set", "rope_scaling.factor", "3"}}))).factor,
+            3);
+  EXPECT_TRUE(mixerOf(valueOf(read("llama", "", {{"--set", "model_type", "qwen3"}}))).key.headNorm);
   EXPECT_TRUE(failsWith(read("llama", "", {{"--set", "vocab_size", "many"}}),
                         R"('vocab_size' (from --set) is "many")"));
   EXPECT_TRUE(
@@ -148,17 +221,17 @@ TEST_F(Config, OverridesReachIntoObjectsAndAreNamedInErrors) {
 
 TEST_F(Config, LatentAttentionHasOneKvHeadOfTheRopeKeysSize) {
   EXPECT_EQ(sizesOf(spec("deepseek_v3")), (Sizes{129280, 7168, 18432, 61, 128, 1, 64, 4096}));
-  EXPECT_EQ(spec("kimi_k2").latent->queryRank, 1536);
-  EXPECT_EQ(spec("kimi_k2", R"("q_lora_rank": null)").latent->queryRank, 0);
-  EXPECT_FALSE(spec("deepseek_v3").indexer);
-  EXPECT_EQ(spec("deepseek_v32").indexer->topK, 2048);
+  EXPECT_EQ(mixerOf<LatentAttention>(spec("kimi_k2")).queryRank, 1536);
+  EXPECT_EQ(mixerOf<LatentAttention>(spec("kimi_k2", R"("q_lora_rank": null)")).queryRank, 0);
+  EXPECT_FALSE(mixerOf<LatentAttention>(spec("deepseek_v3")).indexer);
+  EXPECT_EQ(mixerOf<LatentAttention>(spec("deepseek_v32")).indexer->topK, 2048);
 }
 
 TEST_F(Config, YarnScalesTheScoresOfLatentAttention) {
   const auto scale = [&](const std::string &mscale) {
     const std::string keys =
         R"("rope_scaling": {"type": "yarn", "factor": 40, "mscale_all_dim": )" + mscale + "}";
-    return spec("deepseek_v3", keys).rope.softmaxFactor / std::sqrt(192);
+    return mixerOf<LatentAttention>(spec("deepseek_v3", keys)).scale;
   };
   EXPECT_NEAR(scale("0.707"), 0.114721, 1e-6); // V2-Lite
   EXPECT_NEAR(scale("1"), 0.135234, 1e-6);     // V3

@@ -16,6 +16,8 @@ WINDOWS = {
     "qwen3-swa": (7, None, 7),
     "mixtral-swa": (25, 25),
     "qwen3-moe-swa": (11, 11, 11, 11),
+    "smollm3": (None, None, 21, 21),
+    "olmo3": (19, 19, 19, None),
 }
 
 

@@ -12,6 +12,7 @@ from rope_formula import rope_table, rotate
 
 # Two block scores this near, relative to the size of the query's scores, may swap in f32.
 CLOSE_CALL = 1e-3
+NORMS = ("input", "post_attention", "post_feedforward")
 
 
 @dataclass(frozen=True)
@@ -75,13 +76,19 @@ class Formula:
         self.close_calls = {}
         decoding = np.arange(len(tokens)) >= (prompt_length or len(tokens))
         x = self.rounding.weights(self.tensors["model.embed_tokens.weight"])[tokens]
+        x = x * self.config.get("embedding_multiplier", 1)
         attend = latent_attention if "kv_lora_rank" in self.config else Formula.attention
+        share = self.config.get("residual_multiplier", 1)
         for layer in range(self.layers):
-            prefix = f"model.layers.{layer}."
-            x = x + attend(self, layer, self.norm(prefix + "input_layernorm", x), decoding)
-            x = x + feed_forward(self, layer, self.norm(prefix + "post_attention_layernorm", x))
+            first, second, third = (f"model.layers.{layer}.{name}_layernorm" for name in NORMS)
+            if self.config["model_type"] == "olmo3":
+                x = x + self.norm(second, attend(self, layer, x, decoding))
+                x = x + self.norm(third, feed_forward(self, layer, x))
+            else:
+                x = x + share * attend(self, layer, self.norm(first, x), decoding)
+                x = x + share * feed_forward(self, layer, self.norm(second, x))
         head = "model.embed_tokens" if self.config["tie_word_embeddings"] else "lm_head"
-        return self.linear(head, self.norm("model.norm", x))
+        return self.linear(head, self.norm("model.norm", x)) / self.config.get("logits_scaling", 1)
 
     def norm(self, name, x, epsilon=None):
         square = np.mean(x * x, axis=-1, keepdims=True) + (epsilon or self.config["rms_norm_eps"])
@@ -93,19 +100,24 @@ class Formula:
 
     def attention(self, layer, x, decoding):
         prefix, length = f"model.layers.{layer}.self_attn.", len(x)
-        q, k, v = (  # [heads, length, head_dim]
-            self.linear(f"{prefix}{part}_proj", x).reshape(length, -1, self.head_dim).swapaxes(0, 1)
-            for part in "qkv"
-        )
-        if prefix + "q_norm.weight" in self.tensors:
+        olmo = self.config["model_type"] == "olmo3"
+        q, k, v = (self.linear(f"{prefix}{part}_proj", x) for part in "qkv")
+        if olmo:
             q, k = self.norm(prefix + "q_norm", q), self.norm(prefix + "k_norm", k)
-        table = rope_table(self.config, self.head_dim, length)
-        q, k = rotate(q, *table), rotate(k, *table)
+        # [heads, length, head_dim]
+        q, k, v = (part.reshape(length, -1, self.head_dim).swapaxes(0, 1) for part in (q, k, v))
+        if prefix + "q_norm.weight" in self.tensors and not olmo:
+            q, k = self.norm(prefix + "q_norm", q), self.norm(prefix + "k_norm", k)
+        if self.config.get("no_rope_layers", [1] * self.layers)[layer]:
+            unscaled = {"rope_scaling": None} if olmo and layer % 4 != 3 else {}
+            table = rope_table(self.config | unscaled, self.head_dim, length)
+            q, k = rotate(q, *table), rotate(k, *table)
 
         visible = self.visible_keys(layer, q, k, decoding)
         group = self.heads // self.kv_heads
         k, v = (np.repeat(self.rounding.cache(part), group, axis=0) for part in (k, v))
-        scores = self.rounding.queries(q) @ k.swapaxes(1, 2) / np.sqrt(self.head_dim)
+        scale = self.config.get("attention_multiplier", self.head_dim**-0.5)
+        scores = self.rounding.queries(q) @ k.swapaxes(1, 2) * scale
         return self.attend(prefix, scores, visible, v)
 
     def attend(self, prefix, scores, visible, v):

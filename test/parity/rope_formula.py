@@ -27,6 +27,7 @@ def rope_table(config, head_dim, length, theta=None):
         slowed = np.clip((index - low) / (high - low), 0, 1)
         gain = 0.1 * np.log(factor)
         amplitude = (1 + gain * rope.get("mscale", 1)) / (1 + gain * rope.get("mscale_all_dim", 0))
+        amplitude = rope.get("attention_factor", amplitude)
     if factor:
         frequencies *= 1 - slowed + slowed / factor
     angles = np.outer(np.arange(length), frequencies)

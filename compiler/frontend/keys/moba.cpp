@@ -1,11 +1,8 @@
-#include "compiler/frontend/moba.h"
+#include "compiler/frontend/keys/keys.h"
 
 #include "compiler/checkpoint/safetensors.h"
-#include "compiler/frontend/limits.h"
 #include "compiler/support/paths.h"
 #include "runtime/support/errors.h"
-
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -14,7 +11,6 @@
 namespace attnc {
 
 using attnrt::fail;
-using attnrt::JsonField;
 using attnrt::Status;
 
 namespace {
@@ -26,9 +22,7 @@ constexpr JsonField::Range<int64_t> kBlocks = {0, kMaxMobaBlocks};
 constexpr JsonField::Range<int64_t> kPositions = {0, kMaxPositions};
 
 struct MobaRequest {
-  MobaSpec moba;
-  /// Relative to the checkpoint's folder; empty for none.
-  std::string gateFile;
+  Moba moba;
   std::vector<int64_t> denseLayers;
   /// Another system's keys settle the decode budget, which then no longer follows prefill's.
   bool decodeSettled = false;
@@ -56,9 +50,9 @@ MobaRequest readMoonshotKeys(const JsonField &config) {
 MobaRequest readFastDeployKeys(const JsonField &object, std::string_view prefix,
                                const std::filesystem::path &folder, const Warn &warn) {
   MobaRequest request = {.moba = {.perHead = true}, .decodeSettled = true};
-  MobaSpec &moba = request.moba;
+  Moba &moba = request.moba;
   moba.blockSize = readBlockSize(object[fmt::format("{}_block_size", prefix)], moba.blockSize);
-  const auto readBudget = [&](std::string_view phase) -> MobaSpec::Budget {
+  const auto readBudget = [&](std::string_view phase) -> Moba::Budget {
     const JsonField left = object[fmt::format("{}_{}_top_k_left", prefix, phase)];
     const JsonField right = object[fmt::format("{}_{}_top_k_right", prefix, phase)];
     const JsonField limit = object[fmt::format("{}_use_{}_seq_limit", prefix, phase)];
@@ -80,7 +74,7 @@ MobaRequest readFastDeployKeys(const JsonField &object, std::string_view prefix,
   const JsonField gate = object["mlp_weight_name"];
   if (const std::string file = gate.text("plas_attention_mlp_weight.safetensors");
       isListed(folder / file))
-    request.gateFile = file;
+    moba.gateFile = file;
   else if (gate)
     warn(gate.describe() + ", but there is no such file; a block's summary is its mean key");
   return request;
@@ -102,7 +96,7 @@ std::optional<MobaRequest> readForeignKeys(const JsonField &config,
   return request;
 }
 
-void checkBudget(const JsonField &key, int64_t topK, const MobaSpec &moba) {
+void checkBudget(const JsonField &key, int64_t topK, const Moba &moba) {
   const int64_t forced = moba.keepFirst + moba.keepRecent;
   if (topK != 0 && topK < forced)
     key.reject(fmt::format("{}it counts the forced blocks, so expected at least keep_first + "
@@ -115,13 +109,13 @@ void readOwnKeys(const JsonField &object, int64_t layers, MobaRequest &request) 
     if (std::ranges::find(kKeys, key) == kKeys.end())
       object[key].reject(fmt::format("MoBA has no such key, only {}", fmt::join(kKeys, ", ")));
 
-  MobaSpec &moba = request.moba;
+  Moba &moba = request.moba;
   moba.blockSize = readBlockSize(object["block_size"], moba.blockSize);
   moba.keepFirst = object["keep_first"].integer(kBlocks, moba.keepFirst);
   moba.keepRecent = object["keep_recent"].integer({1, kMaxMobaBlocks}, moba.keepRecent);
   moba.prefill = {object["top_k"].integer({1, kMaxMobaBlocks}, moba.prefill.topK),
                   object["dense_below"].integer(kPositions, moba.prefill.denseBelow)};
-  const MobaSpec::Budget decode = request.decodeSettled ? moba.decode : moba.prefill;
+  const Moba::Budget decode = request.decodeSettled ? moba.decode : moba.prefill;
   moba.decode = {object["decode_top_k"].integer(kBlocks, decode.topK),
                  object["decode_dense_below"].integer(kPositions, decode.denseBelow)};
   checkBudget(object["top_k"], moba.prefill.topK, moba);
@@ -135,19 +129,22 @@ void readOwnKeys(const JsonField &object, int64_t layers, MobaRequest &request) 
   for (const JsonField &index : object["dense_layers"].items())
     request.denseLayers.push_back((index.integer({-layers, layers - 1}) + layers) % layers);
   if (object["gate"].exists())
-    request.gateFile = object["gate"].text("");
+    moba.gateFile = object["gate"].text("");
+}
+
+bool hasIndexer(const Layer &layer) {
+  const auto *latent = std::get_if<LatentAttention>(&layer.mixer.part);
+  return latent != nullptr && latent->indexer;
 }
 
 /// Names each MoBA layer's gate, and makes a layer that has none dense.
-Status attachGates(const std::filesystem::path &folder, const MobaRequest &request,
-                   ModelSpec &spec) {
-  ATTN_ASSIGN(const TensorMap tensors, readSafetensors(folder / request.gateFile));
-  const std::string file = (folder / request.gateFile).string();
-  const std::vector<int64_t> shape = {spec.kvHeads, request.moba.blockSize, spec.summaryDim()};
-  spec.gateFile = request.gateFile;
+Status attachGates(const std::filesystem::path &path, int64_t blockSize, ModelSpec &spec) {
+  ATTN_ASSIGN(const TensorMap tensors, readSafetensors(path));
+  const std::string file = path.string();
   bool found = false;
   for (size_t index = 0; index < spec.layers.size(); ++index) {
-    LayerSpec &layer = spec.layers[index];
+    CachedAttention &layer = spec.layers[index].attention();
+    const std::vector<int64_t> shape = {layer.kvHeads, blockSize, layer.summaryDim()};
     const std::string ending = fmt::format("layers.{}.self_attn.attn_gate.weight", index);
     for (const auto &[name, tensor] : tensors) {
       if (!name.ends_with(ending))
@@ -157,13 +154,13 @@ Status attachGates(const std::filesystem::path &folder, const MobaRequest &reque
         return fail("{}: the gate '{}' has shape [{}]; expected [{}], which is KV heads, MoBA's "
                     "block_size and {}",
                     file, name, fmt::join(tensor.shape, ", "), fmt::join(shape, ", "),
-                    spec.latent ? "kv_lora_rank + qk_rope_head_dim" : "head_dim");
-      if (!layer.gateTensor.empty())
+                    layer.latentDim != 0 ? "kv_lora_rank + qk_rope_head_dim" : "head_dim");
+      if (layer.moba && !layer.moba->gateTensor.empty())
         return fail("{}: several tensors' names end in '{}'; expected one", file, ending);
       if (layer.moba)
-        layer.gateTensor = name;
+        layer.moba->gateTensor = name;
     }
-    if (layer.gateTensor.empty())
+    if (layer.moba && layer.moba->gateTensor.empty())
       layer.moba.reset();
   }
   if (!found)
@@ -183,7 +180,7 @@ Status readMoba(const JsonField &config, const std::filesystem::path &checkpoint
   const std::optional<MobaRequest> foreign = readForeignKeys(config, checkpointFolder, warn);
   if (!own && !foreign)
     return config.status();
-  if (spec.indexer)
+  if (std::ranges::any_of(spec.layers, hasIndexer))
     config["model_type"].reject("its indexer already selects the keys, so MoBA cannot apply; "
                                 "--set moba=false turns that off");
   MobaRequest request = foreign.value_or(MobaRequest{});
@@ -191,14 +188,14 @@ Status readMoba(const JsonField &config, const std::filesystem::path &checkpoint
     readOwnKeys(own, std::ssize(spec.layers), request);
   ATTN_TRY(config.status());
 
-  for (LayerSpec &layer : spec.layers)
-    if (layer.window == 0)
-      layer.moba = request.moba;
+  for (Layer &layer : spec.layers)
+    if (layer.attention().window == 0)
+      layer.attention().moba = request.moba;
   for (const int64_t index : request.denseLayers)
-    spec.layers[index].moba.reset();
-  if (!request.gateFile.empty())
-    ATTN_TRY(attachGates(checkpointFolder, request, spec));
-  if (std::ranges::none_of(spec.layers, [](const auto &layer) { return layer.moba.has_value(); }))
+    spec.layers[index].attention().moba.reset();
+  if (const Moba &moba = request.moba; !moba.gateFile.empty())
+    ATTN_TRY(attachGates(checkpointFolder / moba.gateFile, moba.blockSize, spec));
+  if (std::ranges::none_of(spec.layers, [](Layer &layer) { return !!layer.attention().moba; }))
     warn("MoBA applies to no layer: each has a window, is in dense_layers or has no gate");
   return {};
 }
