@@ -22,6 +22,7 @@ using attnrt::ceilDiv;
 using attnrt::roundUp;
 using attnrt::Status;
 using attnrt::format::FileHeader;
+using attnrt::format::kPieceBytes;
 
 namespace {
 
@@ -157,20 +158,31 @@ private:
 
   Status append(const Window &window) {
     for (Weight &weight : weightsIn(window)) {
-      const int64_t begin = std::max(window.begin, weight.begin);
-      const int64_t end = std::min(window.end, weight.end);
-      if (begin == weight.begin)
-        XXH3_64bits_reset(&hash_);
-      XXH3_64bits_update(&hash_, window.at(begin), end - begin);
-      if (end == weight.end) {
-        weight.entry->checksum = XXH3_64bits_digest(&hash_);
+      hash(weight, window);
+      if (weight.end <= window.end)
         weight.encoder.reset();
-      }
     }
     ATTN_TRY(file_.append({window.data, window.at(window.end)}));
     if (options_.progress)
       options_.progress(window.end, fileBytes_);
     return {};
+  }
+
+  /// A piece may begin in an earlier window, and end in a later one.
+  void hash(const Weight &weight, const Window &window) {
+    for (int64_t begin = std::max(window.begin, weight.begin);
+         begin < std::min(window.end, weight.end);) {
+      const int64_t piece = (begin - weight.begin) / kPieceBytes;
+      const int64_t pieceBegin = weight.begin + piece * kPieceBytes;
+      const int64_t pieceEnd = std::min(pieceBegin + kPieceBytes, weight.end);
+      const int64_t end = std::min(pieceEnd, window.end);
+      if (begin == pieceBegin)
+        XXH3_64bits_reset(&hash_);
+      XXH3_64bits_update(&hash_, window.at(begin), end - begin);
+      if (end == pieceEnd)
+        weight.entry->piece_checksums[piece] = XXH3_64bits_digest(&hash_);
+      begin = end;
+    }
   }
 
   XXH3_state_t hash_ = {};
@@ -200,10 +212,9 @@ flatbuffers::DetachedBuffer serialise(const fb::PlanT &plan) {
 
 Status writePlan(fb::PlanT &plan, std::span<const WeightRecipe> recipes, attnrt::OutputFile &file,
                  const WriteOptions &options) {
-  // The program comes first in the file but is finished last. A checksum takes the same room
-  // whatever its value, unless that is the default of 0.
+  // The program comes first in the file but is finished last, so its checksums get their room now.
   for (const auto &weight : plan.weights)
-    weight->checksum = 1;
+    weight->piece_checksums.resize(ceilDiv(static_cast<int64_t>(weight->bytes), kPieceBytes));
   FileHeader header = {.programOffset = sizeof(FileHeader)};
   const int64_t weightsOffset =
       roundUp(static_cast<int64_t>(sizeof header + serialise(plan).size()),

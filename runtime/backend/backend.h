@@ -3,6 +3,7 @@
 #include "attnrt/result.h"
 #include "runtime/backend/kernels.h"
 #include "runtime/backend/step.h"
+#include "runtime/backend/weight_watcher.h"
 
 #include <cstring>
 #include <functional>
@@ -57,6 +58,15 @@ public:
   virtual void launchRange(size_t first, size_t end) {
     for (size_t index = first; index < end; ++index)
       launch(index);
+  }
+
+  /// Who hears of the weights that the next launches read on the host; null for nobody.
+  virtual void watchWeights(WeightWatcher *) {}
+
+  /// Calls task(i) for every i below `count` on the backend's threads, between launches.
+  virtual void runTasks(int64_t count, const std::function<void(int64_t)> &task) {
+    for (int64_t i = 0; i < count; ++i)
+      task(i);
   }
 
   // The rest is for a backend that queues its work, or computes in a memory of its own.

@@ -115,6 +115,7 @@ void ExpertRunner::multiply(const ExpertJob &job, Stage stage) {
          .widened = widened > 0 && groups > kLeastTaskGroups
                         ? reinterpret_cast<float *>(widened_.data()) + thread * widened
                         : nullptr});
+    workers_.justRead(linear.matrix, Workers::part(task % strips, stripPairs, pairs));
   });
 }
 

@@ -87,6 +87,8 @@ void LinearRunner::run(const kernel::Linear &linear, const kernel::Linear *consu
          .pairs = Workers::part(task / splits, cut.stripPairs, cut.pairs),
          .groups = Workers::part(task % splits, cut.taskGroups, cut.groups),
          .widened = cut.widenedFloats > 0 ? widened + thread * cut.widenedFloats : nullptr});
+    if (task % splits == 0)
+      workers_.justRead(linear.matrix, Workers::part(task / splits, cut.stripPairs, cut.pairs));
   });
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/cpu/thread_pool.h"
 
 #include "runtime/support/errors.h"
+#include "runtime/support/signals.h"
 
 #include <chrono>
 #include <system_error>
@@ -127,6 +128,7 @@ void ThreadPool::work(int thread) {
 }
 
 void ThreadPool::serve(int thread) {
+  setBlocked(SIGBUS, false); // see GuardedReading
   uint32_t seen = 0;
   while (true) {
     const auto idleSince = std::chrono::steady_clock::now();

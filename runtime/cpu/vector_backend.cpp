@@ -25,8 +25,8 @@ bool isFlattened(const Tensor &tensor, const Tensor &rows) {
 class VectorBackend final : public Backend {
 public:
   VectorBackend(const InstructionSet &set, std::unique_ptr<ThreadPool> pool)
-      : name_(set.name), pool_(std::move(pool)), workers_{*pool_, *set.kernels}, linear_(workers_),
-        experts_(workers_), attention_(workers_), index_(workers_) {}
+      : name_(set.name), pool_(std::move(pool)), workers_{*pool_, *set.kernels, watcher_},
+        linear_(workers_), experts_(workers_), attention_(workers_), index_(workers_) {}
 
   std::string name() const override { return "cpu/" + name_; }
 
@@ -49,6 +49,12 @@ public:
   void launch(size_t index) override {
     next_ = index + 1 < program_.size() ? &program_[index + 1] : nullptr;
     std::visit([this](const auto &kernel) { run(kernel); }, program_[index]);
+  }
+
+  void watchWeights(WeightWatcher *watcher) override { watcher_ = watcher; }
+
+  void runTasks(int64_t count, const std::function<void(int64_t)> &task) override {
+    pool_->run(count, [&](int64_t index, int) { task(index); });
   }
 
 private:
@@ -103,6 +109,7 @@ private:
 
   std::string name_;
   std::unique_ptr<ThreadPool> pool_;
+  WeightWatcher *watcher_ = nullptr;
   Workers workers_;
   LinearRunner linear_;
   ExpertRunner experts_;

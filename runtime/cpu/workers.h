@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/backend/weight_watcher.h"
 #include "runtime/cpu/tasks.h"
 #include "runtime/cpu/thread_pool.h"
 
@@ -9,6 +10,18 @@ namespace attnrt::cpu {
 struct Workers {
   ThreadPool &pool;
   const VectorKernels &kernels;
+  WeightWatcher *const &watcher; // the backend's, which may be null
+
+  /// To be called after a task's products with these pairs of panels, by one task for each pair.
+  void justRead(const Matrix &matrix, Range pairs) const {
+    if (watcher == nullptr)
+      return;
+    const auto startOf = [&](int64_t pair) {
+      const int64_t rows = lesser(pair * kPairRows, matrix.rows);
+      return matrix.data + format::matrixBytes(matrix.type, rows, matrix.columns);
+    };
+    watcher->justRead({startOf(pairs.begin), startOf(pairs.end)});
+  }
 
   /// Part `index` of `size` items cut into parts of `step`.
   static Range part(int64_t index, int64_t step, int64_t size) {

@@ -45,14 +45,16 @@ public:
       indexOnItsSide_.push_back(counts[onDevice ? 1 : 0]++);
   }
 
-  Status upload() {
+  Status upload(const Plan &plan) {
     ATTN_ASSIGN(std::byte *const workspace, device_->allocate(split_.slotOffsets.back()));
     for (size_t i = 0; i < program_.views.size(); ++i)
       if (const View &view = program_.views[i];
           split_.slotOffsets[view.slot] < split_.slotOffsets[view.slot + 1])
         program_.tensors[i].data =
             reinterpret_cast<float *>(workspace + split_.slotOffsets[view.slot]) + view.offset;
-    ATTN_TRY(DeviceWeights(deviceKernels_, *device_).move(deviceKernels_, *device_));
+    const GuardedReading guarded;
+    WeightChecker checker(plan, *host_);
+    ATTN_TRY(DeviceWeights(deviceKernels_, *device_).move(deviceKernels_, *device_, checker));
     return device_->load(deviceKernels_, split_.limits);
   }
 
@@ -125,6 +127,11 @@ public:
         host_->launchRange(start, start + count);
       }
     }
+  }
+
+  void watchWeights(WeightWatcher *watcher) override { host_->watchWeights(watcher); }
+  void runTasks(int64_t count, const std::function<void(int64_t)> &task) override {
+    host_->runTasks(count, task);
   }
 
   void fetch(const Tensor &tensor) override { bring(viewOf(tensor), false); }
@@ -221,7 +228,7 @@ Result<DeviceBackend> createDeviceBackend(const Plan &plan, std::unique_ptr<Devi
   ATTN_ASSIGN(Split split, splitProgram(plan, program, *device, *host, options));
   auto backend =
       std::make_unique<SplitBackend>(std::move(program), split, std::move(device), std::move(host));
-  ATTN_TRY(backend->upload());
+  ATTN_TRY(backend->upload(plan));
   return DeviceBackend{std::move(backend), std::move(split)};
 }
 

@@ -43,9 +43,12 @@ DeviceWeights::DeviceWeights(std::span<const Kernel> kernels, const Device &devi
     visitOperands(kernel, add);
 }
 
-Status DeviceWeights::move(std::span<Kernel> kernels, Device &device) const {
+Status DeviceWeights::move(std::span<Kernel> kernels, Device &device,
+                           WeightChecker &checker) const {
   ATTN_ASSIGN(std::byte *const base, device.allocate(bytes_));
   for (const auto &[source, weight] : weights_) { // in the order of the file
+    checker.want(source.first);
+    ATTN_TRY(checker.settle());
     if (weight.matrices.count > 0)
       ATTN_TRY(device.upload(weight.matrices, base + weight.offset));
     else

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backend/device.h"
+#include "runtime/engine/weight_checker.h"
 
 #include <map>
 
@@ -14,8 +15,8 @@ public:
 
   int64_t bytes() const { return bytes_; }
 
-  /// Copies the weights to the device, and points the same kernels at the copies.
-  Status move(std::span<Kernel> kernels, Device &device) const;
+  /// Checks the weights, copies them to the device, and points the same kernels at the copies.
+  Status move(std::span<Kernel> kernels, Device &device, WeightChecker &checker) const;
 
 private:
   struct Weight {

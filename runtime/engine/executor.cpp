@@ -47,7 +47,7 @@ Result<std::unique_ptr<Executor>> Executor::create(const Plan &plan,
 Executor::Executor(const Plan &plan, Program program, std::unique_ptr<Backend> backend,
                    const ExecutorOptions &options)
     : plan_(plan), program_(std::move(program)), workspace_(program_, options.workspaceLimitBytes),
-      backend_(std::move(backend)) {
+      backend_(std::move(backend)), weights_(plan, *backend_) {
   for (size_t i = 0; i < program_.launches.size(); ++i) {
     const int output = program_.launches[i].output;
     needsOutputs_.push_back(output >= 0 && usesOutputs(program_.views[output].shape));
@@ -55,6 +55,11 @@ Executor::Executor(const Plan &plan, Program program, std::unique_ptr<Backend> b
       cacheWritesEnd_ = i + 1;
   }
   backend_->load(program_.kernels);
+}
+
+Status Executor::health() const {
+  ATTN_TRY(plan_.health());
+  return backend_->health();
 }
 
 Status Executor::admit(const SequenceStep &entry) const {
@@ -120,16 +125,23 @@ Status Executor::observe(size_t index, Observer &observer) {
 }
 
 Status Executor::launch(size_t first, size_t end, Observer *observer) {
-  while (first < end) {
-    size_t next = first + 1;
-    if (!skips(first) && observer != nullptr) {
-      ATTN_TRY(observe(first, *observer));
-    } else if (!skips(first)) {
-      while (next < end && !skips(next))
-        ++next;
+  for (size_t next = 0; first < end; first = next) {
+    next = first + 1;
+    if (skips(first))
+      continue;
+    const bool watched = weights_.watches(first);
+    while (!watched && observer == nullptr && next < end && !skips(next) && !weights_.watches(next))
+      ++next;
+    if (watched)
+      weights_.before(first);
+    Status status;
+    if (observer != nullptr)
+      status = observe(first, *observer);
+    else
       backend_->launchRange(first, next);
-    }
-    first = next;
+    if (watched)
+      weights_.after(program_.kernels[first], step_);
+    ATTN_TRY(status);
   }
   return {};
 }
@@ -229,11 +241,13 @@ void Executor::run(std::span<SequenceStep> batch) {
   admitted_.clear();
   nonFinite_.clear();
   keptFloats_ = 0;
+  const GuardedReading guarded;
+  const Status healthy = health();
   int64_t outputs = 0;
   for (SequenceStep &entry : batch) {
     entry.logits = {};
     entry.picked.reset();
-    entry.status = admit(entry);
+    entry.status = healthy ? admit(entry) : healthy;
     if (entry.status) {
       admitted_.push_back(&entry);
       outputs += entry.outputs;
@@ -252,7 +266,10 @@ void Executor::run(std::span<SequenceStep> batch) {
   for (SequenceStep *entry : nonFinite_)
     entry->status = explainNonFinite(*entry);
 
+  const Status intact = weights_.settle();
   for (SequenceStep *entry : admitted_) {
+    if (!intact)
+      entry->status = intact;
     if (entry->status)
       entry->sequence->advance(std::ssize(entry->tokens));
     else
@@ -262,6 +279,7 @@ void Executor::run(std::span<SequenceStep> batch) {
 
 Status Executor::fillCache(Sequence &sequence, int64_t length, uint32_t seed) {
   static constexpr std::array<int32_t, kFillChunk> kAnyTokens = {};
+  const GuardedReading guarded;
   uint32_t counter = seed * 0x2545F491U;
   std::vector<size_t> appends;
   std::vector<int> inputs; // which layers mostly share

@@ -4,6 +4,7 @@
 #include "runtime/backend/backend.h"
 #include "runtime/engine/kv_cache.h"
 #include "runtime/engine/observer.h"
+#include "runtime/engine/weight_checker.h"
 #include "runtime/engine/workspace.h"
 #include "runtime/plan/plan.h"
 
@@ -47,7 +48,7 @@ public:
   const Backend &backend() const { return *backend_; }
 
   /// As Engine::health, and for any thread.
-  Status health() const { return backend_->health(); }
+  Status health() const;
 
   /// Null for none. The observer must outlive its use.
   void setObserver(Observer *observer) { observer_ = observer; }
@@ -81,6 +82,7 @@ private:
   Program program_;
   Workspace workspace_;
   std::unique_ptr<Backend> backend_;
+  WeightChecker weights_;
   Observer *observer_ = nullptr;
   /// [launches]: has nothing to do in a step that wants no logits.
   std::vector<bool> needsOutputs_;

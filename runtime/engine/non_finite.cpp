@@ -60,7 +60,8 @@ void NonFiniteFinder::after(const LaunchEvent &event) {
 }
 
 Error NonFiniteFinder::error() const {
-  constexpr std::string_view kCheck = "run `attn-rt --check` to see if the weights are damaged";
+  constexpr std::string_view kCheck =
+      "the weights are as they were compiled, so check the checkpoint and its config";
   if (culprit_ == nullptr)
     return fail("the model produced a non-finite value that no kernel wrote; {}", kCheck);
   const bool cacheMayOverflow = culpritsLayer_ != nullptr &&

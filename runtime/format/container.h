@@ -16,6 +16,8 @@ inline constexpr uint32_t kFormatVersion = 2;
 inline constexpr uint64_t kSectionAlignment = uint64_t{64} * 1024;
 /// Of each weight in the section: a cache line.
 inline constexpr uint64_t kWeightAlignment = 64;
+/// What each of a weight's piece_checksums covers: little enough to be in a core's cache.
+inline constexpr int64_t kPieceBytes = int64_t{128} * 1024;
 
 struct FileHeader {
   std::array<char, 8> magic = kMagic;

@@ -1,9 +1,7 @@
 #include "runtime/plan/file_header.h"
 
+#include "runtime/plan/checksum.h"
 #include "runtime/support/errors.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 #include <algorithm>
 #include <cstring>
@@ -12,7 +10,6 @@
 namespace attnrt {
 namespace {
 
-constexpr std::string_view kRecompile = "copy it again, or compile it again with attnc";
 constexpr uint64_t kProgramAlignment = 8;
 constexpr uint64_t kSmallestProgram = 16;
 constexpr uint64_t kLargestProgram = 0x7FFFFFFE; // FlatBuffers' own limit
@@ -59,11 +56,7 @@ Status checkSections(const format::FileHeader &header, uint64_t fileBytes) {
 
 } // namespace
 
-uint64_t checksum(std::span<const std::byte> bytes) {
-  return XXH3_64bits(bytes.data(), bytes.size());
-}
-
-Result<format::FileHeader> readFileHeader(std::span<const std::byte> file) {
+Result<format::FileHeader> readFileHeader(std::span<const std::byte> file, uint64_t fileBytes) {
   format::FileHeader header;
   if (file.empty())
     return fail("the file is empty; make a plan with `attnc MODEL -o plan.bin`");
@@ -84,9 +77,7 @@ Result<format::FileHeader> readFileHeader(std::span<const std::byte> file) {
                 header.version, format::kFormatVersion);
   if (header.version == 0 || header.reserved != 0)
     return fail("the header has a version of 0 or a reserved field that is not; {}", kRecompile);
-  ATTN_TRY(checkSections(header, file.size()));
-  if (checksum(file.subspan(header.programOffset, header.programBytes)) != header.programChecksum)
-    return fail("the plan is damaged: its program fails its checksum; {}", kRecompile);
+  ATTN_TRY(checkSections(header, fileBytes));
   return header;
 }
 

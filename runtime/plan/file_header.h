@@ -5,14 +5,15 @@
 
 #include <cstddef>
 #include <span>
+#include <string_view>
 
 namespace attnrt {
 
-/// XXH3-64
-uint64_t checksum(std::span<const std::byte> bytes);
+/// What to do about a damaged plan.
+inline constexpr std::string_view kRecompile = "copy it again, or compile it again with attnc";
 
-/// The header of a whole plan whose sections lie inside `file` and whose program has its checksum.
+/// The header of a plan of `fileBytes`, whose sections lie inside it. `file` has its first bytes.
 /// For a file that is not a plan, the error says what it seems to be.
-Result<format::FileHeader> readFileHeader(std::span<const std::byte> file);
+Result<format::FileHeader> readFileHeader(std::span<const std::byte> file, uint64_t fileBytes);
 
 } // namespace attnrt

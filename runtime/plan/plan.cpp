@@ -1,12 +1,15 @@
 #include "runtime/plan/plan.h"
 
 #include "runtime/format/panels.h"
+#include "runtime/plan/checksum.h"
 #include "runtime/plan/fields.h"
 #include "runtime/plan/file_header.h"
 #include "runtime/plan/program_reader.h"
 #include "runtime/support/json.h"
 
 #include <nlohmann/json.hpp>
+
+#include <numeric>
 
 namespace attnrt {
 namespace {
@@ -43,7 +46,6 @@ Status readWeight(const fb::Weight &entry, std::span<const std::byte> section, P
   ATTN_TRY(checkEnum("layout", entry.layout()));
   weight.type = static_cast<WeightType>(entry.type());
   weight.packed = entry.layout() == fb::WeightLayout::Panels;
-  weight.checksum = entry.checksum();
   ATTN_TRY(checkRange("rank", sizeOf(entry.shape()), 1, kMaxRank));
   for (int64_t i = 0; i < sizeOf(entry.shape()); ++i) {
     weight.shape.push_back(unalignedElement<int64_t>(entry.shape(), i));
@@ -59,6 +61,9 @@ Status readWeight(const fb::Weight &entry, std::span<const std::byte> section, P
     return fail("its {} bytes at offset {} leave the weight section of {} bytes", bytes,
                 entry.offset(), section.size());
   weight.data = section.subspan(entry.offset(), bytes);
+  const int64_t pieces = ceilDiv(std::ssize(weight.data), format::kPieceBytes);
+  if (const int64_t given = sizeOf(entry.piece_checksums()); given != 0 && given != pieces)
+    return fail("it has {} `piece_checksums`, but {} pieces", given, pieces);
   return {};
 }
 
@@ -154,18 +159,38 @@ Result<std::unique_ptr<Plan>> Plan::open(const std::string &path) {
 }
 
 Status Plan::load() {
-  ATTN_TRY(file_.map(info_.path));
+  ATTN_TRY(file_.map(info_.path, sizeof(format::FileHeader)));
   const std::span<const std::byte> file = file_.bytes();
-  ATTN_ASSIGN(const format::FileHeader header, readFileHeader(file));
+  ATTN_ASSIGN(const format::FileHeader header, readFileHeader(file_.head(), file.size()));
   info_.formatVersion = header.version;
   info_.fileBytes = std::ssize(file);
   info_.weightBytes = static_cast<int64_t>(header.weightsBytes);
-  flatBuffer_ = file.subspan(header.programOffset, header.programBytes);
+  ATTN_TRY(flatBuffer_.reserve(static_cast<int64_t>(header.programBytes)));
+  const std::span<std::byte> flatBuffer(flatBuffer_.data(), header.programBytes);
+  ATTN_TRY(file_.read(static_cast<int64_t>(header.programOffset), flatBuffer));
+  if (checksum(flatBuffer) != header.programChecksum)
+    return fail("the plan is damaged: its program fails its checksum; {}", kRecompile);
   const Status status =
-      readContents(flatBuffer_, file.subspan(header.weightsOffset), info_, program_);
+      readContents(flatBuffer, file.subspan(header.weightsOffset), info_, program_);
   if (!status)
     return fail("invalid plan: {}; compile it again with attnc", status.error().message);
+  sealWeights();
   return {};
+}
+
+void Plan::sealWeights() {
+  std::vector<size_t> order(info_.weights.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t index) { return info_.weights[index].data.data(); });
+  for (const size_t index : order) {
+    const fb::Weight &entry = *fb::GetPlan(flatBuffer_.data())->weights()->Get(index);
+    std::vector<uint64_t> checksums(sizeOf(entry.piece_checksums()));
+    for (int64_t i = 0; i < std::ssize(checksums); ++i)
+      checksums[i] = unalignedElement<uint64_t>(entry.piece_checksums(), i);
+    if (checksums.empty())
+      checksums.push_back(entry.checksum());
+    seals_.emplace_back(info_.weights[index].name, info_.weights[index].data, std::move(checksums));
+  }
 }
 
 Result<Program> Plan::instantiate() const {
@@ -173,12 +198,41 @@ Result<Program> Plan::instantiate() const {
 }
 
 Status Plan::checkWeights() const {
-  for (const PlanWeight &weight : info_.weights)
-    if (checksum(weight.data) != weight.checksum)
-      return fail("{}: the plan is damaged: weight {} fails its checksum; copy it again, or "
-                  "compile it again with attnc",
-                  info_.path, weight.name);
+  const GuardedReading guarded;
+  for (const WeightSeal &seal : seals_) {
+    ATTN_TRY(health());
+    for (int64_t piece = 0; piece < seal.pieces(); ++piece)
+      judge(seal, piece, checksum(seal.piece(piece)));
+  }
+  return health();
+}
+
+const WeightSeal *Plan::sealAt(const void *address) const {
+  const auto start = [](const WeightSeal &seal) -> const void * { return seal.data().data(); };
+  const auto found = std::ranges::lower_bound(seals_, address, {}, start);
+  return found != seals_.end() && start(*found) == address ? &*found : nullptr;
+}
+
+void Plan::judge(const WeightSeal &seal, int64_t piece, uint64_t found) const {
+  if (!seal.accept(piece, found)) {
+    const WeightSeal *none = nullptr;
+    damaged_.compare_exchange_strong(none, &seal);
+  }
+}
+
+Status Plan::health() const {
+  ATTN_TRY(revision());
   return {};
+}
+
+Result<int64_t> Plan::revision() const {
+  Result<int64_t> revision = file_.revision();
+  if (!revision)
+    return fail("{}: {}", info_.path, revision.error().message);
+  if (const WeightSeal *damaged = damaged_)
+    return fail("{}: the plan is damaged: weight {} fails its checksum; {}", info_.path,
+                damaged->name(), kRecompile);
+  return revision;
 }
 
 } // namespace attnrt

@@ -3,8 +3,12 @@
 #include "attnrt/result.h"
 #include "runtime/plan/mapped_file.h"
 #include "runtime/plan/program.h"
+#include "runtime/plan/weight_seal.h"
+#include "runtime/support/memory.h"
 
+#include <atomic>
 #include <cstddef>
+#include <deque>
 #include <memory>
 #include <span>
 #include <string>
@@ -19,7 +23,6 @@ struct PlanWeight {
   bool packed = false; // as in format/panels.h; otherwise row-major f32
   std::vector<int64_t> shape;
   std::span<const std::byte> data;
-  uint64_t checksum = 0;
 };
 
 struct PlanText {
@@ -33,7 +36,8 @@ struct PlanText {
   std::string requestDefaults;
 };
 
-/// All of a plan but its program. Views and spans point into the mapped file.
+/// All of a plan but its program. Only the weights' data is in the mapped file: other views and
+/// spans point into a copy, which no writer of the file can spoil.
 struct PlanInfo {
   std::string path;
   uint32_t formatVersion = 0;
@@ -50,7 +54,8 @@ struct PlanInfo {
   PlanText text;
 };
 
-/// A plan file, mapped and checked. It never changes, so threads may share it.
+/// A plan file, mapped and checked. Threads may share it. Its weights are read under a
+/// GuardedReading, and what comes of them counts only once their pieces have passed.
 class Plan {
 public:
   /// Checks everything that docs/plan-format.md lists, without reading the weights.
@@ -67,14 +72,30 @@ public:
   /// Reads every weight and compares its checksum.
   Status checkWeights() const;
 
+  /// One for each weight, in the order of the file.
+  const std::deque<WeightSeal> &seals() const { return seals_; }
+  /// Of the weight that begins at an address, or null.
+  const WeightSeal *sealAt(const void *address) const;
+  /// Takes the checksum that a piece was found to have. The wrong one ends the plan's health.
+  void judge(const WeightSeal &seal, int64_t piece, uint64_t found) const;
+
+  /// Fails, for good, once the file has changed or a weight is found damaged.
+  Status health() const;
+  /// Fails like health(). Otherwise it starts at 0, and grows whenever pieces that have passed may
+  /// have been written to.
+  Result<int64_t> revision() const;
+
 private:
   Plan() = default;
   Status load();
+  void sealWeights();
 
   MappedFile file_;
-  std::span<const std::byte> flatBuffer_;
+  Memory flatBuffer_;
   PlanInfo info_;
   Program program_;
+  std::deque<WeightSeal> seals_;
+  mutable std::atomic<const WeightSeal *> damaged_ = nullptr; // the first found
 };
 
 } // namespace attnrt

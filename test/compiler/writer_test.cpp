@@ -69,7 +69,12 @@ protected:
       const attnrt::fb::Weight &weight = *plan.weights()->Get(i);
       const auto *data =
           reinterpret_cast<const std::byte *>(file.data()) + header.weightsOffset + weight.offset();
-      EXPECT_EQ(weight.checksum(), XXH3_64bits(data, weight.bytes()));
+      std::vector<uint64_t> checksums;
+      constexpr uint64_t kPiece = attnrt::format::kPieceBytes;
+      for (uint64_t first = 0; first < weight.bytes(); first += kPiece)
+        checksums.push_back(XXH3_64bits(data + first, std::min(kPiece, weight.bytes() - first)));
+      EXPECT_EQ(std::vector(weight.piece_checksums()->begin(), weight.piece_checksums()->end()),
+                checksums);
       const Tensor &tensor = *recipes[i].tensor;
       Floats row(tensor.columns());
       for (int64_t index = 0; index < attnrt::roundUp(tensor.rows(), 16); ++index) {

@@ -43,5 +43,14 @@ TEST_F(GpuEngine, AFatalErrorShowsThoughNoRequestGetsAsFarAsAKernel) {
   emulator::settings().fatalCall = 0;
 }
 
+TEST_F(GpuEngine, NoDamagedWeightIsUploaded) {
+  for (size_t weight = 0; weight < tinyModel().plan.weights.size(); ++weight) {
+    PlanBuilder model = tinyModel();
+    model.weightSection[model.plan.weights[weight]->offset] ^= std::byte{1};
+    EXPECT_TRUE(failsWith(Engine::create(open(model), kOnGpu),
+                          "weight w" + std::to_string(weight) + " fails its checksum"));
+  }
+}
+
 } // namespace
 } // namespace attnrt::test

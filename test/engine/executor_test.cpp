@@ -84,6 +84,7 @@ void poisonEmbedding(PlanBuilder &model) {
   const float infinity = INFINITY;
   const size_t index = kRareToken / 16 * 16 * model.plan.weights[0]->shape[1] + kRareToken % 16;
   std::memcpy(&model.weightSection[index * sizeof(float)], &infinity, sizeof infinity);
+  model.reseal();
 }
 
 /// The parameter is whether the plan is fused and ragged.
@@ -193,6 +194,7 @@ TEST_P(EitherPlan, MaskedScoresAreNotBlamed) {
   const int matrix = poisoned.find("2.down_proj").kernel.AsLinear()->matrix_weight;
   const float nan = NAN;
   std::memcpy(&poisoned.weightSection[poisoned.plan.weights[matrix]->offset], &nan, sizeof nan);
+  poisoned.reseal();
   Engine engine(poisoned);
   EXPECT_TRUE(failsWith(engine.run({engine.open(), randomTokens(30, 1)}).status,
                         "first in the Linear kernel layers.2.down_proj"));
@@ -205,6 +207,13 @@ TEST(Executor, BlamesTheCacheTypeForItsOverflow) {
   const SequenceStep done = engine.run({engine.open(), randomTokens(4, 1)});
   EXPECT_TRUE(failsWith(done.status, "layers.0.attention"));
   EXPECT_TRUE(failsWith(done.status, "--kv-type bf16"));
+}
+
+TEST_P(EitherPlan, ANormThatOverflowsIsAnErrorAndNotZeros) {
+  PlanBuilder huge = model();
+  huge.find("2.down_proj").kernel.AsLinear()->alpha = 1e30F;
+  Engine engine(huge);
+  EXPECT_TRUE(failsWith(engine.run({engine.open(), randomTokens(4, 1)}).status, "kernel lm_head"));
 }
 
 TEST(Executor, SeesANonFiniteValueAtAnyIndex) {

@@ -117,6 +117,17 @@ TEST_P(Conformance, WhatACacheCannotHoldIsNotMaskedAway) {
     }
 }
 
+TEST_P(Conformance, WhatAGpuRoundsToF16IsNotMaskedAway) {
+  // It rounds queries, and the entries of a quantised cache. The CPU leaves both in f32.
+  Attending query(GetParam(), layerOf(CacheType::F16));
+  rowAt(*query.attention.queries, Attending::kTokens - 1, 0)[0] = 1e6F;
+  EXPECT_EQ(query.endsFinite(), !testsCuda());
+
+  Attending key(GetParam(), layerOf(CacheType::Q8));
+  std::fill_n(rowAt(*key.append.keys, 40, 0), 8, 3e4F); // which the rotation gathers into one
+  EXPECT_EQ(key.endsFinite(), !testsCuda());
+}
+
 TEST_P(Conformance, AHeadsNormThatOverflowsIsNotFinite) {
   for (const bool isKey : {true, false}) {
     Attending test(GetParam(), layerOf(CacheType::F32));

@@ -282,7 +282,7 @@ def test_damaged_weights_fail_the_check_and_the_run(plan, model, tmp_path):
     with pytest.raises(ValueError, match="checksum"):
         damaged.check()
     for use in (damaged, damaged.generate, lambda ids: list(damaged.stream(ids))):
-        with pytest.raises(RuntimeError, match="finite"):
+        with pytest.raises(RuntimeError, match="checksum"):
             use(PROMPT)
 
 

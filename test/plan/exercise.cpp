@@ -6,12 +6,15 @@
 #include "test/support/tiny_latent_model.h"
 #include "test/support/tiny_model.h"
 
+#include <algorithm>
 #include <array>
 
 namespace attnrt::test {
 namespace {
 
 constexpr int64_t kMemoryLimit = int64_t{1} << 20;
+/// Small and finite, whatever type it is read as.
+constexpr std::byte kWeightByte{0x21};
 
 /// Being observed makes the executor work out each launch's cost.
 struct IdleObserver final : Observer {
@@ -44,6 +47,12 @@ Outcome runSteps(const Plan &plan, const std::string &instructionSet) {
   return batch[0].status && batch[1].status ? Outcome::Ran : Outcome::StepFailed;
 }
 
+std::vector<std::byte> programOf(PlanBuilder model) {
+  std::ranges::fill(model.weightSection, kWeightByte);
+  model.reseal(true);
+  return model.program();
+}
+
 } // namespace
 
 std::vector<std::vector<std::byte>> seedPrograms() {
@@ -56,14 +65,13 @@ std::vector<std::vector<std::byte>> seedPrograms() {
            {.layers = {sliding}, .weightType = fb::WeightType::Q8, .cacheType = fb::CacheType::Q4},
            {.fused = false, .layers = {moba}},
            {.fused = false, .layers = {sliding}, .weightType = fb::WeightType::F16}})
-    programs.push_back(tinyModel(options).program());
-  programs.push_back(tinyLatentModel(fb::CacheType::Q4).program());
+    programs.push_back(programOf(tinyModel(options)));
+  programs.push_back(programOf(tinyLatentModel(fb::CacheType::Q4)));
   return programs;
 }
 
 Outcome exerciseProgram(std::span<const std::byte> program) {
-  // Small and finite, whatever type they are read as.
-  static const std::vector<std::byte> weights(32 << 10, std::byte{0x21});
+  static const std::vector<std::byte> weights(32 << 10, kWeightByte);
   const auto plan = openPlan(assemblePlan(program, weights));
   if (!plan)
     return Outcome::Refused;

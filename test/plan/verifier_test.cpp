@@ -71,6 +71,7 @@ TEST(Verifier, Weights) {
   FUSED("expected a multiple of 64", p.weight(1).offset += 4);
   FUSED("leave the weight section", p.weight(1).offset = -64ULL);
   FUSED("leave the weight section", p.weightSection.pop_back());
+  FUSED("2 `piece_checksums`, but 1 pieces", p.plan.weights[0]->piece_checksums.resize(2));
   FUSED("weight 1 (w1) overlaps weight 0 (w0)", p.weight(1).offset -= 64);
 }
 

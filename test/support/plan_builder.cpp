@@ -1,8 +1,9 @@
 #include "test/support/plan_builder.h"
 
+#include "runtime/format/container.h"
 #include "runtime/format/half.h"
 #include "runtime/format/panels.h"
-#include "runtime/plan/file_header.h"
+#include "runtime/plan/checksum.h"
 #include "test/support/plan_file.h"
 
 #include <algorithm>
@@ -113,6 +114,17 @@ int PlanBuilder::matrix(int64_t rows, int64_t columns, std::span<const float> va
       packStep(packing, tile, step);
     }
   return addWeight(type, fb::WeightLayout::Panels, {rows, columns}, packed);
+}
+
+void PlanBuilder::reseal(bool inPieces) {
+  for (const auto &weight : plan.weights) {
+    const auto data = std::span(weightSection).subspan(weight->offset, weight->bytes);
+    weight->checksum = inPieces ? 0 : checksum(data);
+    weight->piece_checksums.clear();
+    for (int64_t first = 0; inPieces && first < std::ssize(data); first += kPieceBytes)
+      weight->piece_checksums.push_back(
+          checksum(data.subspan(first, lesser(kPieceBytes, std::ssize(data) - first))));
+  }
 }
 
 fb::LaunchT &PlanBuilder::find(std::string_view suffix) {

@@ -42,6 +42,10 @@ public:
     added->kernel.Set(std::move(kernel));
   }
 
+  /// Gives the weights the checksums of what they now hold: one each as in format 1, or one for
+  /// each piece.
+  void reseal(bool inPieces = false);
+
   /// The first launch whose name ends with `suffix`.
   fb::LaunchT &find(std::string_view suffix);
 

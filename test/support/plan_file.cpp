@@ -1,6 +1,7 @@
 #include "test/support/plan_file.h"
 
-#include "runtime/plan/file_header.h"
+#include "runtime/format/container.h"
+#include "runtime/plan/checksum.h"
 #include "runtime/support/arithmetic.h"
 
 #include <sys/mman.h>

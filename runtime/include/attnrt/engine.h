@@ -110,7 +110,7 @@ public:
   EngineStats stats() const;
 
   /// Fails, for good, once no request can succeed: the GPU has had a fatal error, the plan's file
-  /// has changed, or a weight is damaged. It costs one system call.
+  /// has changed, or a weight is damaged.
   Status health() const;
 
   /// Decodes one token of every sequence past its prompt, and fills the rest of the chunk from
