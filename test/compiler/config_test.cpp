@@ -82,6 +82,9 @@ TEST_F(Config, Olmo3HasRopeForEachTypeOfLayer) {
   EXPECT_EQ(ropeOf(older, 0).theta, 5e5);
   EXPECT_EQ(ropeOf(older, 3).theta, 700);
   EXPECT_TRUE(mentions(warnings, "the sliding layers keep the default"));
+  EXPECT_EQ(ropeOf(spec("olmo3", R"("rope_scaling": {"type": "linear", "factor": 4})"), 3).factor,
+            1);
+  EXPECT_TRUE(mentions(warnings, "reads only 'rope_type'"));
   EXPECT_TRUE(failsWith(read("olmo3", R"("rope_parameters": {"rope_theta": 700})"),
                         "'rope_parameters.rope_theta' is 700"));
 }

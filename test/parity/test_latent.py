@@ -180,7 +180,7 @@ def test_fp8_with_a_prediction_layer_compiles_as_its_twin(tmp_path):
 
 def test_an_indexer_that_the_config_does_not_know_is_refused(tmp_path):
     status, errors = compile_noisily(
-        write_variant(tmp_path / "model", DSA, model_type="deepseek_v3")
+        write_variant(tmp_path / "model", DSA, model_type="deepseek_v3", index_topk=None)
     )
     assert status == 1
     assert "no place for tensor 'model.layers.0.self_attn.indexer.k_norm.bias'" in errors

@@ -7,13 +7,17 @@ namespace {
 /// are for the full layers.
 Rope readRopeOf(ModelConfig &config, bool slides) {
   const JsonField own = config["rope_parameters"][slides ? "sliding_attention" : "full_attention"];
+  const JsonField scaling = config["rope_scaling"];
   const JsonField outer = config["rope_theta"];
   const Rope rope = readRope(config, [&](std::string_view key) {
-    if (!slides && config["rope_scaling"][key].exists())
-      return config["rope_scaling"][key];
+    if (!slides && key != "type" && scaling[key].exists())
+      return scaling[key];
     const bool mayBeOutside = key == "partial_rotary_factor" || (key == "rope_theta" && !slides);
     return mayBeOutside && !own[key] ? config[key] : own[key];
   });
+  if (!slides && scaling["type"] && !scaling["rope_type"])
+    config.warn(scaling["type"].describe() +
+                ", but as in transformers this type of model reads only 'rope_type'");
   if (slides && outer && !own["rope_theta"] && outer.number(kRopeThetas) != rope.theta)
     config.warn(outer.describe() +
                 ", but as in transformers the sliding layers keep the default "
