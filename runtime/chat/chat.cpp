@@ -1,13 +1,12 @@
 #include "attnrt/chat.h"
 
-#include "runtime/jinja/template.h"
+#include "runtime/chat/prompter.h"
 #include "runtime/model/loaded_model.h"
 #include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/json.h"
 
-#include <nlohmann/json.hpp>
-
+#include <mutex>
 #include <optional>
 
 namespace attnrt {
@@ -26,13 +25,59 @@ Status checkIsTemplate(std::string_view source, std::string_view name) {
   return {};
 }
 
+/// Rendering holds several copies of the text, so large conversations take turns.
+std::unique_lock<std::mutex> waitIfLarge(const Conversation &conversation) {
+  constexpr size_t kLargeBytes = size_t{1} << 20;
+  static std::mutex turn;
+  size_t bytes = conversation.messagesJson.size() + conversation.toolsJson.size() +
+                 conversation.variablesJson.size();
+  for (const ChatMessage &message : conversation.messages)
+    bytes += message.content.size();
+  return bytes > kLargeBytes ? std::unique_lock(turn) : std::unique_lock<std::mutex>();
+}
+
+/// Of the text that the prompt is sure to hold. Templates may drop an assistant's reasoning.
+size_t leastBytesOf(const chat::Dialogue &dialogue) {
+  size_t bytes = 0;
+  for (const chat::Turn &turn : dialogue.turns)
+    if (!turn.is("assistant") && turn.content().is_string())
+      bytes += turn.content().get_ref<const std::string &>().size();
+  return bytes;
+}
+
+Error blameMessages(const Error &error) {
+  return {error.message, "messages", error.code.empty() ? "invalid_value" : error.code};
+}
+
 } // namespace
 
 struct ChatTemplate::Parts {
+  Parts(Model model, const LoadedModel &loaded, jinja::Template source,
+        std::string_view toolSource = {})
+      : model(std::move(model)), plain(std::move(source), loaded.plan->info().text.namedTokens) {
+    if (loaded.tokenizer)
+      guardedIds = plain.findGuardedIds(*loaded.tokenizer);
+    if (toolSource.empty())
+      return;
+    if (auto parsed = jinja::Template::parse(toolSource, "tool_use chat template"))
+      withTools.emplace(*std::move(parsed), loaded.plan->info().text.namedTokens);
+    else
+      toolsStatus = parsed.error();
+  }
+
+  Result<jinja::Rendering> render(chat::Dialogue dialogue, const Conversation &conversation) const {
+    const bool tools = !dialogue.tools.is_null();
+    if (tools)
+      ATTN_TRY(toolsStatus);
+    return (tools && withTools ? *withTools : plain).render(std::move(dialogue), conversation);
+  }
+
   Model model;
-  jinja::Template plain;
+  chat::Prompter plain;
   /// The checkpoint's template named tool_use. One that does not parse fails only what needs it.
-  std::optional<Result<jinja::Template>> withTools;
+  std::optional<chat::Prompter> withTools;
+  Status toolsStatus;
+  std::vector<int32_t> guardedIds;
 };
 
 Result<ChatTemplate> ChatTemplate::create(const Model &model) {
@@ -44,10 +89,8 @@ Result<ChatTemplate> ChatTemplate::create(const Model &model) {
                                model.info().path),
                    "messages", "no_chat_template"};
     ATTN_ASSIGN(jinja::Template plain, jinja::Template::parse(text.chatTemplate, "chat template"));
-    Parts parts{model, std::move(plain)};
-    if (!text.toolChatTemplate.empty())
-      parts.withTools = jinja::Template::parse(text.toolChatTemplate, "tool_use chat template");
-    return ChatTemplate(std::make_shared<Parts>(std::move(parts)));
+    return ChatTemplate(
+        std::make_shared<Parts>(model, *model.loaded_, std::move(plain), text.toolChatTemplate));
   });
 }
 
@@ -56,30 +99,38 @@ Result<ChatTemplate> ChatTemplate::create(const Model &model, std::string_view s
   return withoutExceptions([&]() -> Result<ChatTemplate> {
     ATTN_TRY(checkIsTemplate(source, name));
     ATTN_ASSIGN(jinja::Template parsed, jinja::Template::parse(source, name));
-    return ChatTemplate(std::make_shared<Parts>(Parts{model, std::move(parsed)}));
+    return ChatTemplate(std::make_shared<Parts>(model, *model.loaded_, std::move(parsed)));
   });
 }
 
 Result<std::string> ChatTemplate::render(const Conversation &conversation) const {
   return withoutExceptions([&]() -> Result<std::string> {
-    const bool tools = !conversation.toolsJson.empty() && parts_->withTools;
-    if (tools)
-      ATTN_TRY(*parts_->withTools);
-    return (tools ? **parts_->withTools : parts_->plain)
-        .render(conversation, parts_->model.loaded_->plan->info().text.namedTokens);
+    const auto turn = waitIfLarge(conversation);
+    ATTN_ASSIGN(chat::Dialogue dialogue, chat::readDialogue(conversation));
+    ATTN_ASSIGN(jinja::Rendering prompt, parts_->render(std::move(dialogue), conversation));
+    return std::move(prompt.text);
   });
 }
 
 Result<std::vector<int32_t>> ChatTemplate::encode(const Conversation &conversation,
                                                   int64_t mostTokens) const {
-  ATTN_ASSIGN(const std::string text, render(conversation));
-  Result<std::vector<int32_t>> ids = parts_->model.encode(text, false, mostTokens);
-  if (ids)
+  return withoutExceptions([&]() -> Result<std::vector<int32_t>> {
+    const std::optional<Tokenizer> &tokenizer = parts_->model.loaded_->tokenizer;
+    if (!tokenizer)
+      return Error{.message = parts_->model.encode("").error().message, .code = "server_error"};
+    const auto turn = waitIfLarge(conversation);
+    ATTN_ASSIGN(chat::Dialogue dialogue, chat::readDialogue(conversation));
+    if (const Status fits = tokenizer->checkLength(leastBytesOf(dialogue), mostTokens); !fits)
+      return blameMessages(fits.error());
+    ATTN_ASSIGN(const jinja::Rendering prompt, parts_->render(std::move(dialogue), conversation));
+    const TokenGuard guard =
+        conversation.trustSpecialTokens ? TokenGuard() : TokenGuard{parts_->guardedIds, prompt.own};
+    Result<std::vector<int32_t>> ids =
+        tokenizer->encode(prompt.text, /*addSpecialTokens=*/false, mostTokens, guard);
+    if (!ids)
+      return blameMessages(ids.error());
     return ids;
-  if (!parts_->model.info().hasTokenizer)
-    return Error{.message = ids.error().message, .code = "server_error"};
-  return Error{ids.error().message, "messages",
-               ids.error().code.empty() ? "invalid_value" : ids.error().code};
+  });
 }
 
 } // namespace attnrt

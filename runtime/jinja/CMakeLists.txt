@@ -1,5 +1,3 @@
-find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
-
 add_library(attnrt_jinja STATIC access.cpp analysis.cpp arguments.cpp arithmetic.cpp budget.cpp
             comparison.cpp conversation.cpp evaluator.cpp expression_parser.cpp filters.cpp
             globals.cpp json.cpp letters.cpp lexer.cpp loop.cpp methods.cpp parser.cpp printing.cpp

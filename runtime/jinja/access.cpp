@@ -81,8 +81,7 @@ Value getItem(const Value &object, const Value &key) {
   if (object.isIndexable() && key.isInteger()) {
     const int64_t index = key.integer() + (key.integer() < 0 ? object.length() : 0);
     if (index >= 0 && index < object.length())
-      return object.isString() ? Value(std::string(substring(object, index, 1)), object.type())
-                               : object.items()[index];
+      return object.isString() ? object.part(substring(object, index, 1)) : object.items()[index];
   }
   return Value::undefined(
       fmt::format("the {} has no item {}", object.typeName(),
@@ -101,13 +100,13 @@ Value getSlice(const Value &object, const Value &start, const Value &stop, const
     return Value::sequence(std::move(items), object.type());
   }
   if (stride.step == 1)
-    return {std::string(substring(object, stride.first, stride.count)), object.type()};
+    return object.part(substring(object, stride.first, stride.count));
   std::u32string characters;
   forEachCharacter(object.text(), [&](char32_t character) { characters += character; });
   TextBuilder out;
   for (int64_t i = 0; i < stride.count; ++i)
     out << characters[stride.first + i * stride.step];
-  return {out.take(), object.type()};
+  return object.derived(out.take(), object.type());
 }
 
 bool isIterable(const Value &value) {
@@ -141,7 +140,7 @@ Producer iterate(const Value &value) {
       return {};
     const size_t bytes = firstCharacter(rest).bytes;
     place += bytes;
-    return rest.substr(0, bytes);
+    return TextBuilder().copy(value, rest.substr(0, bytes)).finish();
   };
 }
 

@@ -91,11 +91,8 @@ bool isListOrTuple(const Value &value) { return value.is(Type::List) || value.is
 
 Value addStrings(const Value &left, const Value &right) {
   if (left.is(Type::String) && right.is(Type::String))
-    return left.text() + right.text();
-  const auto marked = [](const Value &value) {
-    return value.is(Type::Markup) ? value.text() : escapeHtml(value.text());
-  };
-  return {marked(left) + marked(right), Type::Markup};
+    return TextBuilder().copy(left).copy(right).finish();
+  return TextBuilder().copy(escapeHtml(left)).copy(escapeHtml(right)).finish(Type::Markup);
 }
 
 Value addSequences(const Value &left, const Value &right) {
@@ -112,8 +109,8 @@ Value repeat(const Value &value, int64_t times) {
   if (value.isString()) {
     TextBuilder out;
     for (; times > 0; --times)
-      out << value.text();
-    return {out.take(), value.type()};
+      out.copy(value);
+    return out.finish(value.type());
   }
   Allocation allocation;
   std::vector<Value> items;
@@ -128,7 +125,7 @@ Value repeat(const Value &value, int64_t times) {
 
 Value compute(Operator operation, const Value &left, const Value &right) {
   if (operation == Operator::Concatenate)
-    return toString(left).text() + toString(right).text();
+    return TextBuilder().copy(toString(left)).copy(toString(right)).finish();
   if (left.isInteger() && right.isInteger())
     return computeIntegers(operation, left.integer(), right.integer());
   if (left.isNumber() && right.isNumber())
@@ -143,7 +140,7 @@ Value compute(Operator operation, const Value &left, const Value &right) {
       return repeat(repeated, (left.isInteger() ? left : right).integer());
   }
   if (operation == Operator::Modulo && left.is(Type::String))
-    return formatPercent(left.text(), right);
+    return formatPercent(left, right);
 
   constexpr std::array kSigns = {"+", "-", "*", "/", "//", "%", "**"};
   const char *sign = kSigns.at(static_cast<size_t>(operation));

@@ -1,7 +1,6 @@
 #include "runtime/jinja/budget.h"
 
 #include "runtime/jinja/failure.h"
-#include "runtime/support/utf8.h"
 
 #include <utility>
 
@@ -52,19 +51,5 @@ Nesting::Nesting() {
 }
 
 Nesting::~Nesting() { --current->depth_; }
-
-TextBuilder &TextBuilder::operator<<(std::string_view piece) {
-  Budget::checkTextSize(text_.size() + piece.size());
-  Budget::spendOnBytes(piece.size());
-  allocation_.grow(piece.size());
-  text_ += piece;
-  return *this;
-}
-
-TextBuilder &TextBuilder::operator<<(char32_t character) {
-  std::string bytes;
-  appendUtf8(bytes, character);
-  return *this << bytes;
-}
 
 } // namespace attnrt::jinja

@@ -4,8 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
-#include <string_view>
 
 namespace attnrt::jinja {
 
@@ -54,18 +52,6 @@ public:
   Nesting();
   Nesting(const Nesting &) = delete;
   ~Nesting();
-};
-
-/// A string that grows within the budget.
-class TextBuilder {
-public:
-  TextBuilder &operator<<(std::string_view piece);
-  TextBuilder &operator<<(char32_t character);
-  std::string take() { return std::move(text_); }
-
-private:
-  std::string text_;
-  Allocation allocation_;
 };
 
 } // namespace attnrt::jinja

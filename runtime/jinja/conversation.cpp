@@ -6,6 +6,8 @@
 #include "runtime/jinja/strings.h"
 #include "runtime/support/utf8.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 
 namespace attnrt::jinja {
@@ -18,29 +20,23 @@ constexpr std::string_view kEndMark = "CONTINUE_FINAL_MESSAGE_TAG ";
 Value checkedText(std::string_view text, std::string_view what) {
   if (!isValidUtf8(text))
     invalid("{} is not valid UTF-8, at byte {}", what, validUtf8Prefix(text));
-  return text;
+  return Value::own(std::string(text));
 }
 
-Value readObjects(std::string_view json, std::string_view name) {
-  const Value list = readJson(json, name);
-  if (!list.is(Type::List) ||
-      !std::ranges::all_of(list.items(), [](const Value &item) { return item.is(Type::Dict); }))
-    invalid("{}: expected an array of objects", name);
-  return list;
+/// Templates build special tokens from roles and settings, as in '<|' + role + '|>'.
+bool isWord(const Json &value) {
+  return value.is_string() && std::ranges::all_of(value.get_ref<const std::string &>(), [](char c) {
+           return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+                  c == '_';
+         });
 }
 
-Value readMessages(const Conversation &conversation) {
-  if (!conversation.messagesJson.empty()) {
-    if (!conversation.messages.empty())
-      invalid("the messages are given both as structs and as JSON; give one or the other");
-    return readObjects(conversation.messagesJson, "messages");
-  }
+Value readMessages(const Json &given) {
   std::vector<Value> messages;
-  for (const ChatMessage &message : conversation.messages) {
-    auto fields = std::make_shared<Dict>();
-    fields->set("role", checkedText(message.role, "a message's role"));
-    fields->set("content", checkedText(message.content, "a message's content"));
-    messages.emplace_back(Type::Dict, std::move(fields));
+  for (const Json &message : given) {
+    const Value &fields = messages.emplace_back(toValue(message));
+    if (const auto role = message.find("role"); role != message.end() && isWord(*role))
+      fields.as<Dict>().set("role", Value::own(role->get<std::string>()));
   }
   return Value::sequence(std::move(messages));
 }
@@ -55,31 +51,20 @@ Value withEntry(const Value &dict, std::string_view key, const Value &value) {
 
 } // namespace
 
-PreparedConversation::PreparedConversation(const Conversation &conversation, NamedTokens tokens) {
-  for (const auto &[name, text] : tokens)
+PreparedConversation::PreparedConversation(const Inputs &inputs) {
+  for (const auto &[name, text] : inputs.tokens)
     variables_.set(checkedText(name, "a token's name"), checkedText(text, "a special token"));
   variables_.set("documents", {});
-  if (!conversation.variablesJson.empty()) {
-    const Value extra = readJson(conversation.variablesJson, "template variables");
-    if (!extra.is(Type::Dict))
-      invalid("template variables: expected an object");
-    for (const auto &[key, value] : extra.as<Dict>().entries()) {
-      const std::string &name = key.text();
-      if (name == "messages" || name == "tools" || name == "add_generation_prompt")
-        invalid("template variables: '{}' has a setting of its own; give it there", name);
-      variables_.set(key, value);
+  if (inputs.variables.is_object())
+    for (const auto &[name, value] : inputs.variables.get_ref<const Json::object_t &>()) {
+      const bool own = isWord(value) || (value.is_string() && name.ends_with("_token"));
+      variables_.set(name, own ? Value::own(value.get<std::string>()) : toValue(value));
     }
-  }
-
-  const Value messages = readMessages(conversation);
-  if (messages.length() == 0)
-    invalid("the conversation has no messages; give at least one");
-  const bool continues = conversation.continueFinalMessage;
+  const Value messages = readMessages(inputs.messages);
+  const bool continues = inputs.continueFinalMessage;
   variables_.set("messages", continues ? markEnd(messages) : messages);
-  variables_.set("add_generation_prompt", conversation.addGenerationPrompt && !continues);
-  variables_.set("tools", conversation.toolsJson.empty()
-                              ? Value()
-                              : readObjects(conversation.toolsJson, "tools"));
+  variables_.set("add_generation_prompt", inputs.addGenerationPrompt && !continues);
+  variables_.set("tools", toValue(inputs.tools));
 }
 
 Value PreparedConversation::withMark(const Value &dict, std::string_view key) {
@@ -108,16 +93,17 @@ Value PreparedConversation::markEnd(const Value &messages) {
   return Value::sequence(std::move(all));
 }
 
-std::string PreparedConversation::finish(std::string rendered) const {
+Value PreparedConversation::finish(const Value &output) const {
   if (!finalText_)
-    return rendered;
+    return output;
+  const std::string &rendered = output.text();
   const size_t mark = findLast(rendered, strip(kEndMark, Side::Right));
   if (mark == std::string::npos ||
       findFirst(rendered, strip(*finalText_, Side::Both)) == std::string::npos)
     invalid("the last message cannot be continued, since the template leaves out some of it");
   const std::string_view before = std::string_view(rendered).substr(0, mark);
   const bool trimmed = rendered.compare(mark, kEndMark.size(), kEndMark) != 0;
-  return std::string(trimmed ? strip(before, Side::Right) : before);
+  return output.part(trimmed ? strip(before, Side::Right) : before);
 }
 
 } // namespace attnrt::jinja

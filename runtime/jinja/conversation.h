@@ -10,11 +10,11 @@ namespace attnrt::jinja {
 /// What transformers does around a template, before it and after.
 class PreparedConversation {
 public:
-  PreparedConversation(const Conversation &conversation, NamedTokens tokens);
+  explicit PreparedConversation(const Inputs &inputs);
 
   const Dict &variables() const { return variables_; }
   /// With continueFinalMessage, cuts the template's output where that message's text ends.
-  std::string finish(std::string rendered) const;
+  Value finish(const Value &rendered) const;
 
 private:
   /// The same messages, with a mark after the last one's text.

@@ -212,7 +212,7 @@ Expression ExpressionParser::primary() {
     std::string joined;
     while (tokens_.at(Token::String))
       joined += tokens_.take().text;
-    return literal(std::move(joined));
+    return literal(Value::own(std::move(joined)));
   }
   if (tokens_.takeIf("["))
     return collection(Expression::List, "]");

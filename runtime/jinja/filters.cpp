@@ -27,18 +27,17 @@ Value string(const Value &subject, const Arguments &arguments) {
 }
 
 Value safe(const Value &subject, const Arguments &arguments) {
-  return {string(subject, arguments).text(), Type::Markup};
+  return TextBuilder().copy(string(subject, arguments)).finish(Type::Markup);
 }
 
 Value escape(const Value &subject, const Arguments &arguments) {
-  const Value text = string(subject, arguments);
-  return text.is(Type::Markup) ? text : Value(escapeHtml(text.text()), Type::Markup);
+  return escapeHtml(string(subject, arguments));
 }
 
 template <std::string (*Convert)(std::string_view)>
 Value converted(const Value &subject, const Arguments &arguments) {
   const Value text = string(subject, arguments);
-  return {Convert(text.text()), text.type()};
+  return text.derived(Convert(text.text()), text.type());
 }
 
 /// Unlike str.title, this starts a word only after white space, a hyphen or a bracket.
@@ -50,28 +49,27 @@ Value title(const Value &subject, const Arguments &arguments) {
     out << toUpper(word.substr(0, first)) << toLower(word.substr(first));
     word.clear();
   };
-  forEachCharacter(string(subject, arguments).text(), [&](char32_t character) {
+  const Value text = string(subject, arguments);
+  forEachCharacter(text.text(), [&](char32_t character) {
     if (!isSpace(character) && std::u32string_view(U"-({[<").find(character) == std::string::npos)
       return appendUtf8(word, character);
     endWord();
     out << character;
   });
   endWord();
-  return out.take();
+  return text.derived(out.take());
 }
 
 Value trim(const Value &subject, const Arguments &arguments) {
   const auto [characters] = arguments.bind({{"chars", Value()}});
   const Value text = toString(subject);
-  return {std::string(characters.is(Type::None)
-                          ? strip(text.text(), Side::Both)
-                          : strip(text.text(), Side::Both, characters.string())),
-          text.type()};
+  return text.part(characters.is(Type::None) ? strip(text.text(), Side::Both)
+                                             : strip(text.text(), Side::Both, characters.string()));
 }
 
 Value replaced(const Value &subject, const Arguments &arguments) {
   const auto [from, to, limit] = arguments.bind({{"old"}, {"new"}, {"count", Value()}});
-  return replace(toString(subject).text(), toString(from).text(), toString(to).text(),
+  return replace(toString(subject), toString(from).text(), toString(to),
                  limit.is(Type::None) ? -1 : limit.integer());
 }
 
@@ -94,12 +92,13 @@ Value indent(const Value &subject, const Arguments &arguments) {
   const std::string margin = indentation(bound[0]);
   TextBuilder out;
   bool first = true;
-  splitLines(subject.string() + "\n", false, [&](std::string_view line) {
+  const Value text = (TextBuilder().copy(subject, subject.string()) << "\n").finish();
+  splitLines(text.text(), false, [&](std::string_view line) {
     const bool indented = first ? bound[1].isTrue() : bound[2].isTrue() || !line.empty();
-    out << (std::exchange(first, false) ? "" : "\n");
-    (indented ? out << margin : out) << line;
+    out.own(std::exchange(first, false) ? "" : "\n");
+    (indented ? out.own(margin) : out).copy(text, line);
   });
-  return {out.take(), subject.type()};
+  return out.finish(subject.type());
 }
 
 /// The filter of transformers, which differs from Jinja2's.
@@ -120,7 +119,8 @@ Value toJson(const Value &subject, const Arguments &arguments) {
     style.itemSeparator = pair[0].string();
     style.keySeparator = pair[1].string();
   }
-  return writeJson(subject, style);
+  std::string text = writeJson(subject, style);
+  return subject.isString() ? subject.derived(std::move(text)) : Value(std::move(text));
 }
 
 /// What Python's int, or else its float, reads in a string.

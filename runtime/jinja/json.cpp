@@ -4,7 +4,6 @@
 #include "runtime/jinja/operators.h"
 #include "runtime/jinja/printing.h"
 #include "runtime/jinja/strings.h"
-#include "runtime/support/json.h"
 
 #include <nlohmann/json.hpp>
 
@@ -12,60 +11,6 @@
 
 namespace attnrt::jinja {
 namespace {
-
-/// Takes the parser's events, since its own objects would sort their keys.
-class Reader final : public Json::json_sax_t {
-public:
-  explicit Reader(const JsonLimits &limits) : limits_(limits) {}
-  const Value &result() const { return open_.front().front(); }
-
-  bool null() override { return add({}); }
-  bool boolean(bool truth) override { return add(truth); }
-  bool number_integer(int64_t number) override { return add(number); }
-  bool number_unsigned(uint64_t number) override {
-    return add(std::in_range<int64_t>(number) ? Value(static_cast<int64_t>(number))
-                                              : Value(std::to_string(number), Type::LargeInt));
-  }
-  bool number_float(double number, const std::string &text) override {
-    const bool whole = text.find_first_not_of("-0123456789") == std::string::npos;
-    return add(whole ? Value(text, Type::LargeInt) : Value(number));
-  }
-  bool string(std::string &text) override { return add(text); }
-  bool key(std::string &text) override { return add(text); }
-  bool binary(Json::binary_t &) override { return false; }
-  bool start_array(size_t) override {
-    open_.emplace_back();
-    return std::ssize(open_) <= limits_.maxDepth + 1;
-  }
-  bool start_object(size_t size) override { return start_array(size); }
-  bool end_array() override { return add(Value::sequence(close())); }
-  bool end_object() override {
-    const std::vector<Value> parts = close();
-    auto dict = std::make_shared<Dict>();
-    for (size_t i = 0; i < parts.size(); i += 2)
-      dict->set(parts[i], parts[i + 1]);
-    return add({Type::Dict, std::move(dict)});
-  }
-  bool parse_error(size_t, const std::string &, const Json::exception &) override { return false; }
-
-private:
-  bool add(Value value) {
-    if (++values_ > limits_.maxValues)
-      overLimit("JSON values", limits_.maxValues);
-    open_.back().push_back(std::move(value));
-    return true;
-  }
-  std::vector<Value> close() {
-    std::vector<Value> parts = std::move(open_.back());
-    open_.pop_back();
-    return parts;
-  }
-
-  JsonLimits limits_;
-  int64_t values_ = 0;
-  /// What each unfinished array or object has so far, keys and values in turn.
-  std::vector<std::vector<Value>> open_{1};
-};
 
 class Writer {
 public:
@@ -161,15 +106,29 @@ private:
 
 } // namespace
 
-Value readJson(std::string_view text, std::string_view name) {
-  Budget::checkTextSize(text.size());
-  const JsonLimits limits{.maxBytes = std::ssize(text), .maxValues = int64_t{1} << 20};
-  Reader reader(limits);
-  // The parser would take a zero byte for the end of the text.
-  if (text.find('\0') == std::string_view::npos && Json::sax_parse(text, &reader))
-    return reader.result();
-  const Result<Json> again = parseJson(text, name, limits); // for its account of the mistake
-  invalid("{}", again ? fmt::format("{}: not valid JSON", name) : again.error().message);
+Value toValue(const Json &json) {
+  if (json.is_object()) {
+    auto dict = std::make_shared<Dict>();
+    for (const auto &[key, member] : json.get_ref<const Json::object_t &>())
+      dict->set(key, toValue(member));
+    return {Type::Dict, std::move(dict)};
+  }
+  if (json.is_array()) {
+    std::vector<Value> items;
+    items.reserve(json.size());
+    for (const Json &item : json)
+      items.push_back(toValue(item));
+    return Value::sequence(std::move(items));
+  }
+  if (json.is_string())
+    return json.get<std::string>();
+  if (json.is_binary())
+    return {std::string(json.get_binary().begin(), json.get_binary().end()), Type::LargeInt};
+  if (json.is_number_unsigned() && !std::in_range<int64_t>(json.get<uint64_t>()))
+    return {toText(json), Type::LargeInt};
+  if (json.is_number())
+    return json.is_number_float() ? Value(json.get<double>()) : Value(json.get<int64_t>());
+  return json.is_boolean() ? Value(json.get<bool>()) : Value();
 }
 
 std::string writeJson(const Value &value, const JsonStyle &style) {

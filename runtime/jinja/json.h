@@ -1,15 +1,15 @@
 #pragma once
 
 #include "runtime/jinja/value.h"
+#include "runtime/support/json.h"
 
 #include <optional>
 #include <string>
-#include <string_view>
 
 namespace attnrt::jinja {
 
-/// As Python's json.loads: keys keep their order, and integers their digits. Errors say `name`.
-Value readJson(std::string_view text, std::string_view name);
+/// None of its strings is the template's own.
+Value toValue(const Json &json);
 
 /// The arguments of Python's json.dumps.
 struct JsonStyle {

@@ -1,7 +1,7 @@
 #include "runtime/jinja/letters.h"
 
-#include "runtime/jinja/budget.h"
 #include "runtime/jinja/failure.h"
+#include "runtime/jinja/value.h"
 #include "runtime/support/utf8.h"
 
 #include <utf8proc.h>

@@ -257,7 +257,7 @@ private:
 } // namespace
 
 std::vector<Token> tokenize(std::string_view source) {
-  std::string text = replace(replace(source, "\r\n", "\n"), "\r", "\n");
+  std::string text = replace(replace(source, "\r\n", "\n"), "\r", "\n").text();
   if (text.ends_with('\n'))
     text.pop_back();
   return Lexer(text).run();

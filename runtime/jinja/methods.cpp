@@ -20,7 +20,7 @@ std::optional<std::string_view> stringOrNone(const Value &value) {
 template <std::string (*Convert)(std::string_view)>
 Value converted(const Value &self, const Arguments &arguments) {
   arguments.expectNone();
-  return Convert(self.text());
+  return self.derived(Convert(self.text()));
 }
 
 template <bool (*Holds)(char32_t)>
@@ -34,7 +34,7 @@ Value allCharacters(const Value &self, const Arguments &arguments) {
 template <Side side>
 Value stripped(const Value &self, const Arguments &arguments) {
   const auto [characters] = arguments.bind({{"chars", Value()}});
-  return strip(self.text(), side, stringOrNone(characters));
+  return self.part(strip(self.text(), side, stringOrNone(characters)));
 }
 
 template <Side side>
@@ -44,7 +44,7 @@ Value pieces(const Value &self, const Arguments &arguments) {
     invalid("the separator is empty");
   std::vector<Value> items;
   split(self.text(), stringOrNone(separator), limit.integer(), side,
-        [&](std::string_view piece) { items.emplace_back(piece); });
+        [&](std::string_view piece) { items.push_back(self.part(piece)); });
   if (side == Side::Right)
     std::ranges::reverse(items);
   return Value::sequence(std::move(items));
@@ -54,7 +54,7 @@ Value lines(const Value &self, const Arguments &arguments) {
   const auto [keepEnds] = arguments.bind({{"keepends", false}});
   std::vector<Value> items;
   splitLines(self.text(), keepEnds.isTrue(),
-             [&](std::string_view line) { items.emplace_back(line); });
+             [&](std::string_view line) { items.push_back(self.part(line)); });
   return Value::sequence(std::move(items));
 }
 
@@ -84,7 +84,8 @@ Value withoutAffix(const Value &self, const Arguments &arguments) {
   if (!hasAffix(self.text(), side, affix.string()))
     return self;
   const size_t bytes = affix.text().size();
-  return self.text().substr(side == Side::Left ? bytes : 0, self.text().size() - bytes);
+  const std::string_view text = self.text();
+  return self.part(text.substr(side == Side::Left ? bytes : 0, text.size() - bytes));
 }
 
 template <Side side>
@@ -109,8 +110,10 @@ Value partition(const Value &self, const Arguments &arguments) {
   if (offset == kAbsent)
     return Value::sequence({side == Side::Left ? self : "", "", side == Side::Left ? "" : self},
                            Type::Tuple);
-  return Value::sequence({self.text().substr(0, offset), separator,
-                          self.text().substr(offset + separator.text().size())},
+  const std::string_view text = self.text();
+  const size_t bytes = separator.text().size();
+  return Value::sequence({self.part(text.substr(0, offset)), self.part(text.substr(offset, bytes)),
+                          self.part(text.substr(offset + bytes))},
                          Type::Tuple);
 }
 
@@ -125,19 +128,21 @@ Value occurrences(const Value &self, const Arguments &arguments) {
 
 Value replaced(const Value &self, const Arguments &arguments) {
   const auto [from, to, limit] = arguments.bind({{"old"}, {"new"}, {"count", -1}});
-  return replace(self.text(), from.string(), to.string(), limit.integer());
+  if (!to.isString())
+    to.expected("a string");
+  return replace(self, from.string(), to, limit.integer());
 }
 
 Value joined(const Value &self, const Arguments &arguments) {
   TextBuilder out;
   std::string_view separator;
   for (const Value &item : collect(arguments.only("iterable")))
-    out << std::exchange(separator, self.text()) << item.string();
-  return out.take();
+    out.copy(self, std::exchange(separator, self.text())).copy(item, item.string());
+  return out.finish();
 }
 
 Value formatted(const Value &self, const Arguments &arguments) {
-  return formatBraces(self.text(), arguments);
+  return formatBraces(self, arguments);
 }
 
 constexpr NamedBuiltin kStringMethods[] = {{"capitalize", converted<capitalize>},

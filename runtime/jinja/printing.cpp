@@ -81,7 +81,9 @@ const Value &findField(std::string_view name, const Arguments &arguments, int64_
 
 void print(TextBuilder &out, const Value &value) {
   if (value.isString())
-    out << value.text();
+    out.copy(value);
+  else if (value.is(Type::Int)) // Some templates number their special tokens.
+    out.own(std::to_string(value.integer()));
   else if (!value.is(Type::Undefined))
     printRepr(out, value);
 }
@@ -132,18 +134,19 @@ Value toString(const Value &value) {
     return value;
   TextBuilder out;
   print(out, value);
-  return out.take();
+  return out.finish();
 }
 
-std::string formatBraces(std::string_view pattern, const Arguments &arguments) {
+Value formatBraces(const Value &format, const Arguments &arguments) {
+  std::string_view pattern = format.text();
   Budget::spendOnCharacters(pattern.size());
   TextBuilder out;
   int64_t next = 0;
   for (size_t brace = 0; (brace = pattern.find_first_of("{}")) != kAbsent;) {
-    out << pattern.substr(0, brace);
+    out.copy(format, pattern.substr(0, brace));
     pattern.remove_prefix(brace);
     if (pattern.starts_with("{{") || pattern.starts_with("}}")) {
-      out << pattern.substr(0, 1);
+      out.copy(format, pattern.substr(0, 1));
       pattern.remove_prefix(2);
       continue;
     }
@@ -159,17 +162,18 @@ std::string formatBraces(std::string_view pattern, const Arguments &arguments) {
     (repr ? printRepr : print)(out, findField(name, arguments, next));
     pattern.remove_prefix(close + 1);
   }
-  return (out << pattern).take();
+  return out.copy(format, pattern).finish();
 }
 
-std::string formatPercent(std::string_view pattern, const Value &values) {
+Value formatPercent(const Value &format, const Value &values) {
+  std::string_view pattern = format.text();
   std::span<const Value> left = values.is(Type::Tuple) ? values.items() : std::span(&values, 1);
   TextBuilder out;
   for (size_t sign = 0; (sign = pattern.find('%')) != kAbsent; pattern.remove_prefix(sign + 2)) {
-    out << pattern.substr(0, sign);
+    out.copy(format, pattern.substr(0, sign));
     const std::string_view field = pattern.substr(sign, 2);
     if (field == "%%") {
-      out << "%";
+      out.copy(format, field.substr(1));
       continue;
     }
     if (field != "%s" && field != "%r" && field != "%d")
@@ -187,7 +191,7 @@ std::string formatPercent(std::string_view pattern, const Value &values) {
                        values.is(Type::Undefined);
   if (!left.empty() && !mapping)
     invalid("the format takes fewer values");
-  return (out << pattern).take();
+  return out.copy(format, pattern).finish();
 }
 
 } // namespace attnrt::jinja

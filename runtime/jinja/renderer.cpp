@@ -24,11 +24,11 @@ class Renderer {
 public:
   explicit Renderer(const Dict &variables) : evaluator_(variables) {}
 
-  std::string run(const Block &root) {
+  Value run(const Block &root) {
     try {
       TextBuilder out;
       run(root, *openScope(nullptr, root), out);
-      return out.take();
+      return out.finish();
     } catch (Failure &failure) {
       failure.line = evaluator_.line;
       throw;
@@ -58,7 +58,7 @@ private:
   Flow run(const Statement &statement, Scope &scope, TextBuilder &out) {
     switch (statement.kind) {
     case Statement::Text:
-      out << statement.text;
+      out.own(statement.text);
       break;
     case Statement::Output:
       print(out, evaluate(statement, 0, scope));
@@ -138,10 +138,10 @@ private:
     TextBuilder captured;
     if (const Flow flow = run(statement.blocks[0], *inner, captured); flow != Flow::Next)
       return flow;
-    inner->set("", captured.take());
+    inner->set("", captured.finish());
     const Value result = evaluator_.evaluate(statement.expressions.back(), *inner);
     if (statement.kind == Statement::Filter)
-      out << result.string();
+      out.copy(result, result.string());
     else
       evaluator_.assign(statement.expressions[0], result, scope);
     return Flow::Next;
@@ -188,7 +188,7 @@ private:
         scope->set(names[i], evaluate(macro, i - required, *scope));
     TextBuilder out;
     run(macro.blocks[0], *scope, out);
-    return out.take();
+    return out.finish();
   }
 
   Evaluator evaluator_;
@@ -196,8 +196,6 @@ private:
 
 } // namespace
 
-std::string render(const Block &root, const Dict &variables) {
-  return Renderer(variables).run(root);
-}
+Value render(const Block &root, const Dict &variables) { return Renderer(variables).run(root); }
 
 } // namespace attnrt::jinja

@@ -2,11 +2,9 @@
 
 #include "runtime/jinja/syntax.h"
 
-#include <string>
-
 namespace attnrt::jinja {
 
 /// Runs an analysed template. It needs a Budget.
-std::string render(const Block &root, const Dict &variables);
+Value render(const Block &root, const Dict &variables);
 
 } // namespace attnrt::jinja

@@ -153,8 +153,8 @@ Value join(const Value &subject, const Arguments &arguments) {
   TextBuilder out;
   std::string_view separator;
   for (const Value &item : collect(subject))
-    print(out << std::exchange(separator, text.text()), follow(item, path));
-  return out.take();
+    print(out.copy(text, std::exchange(separator, text.text())), follow(item, path));
+  return out.finish();
 }
 
 Value sum(const Value &subject, const Arguments &arguments) {

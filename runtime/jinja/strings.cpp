@@ -111,9 +111,14 @@ void split(std::string_view text, std::optional<std::string_view> separator, int
   limit = std::max<int64_t>(limit, -1);
   if (!separator)
     return splitAtSpaces(text, limit, side, visit);
-  if (side == Side::Right)
-    return split(reversedBytes(text), reversedBytes(*separator), limit, Side::Left,
-                 [&](std::string_view piece) { visit(reversedBytes(piece)); });
+  if (side == Side::Right) {
+    const std::string reversed = reversedBytes(text);
+    return split(reversed, reversedBytes(*separator), limit, Side::Left,
+                 [&](std::string_view piece) {
+                   const size_t end = text.size() - (piece.data() - reversed.data());
+                   visit(text.substr(end - piece.size(), piece.size()));
+                 });
+  }
   for (; limit != 0; --limit) {
     const size_t found = findFirst(text, *separator);
     if (found == kAbsent)
@@ -134,32 +139,36 @@ void splitLines(std::string_view text, bool keepEnds, const PieceVisitor &visit)
   }
 }
 
-std::string replace(std::string_view text, std::string_view from, std::string_view to,
-                    int64_t limit) {
+Value replace(const Value &text, std::string_view from, const Value &to, int64_t limit) {
   TextBuilder out;
   if (from.empty()) {
-    int64_t done = 0;
-    const auto insert = [&] { out << (limit < 0 || done++ < limit ? to : ""); };
-    insert();
-    forEachCharacter(text, [&](char32_t character) {
-      out << character;
-      insert();
-    });
-  } else {
-    std::string_view between;
-    split(text, from, limit, Side::Left,
-          [&](std::string_view piece) { out << std::exchange(between, to) << piece; });
+    std::string_view rest = text.text();
+    for (int64_t done = 0; limit < 0 || done < limit; ++done) {
+      out.copy(to);
+      if (rest.empty())
+        break;
+      const size_t bytes = firstCharacter(rest).bytes;
+      out.copy(text, rest.substr(0, bytes));
+      rest.remove_prefix(bytes);
+    }
+    return out.copy(text, rest).finish();
   }
-  return out.take();
+  std::string_view between;
+  split(text.text(), from, limit, Side::Left, [&](std::string_view piece) {
+    out.copy(to, std::exchange(between, to.text())).copy(text, piece);
+  });
+  return out.finish();
 }
 
-std::string escapeHtml(std::string_view text) {
+Value escapeHtml(const Value &text) {
   constexpr std::pair<std::string_view, std::string_view> kEntities[] = {
       {"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"'", "&#39;"}, {"\"", "&#34;"}};
-  std::string escaped(text);
+  if (text.is(Type::Markup))
+    return text;
+  Value escaped = text;
   for (const auto &[character, entity] : kEntities)
     escaped = replace(escaped, character, entity);
-  return escaped;
+  return TextBuilder().copy(escaped).finish(Type::Markup);
 }
 
 } // namespace attnrt::jinja

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/jinja/value.h"
+
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -26,6 +28,7 @@ enum class Side : uint8_t { Left, Right, Both };
 std::string_view strip(std::string_view text, Side side,
                        std::optional<std::string_view> characters = {});
 
+/// A piece points into the text.
 using PieceVisitor = std::function<void(std::string_view)>;
 
 /// Splits at runs of white space, or at `separator`, which is not empty; at most `limit` times
@@ -34,9 +37,9 @@ void split(std::string_view text, std::optional<std::string_view> separator, int
            Side side, const PieceVisitor &visit);
 void splitLines(std::string_view text, bool keepEnds, const PieceVisitor &visit);
 
-std::string replace(std::string_view text, std::string_view from, std::string_view to,
-                    int64_t limit = -1);
+Value replace(const Value &text, std::string_view from, const Value &to, int64_t limit = -1);
 
-std::string escapeHtml(std::string_view text);
+/// Marked safe. What is so already stays as it is.
+Value escapeHtml(const Value &text);
 
 } // namespace attnrt::jinja

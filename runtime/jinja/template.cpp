@@ -1,8 +1,10 @@
 #include "runtime/jinja/template.h"
 
+#include "attnrt/chat.h"
 #include "runtime/jinja/analysis.h"
 #include "runtime/jinja/conversation.h"
 #include "runtime/jinja/failure.h"
+#include "runtime/jinja/json.h"
 #include "runtime/jinja/parser.h"
 #include "runtime/jinja/renderer.h"
 #include "runtime/jinja/strings.h"
@@ -47,17 +49,19 @@ Result<Template> Template::parse(std::string_view source, std::string_view name)
   }
 }
 
-Result<std::string> Template::render(const Conversation &conversation, NamedTokens tokens,
-                                     const Limits &limits) const {
+Result<Rendering> Template::render(const Inputs &inputs, const Limits &limits) const {
   try {
     Budget budget(limits);
-    const PreparedConversation prepared(conversation, tokens);
-    return prepared.finish(jinja::render(*root_, prepared.variables()));
+    const PreparedConversation prepared(inputs);
+    const Value output = prepared.finish(jinja::render(*root_, prepared.variables()));
+    return Rendering{output.text(), {output.ownRanges().begin(), output.ownRanges().end()}};
   } catch (const Failure &failure) {
     if (failure.kind == Failure::Unsupported)
       return Error{.message = describe(failure, name_), .code = "server_error"};
     return Error{describe(failure, name_), "messages", "invalid_value"};
   }
 }
+
+std::string toPromptJson(const Json &value) { return writeJson(toValue(value), {}); }
 
 } // namespace attnrt::jinja

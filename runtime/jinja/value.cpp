@@ -2,6 +2,7 @@
 
 #include "runtime/jinja/failure.h"
 #include "runtime/jinja/strings.h"
+#include "runtime/support/utf8.h"
 
 #include <algorithm>
 #include <array>
@@ -15,6 +16,7 @@ constexpr size_t kOverheadBytes = 160;
 
 struct Text : Object {
   std::string bytes;
+  std::vector<ByteRange> own;
   int64_t length = 0;
 };
 
@@ -44,14 +46,20 @@ Value &Value::operator=(const Value &) = default;
 Value &Value::operator=(Value &&) noexcept = default;
 Value::~Value() = default;
 
-Value::Value(std::string text, Type type) : type_(type) {
+Value::Value(std::string text, Type type, std::vector<ByteRange> own) : type_(type) {
   Budget::checkTextSize(text.size());
   Budget::spendOnBytes(text.size());
   auto object = std::make_shared<Text>();
-  object->allocation.grow(kOverheadBytes + text.size());
+  object->allocation.grow(kOverheadBytes + text.size() + own.size() * sizeof(ByteRange));
+  object->own = std::move(own);
   object->length = countCharacters(text);
   object->bytes = std::move(text);
   object_ = std::move(object);
+}
+
+Value Value::own(std::string text, Type type) {
+  std::vector<ByteRange> all = {{0, text.size()}};
+  return {std::move(text), type, std::move(all)};
 }
 
 Value Value::sequence(std::vector<Value> items, Type type) {
@@ -111,7 +119,17 @@ int64_t Value::length() const {
 }
 
 const std::string &Value::text() const { return as<Text>().bytes; }
+std::span<const ByteRange> Value::ownRanges() const { return as<Text>().own; }
 std::span<const Value> Value::items() const { return as<Sequence>().items; }
+
+Value Value::part(std::string_view piece) const {
+  return piece.size() == text().size() ? *this : TextBuilder().copy(*this, piece).finish(type_);
+}
+
+Value Value::derived(std::string text, Type type) const {
+  const bool isOwn = covers(ownRanges(), {0, this->text().size()});
+  return isOwn ? own(std::move(text), type) : Value(std::move(text), type);
+}
 
 void Value::expected(std::string_view what) const {
   if (is(Type::LargeInt))
@@ -125,6 +143,38 @@ const Value &Value::defined() const {
   if (is(Type::Undefined))
     invalid("{}", text());
   return *this;
+}
+
+TextBuilder &TextBuilder::operator<<(std::string_view piece) {
+  Budget::checkTextSize(text_.size() + piece.size());
+  Budget::spendOnBytes(piece.size());
+  allocation_.grow(piece.size());
+  text_ += piece;
+  return *this;
+}
+
+TextBuilder &TextBuilder::operator<<(char32_t character) {
+  std::string bytes;
+  appendUtf8(bytes, character);
+  return *this << bytes;
+}
+
+TextBuilder &TextBuilder::own(std::string_view piece) {
+  return append(piece, std::array{ByteRange{0, piece.size()}}, 0);
+}
+
+TextBuilder &TextBuilder::copy(const Value &string, std::string_view piece) {
+  return piece.empty() ? *this << piece
+                       : append(piece, string.ownRanges(), piece.data() - string.text().data());
+}
+
+TextBuilder &TextBuilder::append(std::string_view piece, std::span<const ByteRange> own,
+                                 size_t offset) {
+  const size_t before = own_.size();
+  copyRanges(own, {offset, offset + piece.size()}, text_.size(), own_);
+  Budget::spend((own_.size() - before) / 4);
+  allocation_.grow((own_.size() - before) * sizeof(ByteRange));
+  return *this << piece;
 }
 
 std::string hashKey(const Value &key) {

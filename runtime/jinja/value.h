@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/jinja/budget.h"
+#include "runtime/support/byte_range.h"
 
 #include <cstdint>
 #include <functional>
@@ -14,6 +15,9 @@
 #include <vector>
 
 // Python's values, as a template sees them. Only namespaces, iterators and loops ever change.
+//
+// A string knows which of its bytes are the template's own, since only those may spell a special
+// token. Bytes are foreign unless an operation says otherwise.
 namespace attnrt::jinja {
 
 enum class Type : uint8_t {
@@ -61,7 +65,7 @@ public:
   Value(int64_t number) : type_(Type::Int), integer_(number) {}
   Value(double number) : type_(Type::Float), real_(number) {}
   /// Text is valid UTF-8.
-  Value(std::string text, Type type = Type::String);
+  Value(std::string text, Type type = Type::String, std::vector<ByteRange> own = {});
   Value(std::string_view text) : Value(std::string(text)) {}
   Value(const char *text) : Value(std::string(text)) {}
   Value(Type type, std::shared_ptr<Object> object) : type_(type), object_(std::move(object)) {}
@@ -75,6 +79,8 @@ public:
 
   /// `why` is the error if it is used.
   static Value undefined(std::string why) { return {std::move(why), Type::Undefined}; }
+  /// A string that is wholly the template's.
+  static Value own(std::string text, Type type = Type::String);
   static Value sequence(std::vector<Value> items, Type type = Type::List);
 
   Type type() const { return type_; }
@@ -97,6 +103,11 @@ public:
 
   /// Of a string or a large integer; or why a value is undefined.
   const std::string &text() const;
+  std::span<const ByteRange> ownRanges() const;
+  /// The string for `piece`, which points into the text.
+  Value part(std::string_view piece) const;
+  /// A string computed from the whole text. It is the template's own if all of this one is.
+  Value derived(std::string text, Type type = Type::String) const;
   std::span<const Value> items() const;
   template <class T>
   T &as() const {
@@ -114,6 +125,28 @@ private:
   int64_t integer_ = 0;
   double real_ = 0;
   std::shared_ptr<Object> object_;
+};
+
+/// A string that grows within the budget.
+class TextBuilder {
+public:
+  TextBuilder &operator<<(std::string_view piece);
+  TextBuilder &operator<<(char32_t character);
+  /// Appends some of the template's source.
+  TextBuilder &own(std::string_view piece);
+  /// Appends a string, or a piece that points into it, keeping whose each byte is.
+  TextBuilder &copy(const Value &string) { return copy(string, string.text()); }
+  TextBuilder &copy(const Value &string, std::string_view piece);
+
+  std::string take() { return std::move(text_); }
+  Value finish(Type type = Type::String) { return {std::move(text_), type, std::move(own_)}; }
+
+private:
+  TextBuilder &append(std::string_view piece, std::span<const ByteRange> own, size_t offset);
+
+  std::string text_;
+  std::vector<ByteRange> own_;
+  Allocation allocation_;
 };
 
 /// The same text for the keys that Python takes as the same, such as 1, 1.0 and True.

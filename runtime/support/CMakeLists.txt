@@ -1,4 +1,11 @@
-add_library(attnrt_support STATIC files.cpp memory.cpp output_file.cpp temporary_name.cpp utf8.cpp)
+add_library(attnrt_support STATIC memory.cpp)
+if(ATTNC_KERNELS_ONLY)
+  return()
+endif()
+
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+target_sources(attnrt_support PRIVATE files.cpp output_file.cpp temporary_name.cpp utf8.cpp)
+target_link_libraries(attnrt_support PRIVATE ${UTF8PROC_LIBRARY})
 
 find_package(nlohmann_json 3.11 REQUIRED)
 add_library(attnrt_json STATIC json.cpp json_field.cpp)

@@ -58,6 +58,7 @@ std::string explain(const Json::exception &exception) {
 /// that it adds, which is quadratic in a vocabulary.
 class Builder final : public Json::json_sax_t {
 public:
+  explicit Builder(bool keepLongIntegers) : keepLongIntegers_(keepLongIntegers) {}
   Json take() { return std::move(open_.front().values.front()); }
   const Problem &problem() const { return problem_; }
 
@@ -65,7 +66,11 @@ public:
   bool boolean(bool truth) override { return add(truth); }
   bool number_integer(int64_t number) override { return add(number); }
   bool number_unsigned(uint64_t number) override { return add(number); }
-  bool number_float(double number, const std::string &) override { return add(number); }
+  bool number_float(double number, const std::string &text) override {
+    if (keepLongIntegers_ && text.find_first_not_of("-0123456789") == std::string::npos)
+      return add(Json::binary(std::vector<uint8_t>(text.begin(), text.end())));
+    return add(number);
+  }
   bool string(std::string &text) override { return add(text); }
   bool binary(Json::binary_t &) override { return false; }
   bool key(std::string &text) override {
@@ -124,6 +129,7 @@ private:
     return members;
   }
 
+  bool keepLongIntegers_;
   std::vector<Members> open_{1};
   Problem problem_;
 };
@@ -170,7 +176,7 @@ Result<Json> parseJson(std::string_view text, std::string_view name, const JsonL
   if (const std::optional<Problem> problem = checkLimits(text, limits))
     return locate(*problem, text, name, firstLine);
   try {
-    Builder builder;
+    Builder builder(limits.keepLongIntegers);
     if (Json::sax_parse(text, &builder))
       return builder.take();
     return locate(builder.problem(), text, name, firstLine);

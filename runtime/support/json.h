@@ -22,6 +22,8 @@ struct JsonLimits {
   int maxDepth = 64;
   /// Scalars, arrays and objects together; this is what bounds the parsed value's memory.
   int64_t maxValues = int64_t{4} << 20;
+  /// An integer past 64 bits becomes its digits, as a binary value, and not the nearest float.
+  bool keepLongIntegers = false;
 };
 
 /// Parses one JSON value, after any byte-order mark. Errors read "NAME:LINE:COLUMN: what", where

@@ -21,27 +21,7 @@ struct Utf8Character {
 };
 
 /// `text` must not be empty.
-inline Utf8Character firstCharacter(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80)
-    return {Utf8Character::Valid, 1, lead};
-  if (lead < 0xC2 || lead > 0xF4)
-    return {Utf8Character::Invalid, 1, 0};
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  // The second byte's range excludes overlong forms, surrogates and values past U+10FFFF.
-  unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  char32_t codePoint = lead & (0x7F >> length);
-  for (size_t i = 1; i < length; ++i, low = 0x80, high = 0xBF) {
-    if (i == text.size())
-      return {Utf8Character::Truncated, i, 0};
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if (byte < low || byte > high)
-      return {Utf8Character::Invalid, i, 0};
-    codePoint = codePoint << 6 | (byte & 0x3F);
-  }
-  return {Utf8Character::Valid, length, codePoint};
-}
+Utf8Character firstCharacter(std::string_view text);
 
 /// `text` must be valid and not empty.
 inline Utf8Character lastCharacter(std::string_view text) {

@@ -1,5 +1,4 @@
 find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
-find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 include(FlatBuffersSchema)
 attnc_add_schema(attnrt_tokenizer_schema tokenizer.fbs)

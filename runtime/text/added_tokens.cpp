@@ -12,6 +12,12 @@ bool standsAlone(std::string_view before, std::string_view after) {
          (after.empty() || !isWordCharacter(firstCharacter(after).codePoint));
 }
 
+/// Normalising may have given a token a prefix, which matches a space of the text before it.
+bool allows(const TokenGuard &guard, const fb::AddedToken &token, ByteRange match) {
+  match.begin = match.end - std::min<size_t>(match.end - match.begin, token.content()->size());
+  return !std::ranges::binary_search(guard.ids, token.id()) || covers(guard.trusted, match);
+}
+
 } // namespace
 
 void TokenMatcher::add(std::string_view text, const fb::AddedToken &token) {
@@ -20,7 +26,9 @@ void TokenMatcher::add(std::string_view text, const fb::AddedToken &token) {
 }
 
 /// Sorted entries are a trie: those that share a prefix are neighbours, with the shortest first.
-const TokenMatcher::Entry *TokenMatcher::longestPrefixOf(std::string_view text) const {
+const TokenMatcher::Entry *TokenMatcher::longestAt(std::string_view text, size_t position,
+                                                   const TokenGuard &guard) const {
+  text.remove_prefix(position);
   const Entry *longest = nullptr;
   std::span<const Entry> candidates = entries_;
   for (size_t depth = 0; depth < text.size(); ++depth) {
@@ -31,20 +39,21 @@ const TokenMatcher::Entry *TokenMatcher::longestPrefixOf(std::string_view text) 
     candidates = std::ranges::equal_range(candidates, byte, {}, byteAtDepth);
     if (candidates.empty())
       break;
-    if (candidates.front().text.size() == depth + 1)
+    if (candidates.front().text.size() == depth + 1 &&
+        allows(guard, *candidates.front().token, {position, position + depth + 1}))
       longest = &candidates.front();
   }
   return longest;
 }
 
-std::vector<TokenMatcher::Part> TokenMatcher::split(std::string_view text) const {
-  std::vector<Part> parts;
+Status TokenMatcher::split(std::string_view text, const TokenGuard &guard,
+                           const Visitor &visit) const {
   size_t done = 0;
   // White space that a token has swallowed is still searched, as in the library.
   size_t swallowed = 0;
   for (size_t position = 0; position < text.size();) {
     const bool possible = firstBytes_[static_cast<unsigned char>(text[position])];
-    const Entry *match = possible ? longestPrefixOf(text.substr(position)) : nullptr;
+    const Entry *match = possible ? longestAt(text, position, guard) : nullptr;
     if (!match) {
       ++position;
       continue;
@@ -59,14 +68,12 @@ std::vector<TokenMatcher::Part> TokenMatcher::split(std::string_view text) const
     if (token.strip_right())
       end = swallowed = text.size() - trimLeft(text.substr(std::max(end, swallowed))).size();
     if (done < begin)
-      parts.push_back({text.substr(done, begin - done), std::nullopt});
+      ATTN_TRY(visit(text.substr(done, begin - done), std::nullopt));
     if (begin < end)
-      parts.push_back({text.substr(begin, end - begin), token.id()});
+      ATTN_TRY(visit(text.substr(begin, end - begin), token.id()));
     done = end;
   }
-  if (done < text.size())
-    parts.push_back({text.substr(done), std::nullopt});
-  return parts;
+  return done < text.size() ? visit(text.substr(done), std::nullopt) : Status();
 }
 
 Result<AddedTokens> AddedTokens::load(const fb::Tokenizer &tokenizer) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "runtime/text/schema.h"
+#include "runtime/text/tokenizer.h"
 
 #include <bitset>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -14,14 +16,11 @@ public:
   /// Tokens come in order of their text, which is valid UTF-8 and not empty.
   void add(std::string_view text, const fb::AddedToken &token);
 
-  /// An added token, or else some text.
-  struct Part {
-    std::string_view text;
-    std::optional<int32_t> id;
-  };
+  /// Takes an added token, or else some text. No part is empty.
+  using Visitor = std::function<Status(std::string_view part, std::optional<int32_t> id)>;
 
-  /// No part is empty.
-  std::vector<Part> split(std::string_view text) const;
+  /// The guard's ranges are those of `text`.
+  Status split(std::string_view text, const TokenGuard &guard, const Visitor &visit) const;
 
 private:
   struct Entry {
@@ -29,7 +28,7 @@ private:
     const fb::AddedToken *token;
   };
 
-  const Entry *longestPrefixOf(std::string_view text) const;
+  const Entry *longestAt(std::string_view text, size_t position, const TokenGuard &guard) const;
 
   std::vector<Entry> entries_;
   std::bitset<256> firstBytes_;
@@ -48,6 +47,7 @@ public:
   const TokenMatcher &inRawText() const { return raw_; }
   const TokenMatcher &inNormalizedText() const { return normalized_; }
 
+  std::span<const fb::AddedToken *const> all() const { return byId_; }
   int32_t idLimit() const { return byId_.empty() ? 0 : byId_.back()->id() + 1; }
   const fb::AddedToken *withId(int32_t id) const;
   const fb::AddedToken *withContent(std::string_view content) const;

@@ -5,47 +5,80 @@
 
 namespace attnrt::text {
 
-BpeEncoder::BpeEncoder(const fb::Bpe &model, const Vocabulary &vocabulary)
-    : model_(model), vocabulary_(vocabulary), mergeStarts_(view(model.merge_starts())) {
+BpeEncoder::BpeEncoder(const fb::Bpe &model, const Vocabulary &vocabulary,
+                       std::span<const int32_t> banned)
+    : model_(model), vocabulary_(vocabulary),
+      banned_(banned.begin(), std::ranges::lower_bound(banned, vocabulary.idLimit())),
+      mergeStarts_(view(model.merge_starts())) {
   if (const auto *merges = model.merges())
     merges_ = {reinterpret_cast<const fb::Merge *>(merges->Data()), merges->size()};
 }
 
-Status BpeEncoder::encode(std::string_view word, std::vector<int32_t> &ids) {
+Status BpeEncoder::encode(std::string_view word, std::vector<int32_t> &ids, size_t mostIds) {
   if (model_.ignore_merges()) {
-    if (const std::optional<int32_t> whole = vocabulary_.find(word)) {
+    if (const std::optional<int32_t> whole = vocabulary_.find(word); whole && !isBanned(*whole)) {
       ids.push_back(*whole);
       return {};
     }
   }
-  ATTN_TRY(spell(word));
-  if (symbols_.empty())
-    return {};
-  symbols_.back().next = -1;
-  applyMerges();
-  for (int32_t position = 0; position >= 0; position = symbols_[position].next)
-    ids.push_back(symbols_[position].id);
-  return {};
-}
-
-/// One symbol for each character, or for each of its bytes. Without an unknown token, a character
-/// that has neither is left out.
-Status BpeEncoder::spell(std::string_view word) {
-  symbols_.clear();
   if (word.size() > INT32_MAX)
     return fail("the text has a word of more than {} bytes", INT32_MAX);
-  // As in the library, an unknown token waits for the next known character: bytes may overtake it.
-  std::optional<int32_t> waiting;
-  while (!word.empty()) {
+  const size_t before = ids.size();
+  for (size_t window = size_t{1} << 13;; window *= 4) {
+    ATTN_ASSIGN(const bool agreed, encodeInWindows(word, window, ids, mostIds));
+    if (agreed)
+      return {};
+    ids.resize(before);
+  }
+}
+
+/// A run of tokens is what BPE makes of their text exactly if that holds for every two neighbours.
+/// So each window begins with a token from near the end of the one before, and must find that token
+/// again. If it does not, the windows are too small for these merges, and the result is false.
+Result<bool> BpeEncoder::encodeInWindows(std::string_view word, size_t window,
+                                         std::vector<int32_t> &ids, size_t mostIds) {
+  Rest rest = {word};
+  letters_.clear();
+  for (int32_t sharedLetters = 0; ids.size() <= mostIds;) {
+    ATTN_TRY(spell(rest, window));
+    if (letters_.empty())
+      break;
+    applyMerges();
+    const auto count = static_cast<int32_t>(letters_.size());
+    const auto endOf = [&](int32_t position) {
+      return symbols_[position].next < 0 ? count : symbols_[position].next;
+    };
+    if (sharedLetters > 0 && endOf(0) != sharedLetters)
+      return false;
+    const bool last = rest.text.empty();
+    const int32_t settled = last ? count : count - count / 8;
+    int32_t position = 0;
+    for (; position < count && endOf(position) <= settled; position = endOf(position))
+      ids.push_back(symbols_[position].id);
+    if (last)
+      break;
+    if (position < count / 2) // Tokens this long leave too little progress.
+      return false;
+    sharedLetters = endOf(position) - position;
+    letters_.erase(letters_.begin(), letters_.begin() + position);
+  }
+  return true;
+}
+
+/// Fills the window with a letter for each character, or for each of its bytes. Without an unknown
+/// token, a character that has neither is left out.
+Status BpeEncoder::spell(Rest &rest, size_t count) {
+  auto &[word, waiting] = rest;
+  while (!word.empty() && letters_.size() < count) {
     const std::string_view character = word.substr(0, firstCharacter(word).bytes);
     word.remove_prefix(character.size());
     if (const std::optional<int32_t> id = vocabulary_.find(character)) {
       if (waiting)
-        append(*std::exchange(waiting, std::nullopt));
-      append(*id);
+        letters_.push_back(*std::exchange(waiting, std::nullopt));
+      letters_.push_back(*id);
     } else if (!(model_.byte_fallback() && spellAsBytes(character)) && model_.unknown_token()) {
       if (waiting && !model_.fuse_unknown())
-        append(*waiting);
+        letters_.push_back(*waiting);
       waiting = vocabulary_.find(view(model_.unknown_token()));
       if (!waiting)
         return fail("the tokenizer has no token for {}, and its unk_token {} is not in its "
@@ -53,27 +86,22 @@ Status BpeEncoder::spell(std::string_view word) {
                     quote(character), quote(view(model_.unknown_token())));
     }
   }
-  if (waiting)
-    append(*waiting);
+  if (waiting && word.empty())
+    letters_.push_back(*waiting);
   return {};
 }
 
 bool BpeEncoder::spellAsBytes(std::string_view character) {
-  const size_t before = symbols_.size();
+  const size_t before = letters_.size();
   for (const unsigned char byte : character) {
     const std::optional<int32_t> id = vocabulary_.find(fmt::format("<0x{:02X}>", byte));
     if (!id) {
-      symbols_.resize(before);
+      letters_.resize(before);
       return false;
     }
-    append(*id);
+    letters_.push_back(*id);
   }
   return true;
-}
-
-void BpeEncoder::append(int32_t id) {
-  const auto position = static_cast<int32_t>(symbols_.size());
-  symbols_.push_back({.id = id, .previous = position - 1, .next = position + 1, .merge = nullptr});
 }
 
 const fb::Merge *BpeEncoder::findMerge(int32_t left, int32_t right) const {
@@ -85,7 +113,9 @@ const fb::Merge *BpeEncoder::findMerge(int32_t left, int32_t right) const {
     return nullptr;
   const auto candidates = merges_.subspan(begin, end - begin);
   const auto merge = std::ranges::lower_bound(candidates, right, {}, &fb::Merge::right);
-  return merge != candidates.end() && merge->right() == right ? &*merge : nullptr;
+  return merge != candidates.end() && merge->right() == right && !isBanned(merge->merged())
+             ? &*merge
+             : nullptr;
 }
 
 void BpeEncoder::queueMerge(int32_t position) {
@@ -98,6 +128,13 @@ void BpeEncoder::queueMerge(int32_t position) {
 }
 
 void BpeEncoder::applyMerges() {
+  symbols_.clear();
+  for (const int32_t id : letters_) {
+    const auto position = static_cast<int32_t>(symbols_.size());
+    symbols_.push_back(
+        {.id = id, .previous = position - 1, .next = position + 1, .merge = nullptr});
+  }
+  symbols_.back().next = -1;
   for (int32_t position = 0; position < std::ssize(symbols_); ++position)
     queueMerge(position);
   while (!queue_.empty()) {

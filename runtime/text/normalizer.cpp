@@ -8,6 +8,29 @@ namespace {
 
 using Step = std::function<Status(Passage &, const GrowthLimit &)>;
 
+/// The offsets at which trust changes, in order.
+std::vector<size_t *> edgesOf(Passage &passage) {
+  std::vector<size_t *> edges;
+  for (ByteRange &range : passage.trusted)
+    edges.insert(edges.end(), {&range.begin, &range.end});
+  return edges;
+}
+
+/// What is trusted is converted apart from what is not.
+template <class Convert>
+Status convertPieces(Passage &passage, Convert convert) {
+  const std::string_view text = passage.text;
+  std::string converted;
+  size_t done = 0;
+  for (size_t *edge : edgesOf(passage)) {
+    converted += convert(text.substr(done, *edge - done));
+    done = std::exchange(*edge, converted.size());
+  }
+  passage.headBytes = convert(passage.head()).size();
+  passage.text = converted + convert(text.substr(done));
+  return {};
+}
+
 Result<Step> loadNormalize(const fb::Normalize &step) {
   using enum fb::UnicodeForm;
   if (step.form() > MAX)
@@ -15,14 +38,12 @@ Result<Step> loadNormalize(const fb::Normalize &step) {
   const NormalForm form = {.composed = step.form() == NFC || step.form() == NFKC,
                            .compatible = step.form() == NFKC || step.form() == NFKD};
   return Step([form](Passage &passage, const GrowthLimit &) {
-    passage = {normalize(passage.text, form), normalize(passage.head(), form).size()};
-    return Status();
+    return convertPieces(passage, [&](std::string_view text) { return normalize(text, form); });
   });
 }
 
 Status applyLowercase(Passage &passage, const GrowthLimit &) {
-  passage = {lowercase(passage.text), lowercase(passage.head()).size()};
-  return {};
+  return convertPieces(passage, lowercase);
 }
 
 Result<Step> loadPrepend(const fb::Prepend &step) {
@@ -32,6 +53,8 @@ Result<Step> loadPrepend(const fb::Prepend &step) {
       passage.text.insert(0, prefix);
     if (passage.headBytes > 0)
       passage.headBytes += prefix.size();
+    for (size_t *edge : edgesOf(passage))
+      *edge += *edge > 0 ? prefix.size() : 0;
     return Status();
   });
 }
@@ -42,17 +65,24 @@ Result<Step> loadReplace(const fb::ReplaceMatches &step) {
   if (!pattern)
     return damaged(pattern.error().message);
   return Step([content, pattern = *pattern](Passage &passage, const GrowthLimit &limit) -> Status {
-    ATTN_ASSIGN(const auto segments, pattern.segments(passage.text));
     Passage replaced;
-    for (const auto &[text, matched] : segments) {
+    const auto take = [&](std::string_view text, bool matched) {
       const size_t head = passage.headBytesOf(text);
       // A replacement takes the place of its match's last character.
       if (head > 0 && (!matched || head >= text.size()))
         replaced.headBytes =
             replaced.text.size() + (matched ? content.size() : std::min(head, text.size()));
+      const size_t begin = text.data() - passage.text.data();
+      const ByteRange source = {begin, begin + text.size()};
+      const ByteRange whole = {0, content.size()};
+      if (!matched)
+        copyRanges(passage.trusted, source, replaced.text.size(), replaced.trusted);
+      else if (covers(passage.trusted, source))
+        copyRanges({&whole, 1}, whole, replaced.text.size(), replaced.trusted);
       replaced.text += matched ? content : text;
-      ATTN_TRY(limit.check(replaced.text.size()));
-    }
+      return limit.check(replaced.text.size());
+    };
+    ATTN_TRY(pattern.forEachSegment(passage.text, take));
     passage = std::move(replaced);
     return {};
   });
@@ -61,7 +91,11 @@ Result<Step> loadReplace(const fb::ReplaceMatches &step) {
 Step loadStrip(const fb::StripSpace &step) {
   return [&step](Passage &passage, const GrowthLimit &) {
     const std::string_view rest = step.left() ? trimLeft(passage.text) : passage.text;
-    passage = {std::string(step.right() ? trimRight(rest) : rest), passage.headBytesOf(rest)};
+    const std::string_view kept = step.right() ? trimRight(rest) : rest;
+    const size_t begin = rest.data() - passage.text.data();
+    Passage stripped = {std::string(kept), passage.headBytesOf(rest)};
+    copyRanges(passage.trusted, {begin, begin + kept.size()}, 0, stripped.trusted);
+    passage = std::move(stripped);
     return Status();
   };
 }

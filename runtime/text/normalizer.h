@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/support/byte_range.h"
 #include "runtime/text/schema.h"
 
 #include <algorithm>
@@ -15,6 +16,8 @@ struct Passage {
   /// How many of its bytes stem from the input's first character. Metaspace's "first" applies to
   /// the pieces that start among them.
   size_t headBytes = 0;
+  /// Where guarded tokens may stand. Normalising keeps these around the same characters.
+  std::vector<ByteRange> trusted;
 
   std::string_view head() const { return std::string_view(text).substr(0, headBytes); }
   /// What is left of headBytes for `part`, which points into the text.

@@ -82,8 +82,8 @@ Result<Pattern> Pattern::compile(std::string_view source) {
   return pattern;
 }
 
-Result<std::vector<Pattern::Segment>> Pattern::segments(std::string_view text) const {
-  std::vector<Segment> found;
+Status Pattern::forEachSegment(std::string_view text, const Visitor &visit) const {
+  bool found = false;
   Searcher searcher(code_.get(), text);
   size_t done = 0;
   for (size_t from = 0; !text.empty();) {
@@ -95,20 +95,19 @@ Result<std::vector<Pattern::Segment>> Pattern::segments(std::string_view text) c
     const size_t begin = searcher.begin();
     const size_t end = searcher.end();
     // An empty match does not count right after another match.
-    if (end == done && !found.empty()) {
+    if (end == done && found) {
       if (from == text.size())
         break;
       from += firstCharacter(text.substr(from)).bytes;
       continue;
     }
     if (begin > done)
-      found.push_back({text.substr(done, begin - done), false});
-    found.push_back({text.substr(begin, end - begin), true});
+      ATTN_TRY(visit(text.substr(done, begin - done), false));
+    ATTN_TRY(visit(text.substr(begin, end - begin), true));
+    found = true;
     from = done = end;
   }
-  if (done < text.size())
-    found.push_back({text.substr(done), false});
-  return found;
+  return done < text.size() ? visit(text.substr(done), false) : Status();
 }
 
 } // namespace attnrt::text

@@ -2,9 +2,9 @@
 
 #include "attnrt/result.h"
 
+#include <functional>
 #include <memory>
 #include <string_view>
-#include <vector>
 
 struct pcre2_real_code_8;
 
@@ -15,13 +15,10 @@ class Pattern {
 public:
   static Result<Pattern> compile(std::string_view source);
 
-  struct Segment {
-    std::string_view text;
-    bool matched;
-  };
+  using Visitor = std::function<Status(std::string_view segment, bool matched)>;
 
   /// Cuts valid UTF-8 into the pattern's matches, which may be empty, and what lies between them.
-  Result<std::vector<Segment>> segments(std::string_view text) const;
+  Status forEachSegment(std::string_view text, const Visitor &visit) const;
 
 private:
   std::shared_ptr<pcre2_real_code_8> code_;

@@ -4,11 +4,13 @@
 #include "runtime/text/pattern.h"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 namespace attnrt::text {
 namespace {
 
-using Step = std::function<Status(Words &, const GrowthLimit &)>;
+using Step = std::function<Status(Word, const WordSink &)>;
 
 /// Whether two neighbouring segments stay in one piece.
 bool joins(fb::SplitBehavior behavior, bool leftIsDelimiter, bool rightIsDelimiter) {
@@ -24,53 +26,47 @@ bool joins(fb::SplitBehavior behavior, bool leftIsDelimiter, bool rightIsDelimit
   }
 }
 
-Status split(const fb::Split &step, const Pattern &pattern, Words &words) {
+Status split(const fb::Split &step, const Pattern &pattern, Word word, const WordSink &sink) {
   const fb::SplitBehavior behavior = step.behavior();
-  const bool invert = step.invert();
-  std::vector<std::string_view> pieces;
-  for (const std::string_view piece : words.pieces) {
-    ATTN_ASSIGN(const auto segments, pattern.segments(piece));
-    for (size_t i = 0; i < segments.size(); ++i) {
-      const bool delimiter = segments[i].matched != invert;
-      const std::string_view text = segments[i].text;
-      if (i > 0 && joins(behavior, segments[i - 1].matched != invert, delimiter))
-        pieces.back() = {pieces.back().data(), pieces.back().size() + text.size()};
-      else if (!delimiter || behavior != fb::SplitBehavior::Removed)
-        pieces.push_back(text);
+  std::string_view open;
+  std::optional<bool> afterDelimiter;
+  const auto close = [&]() -> Status {
+    if (open.empty())
+      return {};
+    const size_t offset = open.data() - word.text.data();
+    return sink({std::exchange(open, {}), word.headBytes - std::min(word.headBytes, offset)});
+  };
+  const auto take = [&](std::string_view text, bool matched) -> Status {
+    const bool delimiter = matched != step.invert();
+    if (afterDelimiter && joins(behavior, *afterDelimiter, delimiter)) {
+      open = {open.data(), open.size() + text.size()};
+    } else {
+      ATTN_TRY(close());
+      if (!delimiter || behavior != fb::SplitBehavior::Removed)
+        open = text;
     }
-  }
-  std::erase(pieces, std::string_view());
-  words.pieces = std::move(pieces);
-  return {};
+    afterDelimiter = delimiter;
+    return {};
+  };
+  ATTN_TRY(pattern.forEachSegment(word.text, std::cref(take)));
+  return close();
 }
 
-/// Replaces each piece by what `write(piece, text)` appends to the text.
+/// Passes on what `write` makes of a word's text.
 template <class Write>
-Status rewrite(Words &words, const GrowthLimit &limit, Write write) {
-  std::string text;
-  std::vector<size_t> ends;
-  size_t headBytes = 0;
-  for (const std::string_view piece : words.pieces) {
-    if (piece.data() < words.headEnd) {
-      std::string head;
-      write(piece.substr(0, words.headEnd - piece.data()), head);
-      headBytes = text.size() + head.size();
-    }
-    write(piece, text);
-    ATTN_TRY(limit.check(text.size()));
-    ends.push_back(text.size());
-  }
-  words.storage.assign(text.begin(), text.end());
-  words.headEnd = words.storage.data() + std::min(headBytes, text.size());
-  for (size_t i = 0, begin = 0; i < ends.size(); begin = ends[i++])
-    words.pieces[i] = {words.storage.data() + begin, ends[i] - begin};
-  return {};
+Status rewrite(Word word, const WordSink &sink, Write write) {
+  const size_t headBytes =
+      word.headBytes > 0 ? write(word.text.substr(0, word.headBytes)).size() : 0;
+  return sink({write(word.text), headBytes});
 }
 
-Status spellBytes(Words &words, const GrowthLimit &limit) {
-  return rewrite(words, limit, [](std::string_view piece, std::string &text) {
+Status spellBytes(Word word, const WordSink &sink) {
+  return rewrite(word, sink, [](std::string_view piece) {
+    std::string text;
+    text.reserve(2 * piece.size());
     for (const unsigned char byte : piece)
       appendUtf8(text, kCharacterOfByte[byte]);
+    return text;
   });
 }
 
@@ -80,8 +76,8 @@ Result<Step> loadSplit(const fb::Split &step) {
   Result<Pattern> pattern = Pattern::compile(view(step.pattern()));
   if (!pattern)
     return damaged(pattern.error().message);
-  return Step([&step, pattern = *pattern](Words &words, const GrowthLimit &) {
-    return split(step, pattern, words);
+  return Step([&step, pattern = *pattern](Word word, const WordSink &sink) {
+    return split(step, pattern, word, sink);
   });
 }
 
@@ -90,14 +86,17 @@ Result<Step> loadMarkSpaces(const fb::MarkSpaces &step) {
   const fb::PrependScheme scheme = step.prepend();
   if (scheme > fb::PrependScheme::MAX || firstCharacter(mark).bytes != mark.size())
     return damaged("an unknown way to mark spaces");
-  return Step([mark, scheme](Words &words, const GrowthLimit &limit) {
-    return rewrite(words, limit, [&](std::string_view piece, std::string &text) {
-      const bool wanted = scheme == fb::PrependScheme::Always ||
-                          (scheme == fb::PrependScheme::First && piece.data() < words.headEnd);
+  return Step([mark, scheme](Word word, const WordSink &sink) {
+    const bool wanted = scheme == fb::PrependScheme::Always ||
+                        (scheme == fb::PrependScheme::First && word.headBytes > 0);
+    return rewrite(word, sink, [&](std::string_view piece) {
+      std::string text;
+      text.reserve(piece.size() + mark.size() * (1 + std::ranges::count(piece, ' ')));
       if (wanted && !piece.starts_with(' ') && !piece.starts_with(mark))
         text += mark;
       for (const char &byte : piece)
         text += byte == ' ' ? mark : std::string_view(&byte, 1);
+      return text;
     });
   });
 }
@@ -120,12 +119,18 @@ Result<PreTokenizer> PreTokenizer::load(const Steps *steps) {
   return preTokenizer;
 }
 
-Result<Words> PreTokenizer::apply(std::string_view text, size_t headBytes) const {
-  Words words = {.pieces = {text}, .headEnd = text.data() + std::min(headBytes, text.size())};
-  const GrowthLimit limit(text.size());
-  for (const Step &step : steps_)
-    ATTN_TRY(step(words, limit));
-  return words;
+Status PreTokenizer::apply(Word passage, const WordSink &sink) const {
+  const GrowthLimit limit(passage.text.size());
+  WordSink chain = sink;
+  for (size_t i = steps_.size(); i-- > 0;) {
+    WordSink checked = [&limit, next = std::move(chain),
+                        bytes = size_t{0}](Word word) mutable -> Status {
+      ATTN_TRY(limit.check(bytes += word.text.size()));
+      return next(word);
+    };
+    chain = [&step = steps_[i], next = std::move(checked)](Word word) { return step(word, next); };
+  }
+  return chain(passage);
 }
 
 } // namespace attnrt::text

@@ -8,25 +8,27 @@
 
 namespace attnrt::text {
 
-/// The pieces of a passage that BPE merges within. None is empty.
-struct Words {
-  std::vector<std::string_view> pieces;
-  /// Where the bytes that stem from the input's first character end; see Passage::headBytes.
-  const char *headEnd = nullptr;
-  /// What the pieces point into, once a step has rewritten them.
-  std::vector<char> storage;
+/// A piece of a passage, never empty. Those of the last step are what BPE merges within.
+struct Word {
+  std::string_view text;
+  /// See Passage::headBytes.
+  size_t headBytes = 0;
 };
 
+/// A word lasts only for the call.
+using WordSink = std::function<Status(Word)>;
+
+/// Each word goes through all the steps before the next is cut, so that a caller can stop early and
+/// no list of words is ever held.
 class PreTokenizer {
 public:
   /// `steps` may be null, and must outlive the pre-tokenizer.
   static Result<PreTokenizer> load(const Steps *steps);
 
-  /// `text` is not empty, and must outlive the result.
-  Result<Words> apply(std::string_view text, size_t headBytes) const;
+  Status apply(Word passage, const WordSink &sink) const;
 
 private:
-  std::vector<std::function<Status(Words &, const GrowthLimit &)>> steps_;
+  std::vector<std::function<Status(Word, const WordSink &)>> steps_;
 };
 
 } // namespace attnrt::text

@@ -22,34 +22,7 @@ struct Tokenizer::Parts {
   PreTokenizer preTokenizer;
   Decoder decoder;
 
-  Status encode(std::string_view input, std::vector<int32_t> &ids) const {
-    BpeEncoder bpe(*tables->bpe(), vocabulary);
-    for (const auto &[raw, id] : added.inRawText().split(input)) {
-      if (id) {
-        ids.push_back(*id);
-        continue;
-      }
-      Passage passage = {.text = std::string(raw),
-                         .headBytes = raw.data() == input.data() ? firstCharacter(raw).bytes : 0};
-      ATTN_TRY(normalizer.apply(passage));
-      ATTN_TRY(encodeNormalized(passage, bpe, ids));
-    }
-    return {};
-  }
-
-  Status encodeNormalized(const Passage &passage, BpeEncoder &bpe,
-                          std::vector<int32_t> &ids) const {
-    for (const auto &[part, id] : added.inNormalizedText().split(passage.text)) {
-      if (id) {
-        ids.push_back(*id);
-        continue;
-      }
-      ATTN_ASSIGN(const Words words, preTokenizer.apply(part, passage.headBytesOf(part)));
-      for (const std::string_view word : words.pieces)
-        ATTN_TRY(bpe.encode(word, ids));
-    }
-    return {};
-  }
+  class Encoding;
 
   void decode(int32_t id, bool skipSpecialTokens, Decoding &decoding) const {
     const fb::AddedToken *token = added.withId(id);
@@ -59,6 +32,70 @@ struct Tokenizer::Parts {
     if (!spelling.empty() && isValidUtf8(spelling))
       decoding.put(spelling);
   }
+};
+
+/// One text on its way through the steps.
+class Tokenizer::Parts::Encoding {
+public:
+  Encoding(const Parts &parts, int64_t mostTokens, const TokenGuard &guard)
+      : parts_(parts), mostTokens_(mostTokens), guard_(guard),
+        guardsNormalized_(
+            std::ranges::any_of(guard.ids,
+                                [&](int32_t id) {
+                                  const fb::AddedToken *token = parts.added.withId(id);
+                                  return token != nullptr && token->normalized() != nullptr;
+                                })),
+        bpe_(*parts.tables->bpe(), parts.vocabulary, guard.ids) {}
+
+  std::vector<int32_t> take() { return std::move(ids_); }
+
+  Status addIds(std::span<const int32_t> ids) {
+    ids_.insert(ids_.end(), ids.begin(), ids.end());
+    return checkCount();
+  }
+
+  Status addText(std::string_view input) {
+    const auto addPart = [&](std::string_view raw, std::optional<int32_t> id) -> Status {
+      if (id)
+        return addIds({&*id, 1});
+      const size_t begin = raw.data() - input.data();
+      Passage passage = {.text = std::string(raw),
+                         .headBytes = begin == 0 ? firstCharacter(raw).bytes : 0};
+      if (guardsNormalized_)
+        copyRanges(guard_.trusted, {begin, begin + raw.size()}, 0, passage.trusted);
+      ATTN_TRY(parts_.normalizer.apply(passage));
+      return addNormalized(passage);
+    };
+    return parts_.added.inRawText().split(input, guard_, addPart);
+  }
+
+private:
+  Status addNormalized(const Passage &passage) {
+    const auto addWord = [this](Word word) -> Status {
+      ATTN_TRY(bpe_.encode(word.text, ids_, mostTokens_));
+      return checkCount();
+    };
+    const auto addPart = [&](std::string_view part, std::optional<int32_t> id) {
+      return id ? addIds({&*id, 1})
+                : parts_.preTokenizer.apply({part, passage.headBytesOf(part)}, addWord);
+    };
+    return parts_.added.inNormalizedText().split(passage.text, {guard_.ids, passage.trusted},
+                                                 addPart);
+  }
+
+  Status checkCount() const {
+    if (std::ssize(ids_) > mostTokens_)
+      return contextExceeded(mostTokens_,
+                             fmt::format("the prompt has at least {} tokens", ids_.size()));
+    return {};
+  }
+
+  const Parts &parts_;
+  int64_t mostTokens_;
+  TokenGuard guard_;
+  bool guardsNormalized_;
+  BpeEncoder bpe_;
+  std::vector<int32_t> ids_;
 };
 
 Result<Tokenizer> Tokenizer::load(std::span<const uint8_t> compiled) {
@@ -88,7 +125,8 @@ Tokenizer &Tokenizer::operator=(Tokenizer &&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 Result<std::vector<int32_t>> Tokenizer::encode(std::string_view text, bool addSpecialTokens,
-                                               int64_t mostTokens) const {
+                                               int64_t mostTokens, const TokenGuard &guard) const {
+  ATTN_TRY(checkLength(text.size(), mostTokens));
   if (std::ssize(text) > kMaxTextBytes)
     return fail("the text has {} bytes; the limit is {}", text.size(), kMaxTextBytes);
   if (const size_t valid = validUtf8Prefix(text); valid < text.size())
@@ -97,17 +135,28 @@ Result<std::vector<int32_t>> Tokenizer::encode(std::string_view text, bool addSp
   try {
     const auto prefix = view(addSpecialTokens ? parts_->tables->prefix_ids() : nullptr);
     const auto suffix = view(addSpecialTokens ? parts_->tables->suffix_ids() : nullptr);
-    std::vector<int32_t> ids(prefix.begin(), prefix.end());
-    ATTN_TRY(parts_->encode(text, ids));
-    ids.insert(ids.end(), suffix.begin(), suffix.end());
-    if (std::ssize(ids) > mostTokens)
-      return contextExceeded(mostTokens, fmt::format("the prompt has {} tokens", ids.size()));
+    Parts::Encoding encoding(*parts_, mostTokens, guard);
+    ATTN_TRY(encoding.addIds(prefix));
+    ATTN_TRY(encoding.addText(text));
+    ATTN_TRY(encoding.addIds(suffix));
+    std::vector<int32_t> ids = encoding.take();
     if (!std::ranges::all_of(ids, [&](int32_t id) { return hasId(id); }))
       return damaged("it made an id that has no token");
     return ids;
   } catch (const std::bad_alloc &) {
     return fail("out of memory while encoding {} bytes of text", text.size());
   }
+}
+
+Status Tokenizer::checkLength(size_t bytes, int64_t mostTokens) const {
+  if (std::cmp_less_equal(bytes, mostTokens))
+    return {};
+  size_t longest = std::max<size_t>(parts_->vocabulary.longestSpelling(), 1);
+  for (const fb::AddedToken *token : parts_->added.all())
+    longest = std::max<size_t>(longest, token->content()->size());
+  if (const size_t least = bytes / longest; std::cmp_greater(least, mostTokens))
+    return contextExceeded(mostTokens, fmt::format("the prompt has at least {} tokens", least));
+  return {};
 }
 
 std::string Tokenizer::decode(std::span<const int32_t> ids, bool skipSpecialTokens) const {
@@ -138,7 +187,17 @@ int32_t Tokenizer::idLimit() const {
 }
 
 bool Tokenizer::hasId(int32_t id) const {
-  return !parts_->vocabulary.spelling(id).empty() || parts_->added.withId(id) != nullptr;
+  return !parts_->vocabulary.spelling(id).empty() || isAdded(id);
+}
+
+bool Tokenizer::isAdded(int32_t id) const { return parts_->added.withId(id) != nullptr; }
+
+std::vector<int32_t> Tokenizer::specialIds() const {
+  std::vector<int32_t> ids;
+  for (const fb::AddedToken *token : parts_->added.all())
+    if (token->special())
+      ids.push_back(token->id());
+  return ids;
 }
 
 std::optional<int32_t> Tokenizer::findToken(std::string_view spelling) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attnrt/result.h"
+#include "runtime/support/byte_range.h"
 
 #include <cstdint>
 #include <memory>
@@ -15,6 +16,13 @@ namespace attnrt {
 /// The longest text that Tokenizer::encode takes.
 inline constexpr int64_t kMaxTextBytes = int64_t{64} << 20;
 
+/// Tokens that only some parts of a text may spell. Elsewhere their spelling is ordinary text.
+struct TokenGuard {
+  /// Sorted ids of added tokens.
+  std::span<const int32_t> ids;
+  std::span<const ByteRange> trusted;
+};
+
 /// Text to ids and back, as the `tokenizers` library does it. Any number of threads may share one.
 class Tokenizer {
 public:
@@ -27,9 +35,14 @@ public:
   ~Tokenizer();
 
   /// `addSpecialTokens` asks for the post-processor's tokens, such as a leading BOS. Special tokens
-  /// spelt out in the text are recognised either way. Invalid UTF-8 is an error.
+  /// spelt out in the text are recognised either way. Invalid UTF-8 is an error. So is a text of
+  /// more than `mostTokens`, and work on it stops there.
   Result<std::vector<int32_t>> encode(std::string_view text, bool addSpecialTokens = true,
-                                      int64_t mostTokens = INT64_MAX) const;
+                                      int64_t mostTokens = INT64_MAX,
+                                      const TokenGuard &guard = {}) const;
+
+  /// Refuses a text that would not fit even if each of its tokens were the longest that there is.
+  Status checkLength(size_t bytes, int64_t mostTokens) const;
 
   /// Ids without a token are skipped. Bytes that are not UTF-8 become U+FFFD.
   std::string decode(std::span<const int32_t> ids, bool skipSpecialTokens = true) const;
@@ -40,6 +53,10 @@ public:
   /// One more than the largest id. Smaller ids may still lack a token.
   int32_t idLimit() const;
   bool hasId(int32_t id) const;
+  /// Whether a token is matched whole, before BPE sees the text.
+  bool isAdded(int32_t id) const;
+  /// Sorted.
+  std::vector<int32_t> specialIds() const;
   /// The id of a token spelt as in tokenizer.json, such as "<|im_end|>".
   std::optional<int32_t> findToken(std::string_view spelling) const;
 

@@ -2,6 +2,7 @@
 
 #include "runtime/text/schema.h"
 
+#include <algorithm>
 #include <bit>
 #include <optional>
 
@@ -41,6 +42,13 @@ public:
         starts_[id + 1] > bytes_.size())
       return {};
     return {bytes_.data() + starts_[id], starts_[id + 1] - starts_[id]};
+  }
+
+  size_t longestSpelling() const {
+    size_t longest = 0;
+    for (int32_t id = 0; id < idLimit(); ++id)
+      longest = std::max(longest, spelling(id).size());
+    return longest;
   }
 
   std::optional<int32_t> find(std::string_view text) const {

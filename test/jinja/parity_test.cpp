@@ -1,6 +1,8 @@
 // Against what scripts/fixtures/make_chat_cases.py recorded, or the folder in $ATTNC_CHAT_CASES.
 
+#include "attnrt/chat.h"
 #include "runtime/jinja/template.h"
+#include "runtime/support/errors.h"
 #include "runtime/support/files.h"
 #include "runtime/support/json.h"
 #include "test/support/outcome.h"
@@ -43,12 +45,14 @@ protected:
     std::vector<std::pair<std::string_view, std::string_view>> tokens;
     for (const auto &[variable, text] : given["tokens"].get_ref<const Json::object_t &>())
       tokens.emplace_back(variable, text.get_ref<const std::string &>());
-    return parsed->render({.messagesJson = given["messages"],
-                           .toolsJson = given.value("tools", ""),
-                           .variablesJson = given.value("variables", ""),
-                           .addGenerationPrompt = given.value("add_generation_prompt", true),
-                           .continueFinalMessage = given.value("continue", false)},
-                          tokens);
+    const auto read = [&](const char *key) {
+      return *parseJson(given.value(key, "null"), key, {.keepLongIntegers = true});
+    };
+    ATTN_ASSIGN(jinja::Rendering rendering,
+                parsed->render({read("messages"), read("tools"), read("variables"), tokens,
+                                given.value("add_generation_prompt", true),
+                                given.value("continue", false)}));
+    return std::move(rendering.text);
   }
 
   static void expectSame(const Result<std::string> &ours, const Json &theirs) {

@@ -1,5 +1,9 @@
+#include "attnrt/chat.h"
 #include "runtime/jinja/template.h"
+#include "runtime/support/errors.h"
 #include "test/support/outcome.h"
+
+#include <nlohmann/json.hpp>
 
 #include <ctime>
 
@@ -10,12 +14,16 @@ using jinja::Limits;
 
 using Rendered = Result<std::string>;
 
-Rendered render(std::string_view source, const Conversation &conversation = {{{"user", "Hi"}}},
-                const Limits &limits = {}) {
-  const Result<jinja::Template> parsed = jinja::Template::parse(source, "t.jinja");
-  if (!parsed)
-    return parsed.error();
-  return parsed->render(conversation, {}, limits);
+Result<jinja::Rendering> renderFully(std::string_view source, std::string_view text,
+                                     const Limits &limits = {}) {
+  ATTN_ASSIGN(const jinja::Template parsed, jinja::Template::parse(source, "t.jinja"));
+  const Json message = {{"role", "user"}, {"content", text}};
+  return parsed.render({Json::array({message}), Json(), Json()}, limits);
+}
+
+Rendered render(std::string_view source, std::string_view text = "Hi", const Limits &limits = {}) {
+  ATTN_ASSIGN(jinja::Rendering rendering, renderFully(source, text, limits));
+  return std::move(rendering.text);
 }
 
 std::string textOf(const Rendered &rendered) {
@@ -82,25 +90,28 @@ TEST(Template, BlamesTheConversationForItsValues) {
   }
 }
 
-TEST(Template, RefusesMalformedConversations) {
-  const std::vector<ChatMessage> one = {{"user", "Hi"}};
-  const std::pair<Conversation, std::string_view> cases[] = {
-      {{}, "no messages"},
-      {{.messages = {{"user", "a\xC3"}}}, "a message's content is not valid UTF-8, at byte 1"},
-      {{.messages = one, .messagesJson = "[{}]"}, "give one or the other"},
-      {{.messagesJson = "[{]"}, "messages:1:3: not valid JSON"},
-      {{.messagesJson = std::string("[{}]\0x", 6)}, "found a zero byte"},
-      {{.messagesJson = repeated("[", 100'000)}, "nested deeper than the limit of 64"},
-      {{.messagesJson = "[1]"}, "messages: expected an array of objects"},
-      {{.messages = one, .toolsJson = "{}"}, "tools: expected an array of objects"},
-      {{.messages = one, .variablesJson = "[]"}, "template variables: expected an object"},
-      {{.messages = one, .variablesJson = R"({"tools": 1})"}, "'tools' has a setting of its own"},
-      {{.messagesJson = "[{}]", .continueFinalMessage = true}, "no text to continue"},
-      {{.messages = one, .continueFinalMessage = true}, "the template leaves out some of it"}};
-  for (const auto &[conversation, message] : cases) {
-    const Rendered rendered = render("text", conversation);
-    EXPECT_TRUE(failsWith(rendered, message));
-    EXPECT_EQ(rendered.error().code, "invalid_value");
+TEST(Template, KnowsWhichBytesAreItsOwn) {
+  // The template's own bytes are shown as they are, and the others as dots.
+  for (const auto &[source, expected] : Cases{
+           {"<{{ c }}>", "<.....>"},
+           {"{{ '<' ~ 1 ~ messages[0].role | upper }}", "<1USER"},
+           {"{{ (' <' + c) | trim }}>", "<....>"},
+           {"{{ ('<' + c + '>').split(',') | reverse | join('|') }}", "..>|<.."},
+           {"{{ ('<' + c + '>').rsplit(',', 1)[0] }}{{ ('<' + c + '>').partition(',')[2] }}",
+            "<....>"},
+           {"{{ ('<' + c + '>')[::1][:2] }}{{ ('<' + c + '>')[-1] }}{{ ('<' + c) | first }}",
+            "<.><"},
+           {"{{ ('<' + c).replace('a', '()') }}", "<.()..."},
+           {"{{ '<{}>'.format(c) }}{{ '<%s>' % c }}", "<.....><.....>"},
+           {"{% macro m(x) %}<\n{{ x }}>{% endmacro %}{{ m(c) | indent(1) | safe }}", "<\n .....>"},
+           {"{% set s %}<{{ c }}{% endset %}{{ s * 2 }}", "<.....<....."},
+           {"{{ c | tojson }}{{ c | upper }}{{ [c] }}", "....................."}}) {
+    const jinja::Rendering rendering =
+        *renderFully("{% set c = messages[0].content %}" + source, " a,b ");
+    std::string shown(rendering.text.size(), '.');
+    for (const auto [begin, end] : rendering.own)
+      shown.replace(begin, end - begin, rendering.text, begin, end - begin);
+    EXPECT_EQ(shown, expected) << source;
   }
 }
 
@@ -108,7 +119,7 @@ TEST(Template, NeverRunsAMessage) {
   const std::string text = "{{ raise_exception('x') }}{% if %}{0.__class__}%s";
   EXPECT_EQ(textOf(render("{% set c = messages[0].content %}{{ c }}{{ '{}'.format(c) }}"
                           "{{ '%s' % c }}{{ c.__class__ }}",
-                          {{{"user", text}}})),
+                          text)),
             repeated(text, 3));
 }
 
@@ -160,10 +171,9 @@ TEST(Template, BoundsTheRendering) {
            {iterated("[1]", "ns.v | select", 999), "values inside one another"},
            {"{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "levels of recursion"},
            {"{{ range(100001) }}", "items in a range"}})
-    EXPECT_TRUE(failsWith(render(source, {{{"user", ""}}}, limits), limit)) << source;
+    EXPECT_TRUE(failsWith(render(source, "", limits), limit)) << source;
   // What is no longer held does not count.
-  EXPECT_TRUE(succeeded(
-      render(iterated("'xxxxxxxx' * 1000", "ns.v ~ 'y'", 999), {{{"user", ""}}}, limits)));
+  EXPECT_TRUE(succeeded(render(iterated("'xxxxxxxx' * 1000", "ns.v ~ 'y'", 999), "", limits)));
 }
 
 TEST(Template, SurvivesWhatOutlivesItsBlock) {

@@ -46,7 +46,7 @@ TEST_F(InputFile, ByteOrderMarksAreDroppedAndLineEndsKept) {
 
 TEST_F(InputFile, DamagedUtf16IsRefused) {
   EXPECT_THAT(errorOf(readTextFile(holding("\xFF\xFE\x3D\xD8"), 99)), HasSubstr("at byte 2"));
-  EXPECT_THAT(errorOf(readTextFile(holding("\xFF\xFEx"), 99)), HasSubstr("middle of a character"));
+  EXPECT_THAT(errorOf(readTextFile(holding("\xFF\xFEx"), 99)), HasSubstr("cut short at byte 2"));
   EXPECT_THAT(errorOf(readJsonFile(holding("[\0]\0"sv))), HasSubstr("save it as UTF-8"));
 }
 

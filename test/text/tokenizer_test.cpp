@@ -188,6 +188,48 @@ TEST_F(TokenizerTest, EncodesVeryLongRuns) {
   }
 }
 
+TEST_F(TokenizerTest, StopsAtTheEndOfTheContext) {
+  for (const char *name : {"llama2", "qwen"}) {
+    const Tokenizer tokenizer = load(fixture(name));
+    const auto count = std::ssize(*tokenizer.encode("in the end"));
+    EXPECT_TRUE(tokenizer.encode("in the end", true, count));
+    EXPECT_EQ(tokenizer.encode("in the end", true, count - 1).error().code,
+              "context_length_exceeded");
+    // Neither one word nor many are read to their end, which is 8,388,608 tokens away.
+    for (const char *unit : {"q", "q\n"})
+      EXPECT_THAT(errorOf(tokenizer.encode(repeat(unit, 8 << 20), true, 1'000'000)),
+                  testing::MatchesRegex("the prompt has at least 10[0-9]{5} tokens, but this "
+                                        "model's maximum context length is 1000000 tokens"));
+  }
+}
+
+// Merges go from the right, so the first token depends on the length of the whole word.
+TEST_F(TokenizerTest, MergesAcrossAnyDistance) {
+  constexpr int kLetters = 20'001;
+  const auto letter = [](int index) {
+    std::string text;
+    appendUtf8(text, 0x4E00 + index);
+    return text;
+  };
+  Json vocab = Json::object();
+  Json merges = Json::array();
+  auto &entries = vocab.get_ref<Json::object_t &>();
+  std::string word;
+  for (int i = 0; i < kLetters; ++i) {
+    entries.emplace_back(letter(i), i);
+    word += letter(i);
+  }
+  std::vector<int32_t> expected = {0};
+  for (int i = kLetters - 2; i >= 0; --i) {
+    entries.emplace_back(letter(i) + letter(i + 1), kLetters + i);
+    merges.push_back(letter(i) + " " + letter(i + 1));
+  }
+  for (int i = 1; i < kLetters; i += 2)
+    expected.push_back(kLetters + i);
+  const Json file = {{"model", {{"vocab", vocab}, {"merges", merges}}}};
+  EXPECT_TRUE(*load(toText(file)).encode(word) == expected);
+}
+
 TEST_F(TokenizerTest, OrdersAVeryLongRunOfMarks) {
   const Tokenizer tokenizer = load(fixture("qwen"));
   const std::string sorted = repeat("\u0323", 1 << 19) + repeat("\u0301", 1 << 19);

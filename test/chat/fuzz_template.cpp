@@ -1,7 +1,7 @@
 // Seeds: test/fixtures/chat/templates/*.jinja, and the sources in programs.jsonl.
 // What follows a form feed in the input is the messages' JSON.
 
-#include "runtime/jinja/template.h"
+#include "runtime/chat/prompter.h"
 #include "runtime/support/utf8.h"
 
 #include <cstdlib>
@@ -22,9 +22,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (feed != std::string_view::npos)
     conversation.messagesJson = input.substr(feed + 1);
   constexpr std::pair<std::string_view, std::string_view> kTokens[] = {{"eos_token", "</s>"}};
-  const auto text = parsed->render(
-      conversation, kTokens, {.steps = 100'000, .memoryBytes = 1 << 22, .textBytes = 1 << 20});
-  if (!attnrt::isValidUtf8(text ? *text : text.error().message))
+  auto dialogue = attnrt::chat::readDialogue(conversation);
+  if (!dialogue)
+    return 0;
+  const attnrt::chat::Prompter prompter(
+      *parsed, kTokens, {.steps = 20'000, .memoryBytes = 1 << 22, .textBytes = 1 << 20});
+  const auto prompt = prompter.render(*std::move(dialogue), conversation);
+  if (!attnrt::isValidUtf8(prompt ? prompt->text : prompt.error().message))
     std::abort();
   return 0;
 }

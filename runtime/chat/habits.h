@@ -1,0 +1,73 @@
+#pragma once
+
+#include "runtime/jinja/template.h"
+
+#include <string>
+
+namespace attnrt::chat {
+
+/// What a template does with each kind of message. "Takes" means that it neither fails nor leaves
+/// anything out. Where a default stands, nothing is changed for the template.
+struct Habits {
+  /// It shows each message of a plain exchange. One that does not has its own idea of a
+  /// conversation, and is left to it.
+  bool showsTurns = false;
+
+  struct Content {
+    bool takesText = true;
+    bool takesParts = false;
+  };
+  Content system, user, assistant, tool;
+  /// Unusual roles go by the user's.
+  const Content &contentOf(std::string_view role) const;
+  bool showsNames = true;
+  /// It treats the role in a way of its own, and does not merely print its name.
+  bool knowsDeveloper = false;
+
+  /// Whether it takes an opening system message, by how the conversation ends.
+  struct {
+    bool alone = true, user = true, assistant = true, tool = true;
+  } takesSystem;
+  bool takesTwoSystems = true;
+  bool takesLaterSystem = true;
+  bool takesTwoUsers = true;
+  bool takesTwoAssistants = true;
+  bool takesAssistantFirst = true;
+  bool takesUserAfterResult = true;
+  /// For a turn that is added only to keep the order of roles.
+  std::string filler;
+
+  bool showsTools = true;
+  /// Without `type` and `function` around the schema; without a description or parameters.
+  bool takesFlatTools = true;
+  bool takesBareTools = true;
+
+  bool showsCalls = true;
+  /// Whether it shows a call whose message has no text, by how that is said.
+  struct {
+    bool empty = true, null = true, absent = true;
+  } takesSilentCall;
+  bool takesTextBesideCalls = true;
+  bool takesTextBeforeCalls = true;
+  bool takesParallelCalls = true;
+  bool takesObjectArguments = true;
+  /// It prints a string of JSON as it is, and has no better way to print an object.
+  bool wantsTextArguments = false;
+  bool survivesTextArguments = true;
+  bool takesAnyId = true;
+  /// Without ids, the call's type and the result's name.
+  bool takesBareCalls = true;
+
+  bool showsResults = true;
+  bool takesResultAlone = true;
+  bool takesDataAsResult = true;
+};
+
+/// Finds them by rendering some forty small conversations.
+Habits probe(const jinja::Template &source, jinja::NamedTokens tokens, bool withTools);
+
+/// What a template writes from a user's text to the next user's, with the answer between them.
+std::string findTextBetweenTurns(const jinja::Template &source, jinja::NamedTokens tokens,
+                                 const Habits &habits);
+
+} // namespace attnrt::chat
