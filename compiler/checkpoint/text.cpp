@@ -159,11 +159,12 @@ void warnOfNoTokenizer(const fs::path &folder, const Warn &warn) {
                         : ""));
 }
 
-Status addTokenizer(const fs::path &path, const JsonField &tokenizerConfig, int64_t vocabSize,
-                    fb::TextT &text, const Warn &warn) {
+Status addTokenizer(const fs::path &path, const JsonField &tokenizerConfig,
+                    std::string_view modelType, int64_t vocabSize, fb::TextT &text,
+                    const Warn &warn) {
   ATTN_ASSIGN(const std::string json, attnrt::readTextFile(path, attnrt::kMaxTokenizerJsonBytes));
   ATTN_ASSIGN(text.tokenizer,
-              attnrt::compileTokenizer(json, path.string(), tokenizerConfig.json()));
+              attnrt::compileTokenizer(json, path.string(), tokenizerConfig.json(), modelType));
   const Result<attnrt::Tokenizer> tokenizer = attnrt::Tokenizer::load(text.tokenizer);
   if (!tokenizer)
     return fail("{}: {}", path.string(), tokenizer.error().message);
@@ -198,7 +199,7 @@ Result<fb::TextT> readText(const fs::path &folder, const JsonField &config, int6
     ATTN_TRY(file.status());
 
   if (const fs::path path = folder / "tokenizer.json"; isListed(path))
-    ATTN_TRY(addTokenizer(path, tokenizer, vocabSize, text, warn));
+    ATTN_TRY(addTokenizer(path, tokenizer, config["model_type"].text(""), vocabSize, text, warn));
   else
     warnOfNoTokenizer(folder, warn);
   return text;

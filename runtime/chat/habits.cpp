@@ -238,6 +238,8 @@ private:
       return hasMarksOf(render({say("user")}), one);
     };
     habits_.showsTools = shows(tool());
+    if (habits_.showsTools) // Some templates put them before the last user's message.
+      habits_.takesSystem.alone &= hasMarksOf(render({say("system")}), tools_);
     habits_.takesFlatTools = shows(tool()["function"]);
     habits_.takesBareTools = shows(with(tool(), "function", {{"name", mark()}}));
   }

@@ -9,5 +9,6 @@ target_link_libraries(attnrt_text PUBLIC attnrt_support attnrt_tokenizer_schema
                       PRIVATE ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
 
 # Reads tokenizer.json, which only attnc does.
-add_library(attnrt_text_compiler STATIC compile_model.cpp compile_steps.cpp compile_tokenizer.cpp)
+add_library(attnrt_text_compiler STATIC compile_model.cpp compile_steps.cpp compile_tokenizer.cpp
+            tokenizer_class.cpp)
 target_link_libraries(attnrt_text_compiler PUBLIC attnrt_text attnrt_json)

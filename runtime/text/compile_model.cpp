@@ -2,6 +2,8 @@
 
 #include "runtime/text/vocabulary.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -10,39 +12,40 @@ namespace attnrt::text {
 namespace {
 
 Status readOptions(const JsonField &model, fb::BpeT &bpe) {
-  if (!model.json().is_object())
-    return model.expected("an object");
+  if (!model.isObject())
+    return refuse(model, "expected an object");
   // The oldest files do not name their model.
-  if (!model["type"].is("BPE") && (model["type"].present() || !model["merges"].present()))
-    return model["type"].unsupported(R"("BPE")");
-  if (model["dropout"].present() && model["dropout"].json() != 0)
-    return model["dropout"].unsupported("null or 0");
+  if (!model["type"].is("BPE") && (model["type"] || !model["merges"]))
+    return unsupported(model["type"], R"("BPE")");
+  if (model["dropout"] && !model["dropout"].equals("0"))
+    return unsupported(model["dropout"], "null or 0");
   for (const char *key : {"continuing_subword_prefix", "end_of_word_suffix"})
-    if (model[key].present() && !model[key].is(""))
-      return model[key].unsupported(R"(null or "")");
-  if (model["unk_token"].present()) {
-    ATTN_ASSIGN(bpe.unknown_token, model["unk_token"].string(kMaxStringBytes));
+    if (model[key] && !model[key].is(""))
+      return unsupported(model[key], R"(null or "")");
+  if (model["unk_token"]) {
+    bpe.unknown_token = readShortText(model["unk_token"]);
   }
-  ATTN_ASSIGN(bpe.fuse_unknown, model["fuse_unk"].boolean(false));
-  ATTN_ASSIGN(bpe.byte_fallback, model["byte_fallback"].boolean(false));
-  ATTN_ASSIGN(bpe.ignore_merges, model["ignore_merges"].boolean(false));
+  bpe.fuse_unknown = model["fuse_unk"].boolean(false);
+  bpe.byte_fallback = model["byte_fallback"].boolean(false);
+  bpe.ignore_merges = model["ignore_merges"].boolean(false);
   return {};
 }
 
 /// Each id's token; empty for an id that has none.
 Result<std::vector<std::string_view>> readSpellings(const JsonField &vocab, TokenIds &ids) {
-  if (!vocab.json().is_object())
-    return vocab.expected("an object of tokens and their ids");
+  if (!vocab.isObject())
+    return refuse(vocab, "expected an object of tokens and their ids");
   std::vector<std::string_view> spellings;
-  ids.reserve(vocab.json().size());
-  for (const auto &[token, value] : vocab.json().get_ref<const Json::object_t &>()) {
+  ids.reserve(vocab.json()->size());
+  for (const auto &[token, value] : vocab.json()->get_ref<const Json::object_t &>()) {
     if (!value.is_number_unsigned() || value.get<uint64_t>() >= kMaxIds)
-      return vocab.entry(token).integerBelow(kMaxIds).error();
+      return refuse(vocab.entry(token),
+                    fmt::format("expected an integer from 0 to {}", kMaxIds - 1));
     const auto id = value.get<int32_t>();
     spellings.resize(std::max<size_t>(spellings.size(), id + 1));
     if (!spellings[id].empty())
-      return vocab.entry(token).error(
-          fmt::format("id {} already belongs to {}", id, quote(spellings[id])));
+      return refuse(vocab.entry(token),
+                    fmt::format("id {} already belongs to {}", id, quote(spellings[id])));
     spellings[id] = token;
     ids.emplace(token, id);
   }
@@ -52,7 +55,7 @@ Result<std::vector<std::string_view>> readSpellings(const JsonField &vocab, Toke
 Status buildVocabulary(const JsonField &vocab, std::span<const std::string_view> spellings,
                        fb::VocabularyT &tables) {
   tables.starts = {0};
-  tables.slots.assign(std::bit_ceil(2 * vocab.json().size()), -1);
+  tables.slots.assign(std::bit_ceil(2 * vocab.json()->size()), -1);
   for (int32_t id = 0; id < std::ssize(spellings); ++id) {
     const std::string_view token = spellings[id];
     tables.bytes.insert(tables.bytes.end(), token.begin(), token.end());
@@ -64,7 +67,7 @@ Status buildVocabulary(const JsonField &vocab, std::span<const std::string_view>
     uint32_t probe = 0;
     while (tables.slots[(home + probe) & mask] >= 0)
       if (++probe == Vocabulary::kMaxProbes)
-        return vocab.entry(token).error("too many tokens have the same hash");
+        return refuse(vocab.entry(token), "too many tokens have the same hash");
     tables.slots[(home + probe) & mask] = id;
   }
   return {};
@@ -95,23 +98,23 @@ struct Rule {
 };
 
 Result<std::vector<Rule>> readRules(const JsonField &merges, const TokenIds &ids) {
-  if (!merges.json().is_array())
-    return merges.expected("an array");
+  if (!merges.isArray())
+    return refuse(merges, "expected an array");
   std::vector<Rule> rules;
-  for (uint32_t rank = 0; rank < merges.json().size(); ++rank) {
-    const Json &merge = merges.json()[rank];
+  for (uint32_t rank = 0; rank < merges.json()->size(); ++rank) {
+    const Json &merge = (*merges.json())[rank];
     if (merge.is_string() && merge.get_ref<const std::string &>().starts_with("#version"))
       continue;
     const std::optional<TokenPair> pair = readPair(merge);
     if (!pair)
-      return merges.element(rank).expected(R"(two tokens, as "a b" or ["a", "b"])");
+      return refuse(merges.element(rank), R"(expected two tokens, as "a b" or ["a", "b"])");
     const std::string joined = std::string(pair->first).append(pair->second);
     const std::array<std::string_view, 3> tokens = {pair->first, pair->second, joined};
     std::array<int32_t, 3> found = {};
     for (size_t i = 0; i < tokens.size(); ++i) {
       const auto entry = ids.find(tokens[i]);
       if (entry == ids.end())
-        return merges.element(rank).error(quote(tokens[i]) + " is not in the vocabulary");
+        return refuse(merges.element(rank), quote(tokens[i]) + " is not in the vocabulary");
       found[i] = entry->second;
     }
     rules.push_back({.left = found[0], .right = found[1], .rank = rank, .merged = found[2]});

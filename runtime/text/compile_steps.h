@@ -1,7 +1,6 @@
 #pragma once
 
-#include "runtime/text/json_field.h"
-#include "runtime/text/schema.h"
+#include "runtime/text/compile_fields.h"
 
 namespace attnrt::text {
 

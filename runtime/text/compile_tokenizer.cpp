@@ -4,6 +4,9 @@
 #include "runtime/text/compile_steps.h"
 #include "runtime/text/normalizer.h"
 #include "runtime/text/tokenizer.h"
+#include "runtime/text/tokenizer_class.h"
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <map>
@@ -30,28 +33,33 @@ public:
 
   /// `field` is an object of options, or only the content of a special token.
   Status add(const JsonField &field) {
-    const bool bare = field.json().is_string();
+    const bool bare = field.isText();
+    const auto option = [&](const char *key, bool fallback) {
+      return bare ? fallback : field[key].boolean(fallback);
+    };
     fb::AddedTokenT token;
-    ATTN_ASSIGN(token.content, (bare ? field : field["content"]).string(kMaxStringBytes));
-    ATTN_ASSIGN(token.special, field["special"].boolean(bare));
-    ATTN_ASSIGN(token.single_word, field["single_word"].boolean(false));
-    ATTN_ASSIGN(token.strip_left, field["lstrip"].boolean(false));
-    ATTN_ASSIGN(token.strip_right, field["rstrip"].boolean(false));
-    ATTN_ASSIGN(const bool normalized, field["normalized"].boolean(!token.special));
+    token.content = readShortText(bare ? field : field["content"]);
+    token.special = option("special", bare);
+    token.single_word = option("single_word", false);
+    token.strip_left = option("lstrip", false);
+    token.strip_right = option("rstrip", false);
+    const bool normalized = option("normalized", !token.special);
+    ATTN_TRY(field.status());
     if (token.content.empty())
       return {};
     if (normalized) {
       Passage passage = {.text = token.content};
       if (!normalizer_.apply(passage) || passage.text.empty() ||
           passage.text.size() > kMaxStringBytes)
-        return field.error(fmt::format("expected 1 to {} bytes once normalised", kMaxStringBytes));
+        return refuse(field,
+                      fmt::format("expected 1 to {} bytes once normalised", kMaxStringBytes));
       token.normalized = std::move(passage.text);
     }
 
     token.id = idFor(token.content);
     if (token.id >= kMaxIds || ids_.size() > kMaxAddedTokens)
-      return field.error(
-          fmt::format("the limit is {} added tokens, with ids below {}", kMaxAddedTokens, kMaxIds));
+      return refuse(field, fmt::format("the limit is {} added tokens, with ids below {}",
+                                       kMaxAddedTokens, kMaxIds));
     fb::AddedTokenT &entry = byId_[token.id];
     token.special |= entry.special;
     entry = std::move(token);
@@ -60,12 +68,12 @@ public:
 
   /// A token that the config names by its role, such as bos_token, is special.
   Status addNamed(const JsonField &field) {
-    const JsonField content = field.json().is_object() ? field["content"] : field;
-    if (!content.json().is_string())
+    const JsonField content = field.isObject() ? field["content"] : field;
+    if (!content.isText())
       return {};
-    if (!ids_.contains(content.json().get<std::string>()))
+    if (!ids_.contains(content.text()))
       ATTN_TRY(add(field));
-    if (const auto id = ids_.find(content.json().get<std::string>()); id != ids_.end())
+    if (const auto id = ids_.find(content.text()); id != ids_.end())
       byId_[id->second].special = true;
     return {};
   }
@@ -103,15 +111,15 @@ private:
 };
 
 Status addConfigTokens(const JsonField &config, AddedTokenTable &table) {
-  ATTN_ASSIGN(const bool splitSpecial, config["split_special_tokens"].boolean(false));
+  const bool splitSpecial = config["split_special_tokens"].boolean(false);
   if (splitSpecial)
-    return config["split_special_tokens"].unsupported("false");
+    return unsupported(config["split_special_tokens"], "false");
 
-  if (const JsonField listed = config["added_tokens_decoder"]; listed.json().is_object()) {
+  if (const JsonField listed = config["added_tokens_decoder"]; listed.isObject()) {
     std::vector<std::string_view> ids;
-    for (const auto &entry : listed.json().get_ref<const Json::object_t &>())
+    for (const auto &entry : listed.json()->get_ref<const Json::object_t &>())
       ids.emplace_back(entry.first);
-    // The keys are numbers, and come sorted as text.
+    // The keys are numbers.
     std::ranges::sort(ids, {}, [](std::string_view id) { return std::pair(id.size(), id); });
     for (const std::string_view id : ids)
       ATTN_TRY(table.add(listed.entry(id)));
@@ -120,29 +128,31 @@ Status addConfigTokens(const JsonField &config, AddedTokenTable &table) {
        {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"})
     ATTN_TRY(table.addNamed(config[role]));
   for (const char *key : {"additional_special_tokens", "extra_special_tokens"})
-    for (size_t i = 0; config[key].json().is_array() && i < config[key].json().size(); ++i)
+    for (size_t i = 0; config[key].isArray() && i < config[key].json()->size(); ++i)
       ATTN_TRY(table.addNamed(config[key].element(i)));
   return {};
 }
 
-Result<std::vector<uint8_t>> compile(const JsonField &root, const Json *config) {
-  if (!root.json().is_object())
-    return root.expected("an object");
+Result<std::vector<uint8_t>> compile(const JsonField &root, const JsonField &config) {
+  if (!root.isObject())
+    return refuse(root, "expected an object");
   fb::TokenizerT tokenizer;
   ATTN_ASSIGN(const TokenIds modelIds, compileModel(root["model"], tokenizer));
   ATTN_TRY(compileSteps(root, tokenizer));
+  ATTN_TRY(root.status());
 
   const std::vector<uint8_t> withoutAdded = pack(tokenizer);
   ATTN_ASSIGN(const Normalizer normalizer,
               Normalizer::load(fb::GetTokenizer(withoutAdded.data())->normalizer()));
   AddedTokenTable table(modelIds, normalizer);
-  if (root["added_tokens"].present()) {
-    ATTN_ASSIGN(const auto fields, root["added_tokens"].elements(kMaxAddedTokens));
+  if (root["added_tokens"]) {
+    const auto fields = root["added_tokens"].elements(kMaxAddedTokens);
     for (const JsonField &field : fields)
       ATTN_TRY(table.add(field));
   }
-  if (config)
-    ATTN_TRY(addConfigTokens(JsonField::root(*config, "tokenizer_config.json"), table));
+  ATTN_TRY(root.status());
+  ATTN_TRY(addConfigTokens(config, table));
+  ATTN_TRY(config.status());
   table.moveInto(tokenizer);
 
   std::vector<uint8_t> compiled = pack(tokenizer);
@@ -150,17 +160,20 @@ Result<std::vector<uint8_t>> compile(const JsonField &root, const Json *config) 
   for (const auto *ids : {&tokenizer.prefix_ids, &tokenizer.suffix_ids})
     for (const int32_t id : *ids)
       if (!loaded.hasId(id))
-        return root["post_processor"].error(fmt::format("adds id {}, which has no token", id));
+        return refuse(root["post_processor"], fmt::format("it adds id {}, which has no token", id));
   return compiled;
 }
 
 } // namespace
 
 Result<std::vector<uint8_t>> compileTokenizer(std::string_view json, std::string_view fileName,
-                                              const Json *config) {
-  ATTN_ASSIGN(const Json root, parseJson(json, fileName, {.maxBytes = kMaxTokenizerJsonBytes}));
+                                              const Json *config, std::string_view modelType) {
+  ATTN_ASSIGN(Json root, parseJson(json, fileName, {.maxBytes = kMaxTokenizerJsonBytes}));
   try {
-    return compile(JsonField::root(root, fileName), config);
+    const Json none;
+    const JsonField settings(config != nullptr ? *config : none, "tokenizer_config.json");
+    applyTokenizerClass(settings, modelType, root);
+    return compile(JsonField(root, std::string(fileName)), settings);
   } catch (const std::bad_alloc &) {
     return fail("{}: out of memory while compiling the tokenizer", fileName);
   }

@@ -159,6 +159,15 @@ constexpr const char *kConversations[] = {
 constexpr const char *kTools =
     R"([{"type": "function", "function": {"name": "f"}}, {"type": "custom", "custom": {"name": "g", "description": "Seen9"}}])";
 
+std::string findMissing(const Conversation &given, const jinja::Rendering &prompt) {
+  const std::string all = given.messagesJson + given.toolsJson;
+  std::string missing;
+  for (size_t at = 0; (at = all.find("Seen", at)) != std::string::npos; ++at)
+    if (prompt.text.find(all.substr(at, 5)) == std::string::npos)
+      missing += all.substr(at, 5);
+  return missing;
+}
+
 /// No byte between the brackets of a template's tags may be taken for the conversation's.
 void expectTagsAreOwn(const jinja::Rendering &prompt) {
   for (size_t at = 0; (at = prompt.text.find("<|", at)) != std::string::npos; ++at)
@@ -166,11 +175,50 @@ void expectTagsAreOwn(const jinja::Rendering &prompt) {
         << prompt.text.substr(at, 30);
 }
 
-// $ATTNC_CHAT_TEMPLATES may name another folder of templates.
-TEST(Chat, EachTemplateShowsAllOfEachConversation) {
+/// $ATTNC_CHAT_TEMPLATES may name another folder.
+std::filesystem::directory_iterator templateFiles() {
   const char *other = std::getenv("ATTNC_CHAT_TEMPLATES");
-  for (const auto &file :
-       std::filesystem::directory_iterator(other ? other : ATTNC_FIXTURES "/chat/templates")) {
+  return std::filesystem::directory_iterator(other ? other : ATTNC_FIXTURES "/chat/templates");
+}
+
+// The other side is the bare template, which jinja_test holds to Jinja2's results.
+TEST(Chat, ChangesNothingThatATemplateShows) {
+  const Json tools =
+      Json::parse(R"([{"type": "function", "function": {"name": "f", "description": "Seen9",
+      "parameters": {"type": "object", "properties": {"a": {"type": "string", "description": "A"}}}}}])");
+  const Json whole = Json::parse(
+      R"([{"role": "system", "content": " Seen0"}, {"role": "user", "content": "Seen1\n"},
+      {"role": "assistant", "content": "Seen2"}, {"role": "user", "name": "Al", "content": "Seen3"},
+      {"role": "assistant", "content": "", "tool_calls": [{"id": "abc123XYZ", "type": "function", "function": {"name": "f", "arguments": {"a": "Seen4"}}}]},
+      {"role": "tool", "tool_call_id": "abc123XYZ", "name": "f", "content": "Seen5"}, {"role": "assistant", "content": "Seen6"},
+      {"role": "user", "content": "Seen7"}, {"role": "user", "content": "Seen8"}])");
+  int compared = 0;
+  for (const auto &file : templateFiles()) {
+    const jinja::Template bare =
+        *jinja::Template::parse(*readTextFile(file, kMaxChatTemplateBytes), "t");
+    const chat::Prompter prompter(bare, kTokens);
+    for (const int first : {0, 1})
+      for (const int end : {2, 3, 4, 6, 8, 9})
+        for (const Json &offered : {Json(), tools}) {
+          const Json messages = Json::array_t(whole.begin() + first, whole.begin() + end);
+          const Conversation given = {.messagesJson = toText(messages),
+                                      .toolsJson = toText(offered)};
+          const Result<jinja::Rendering> expected =
+              bare.render({messages, offered, Json(), kTokens});
+          if (!expected || !findMissing(given, *expected).empty())
+            continue;
+          const Result<jinja::Rendering> prompt = render(prompter, given);
+          EXPECT_EQ(prompt ? prompt->text : prompt.error().message, expected->text)
+              << file << " " << first << end << offered.size();
+          ++compared;
+        }
+  }
+  EXPECT_GT(compared, 40);
+  std::printf("%d prompts compared\n", compared);
+}
+
+TEST(Chat, EachTemplateShowsAllOfEachConversation) {
+  for (const auto &file : templateFiles()) {
     const auto parsed = jinja::Template::parse(*readTextFile(file, kMaxChatTemplateBytes), "t");
     ASSERT_TRUE(succeeded(parsed)) << file;
     const chat::Prompter prompter(*parsed, kTokens);
@@ -182,9 +230,7 @@ TEST(Chat, EachTemplateShowsAllOfEachConversation) {
       EXPECT_TRUE(succeeded(prompt));
       if (!prompt)
         continue;
-      const std::string all = given.messagesJson + given.toolsJson;
-      for (size_t at = 0; (at = all.find("Seen", at)) != std::string::npos; ++at)
-        EXPECT_TRUE(prompt->text.find(all.substr(at, 5)) != std::string::npos) << all.substr(at, 5);
+      EXPECT_EQ(findMissing(given, *prompt), "");
       expectTagsAreOwn(*prompt);
     }
   }

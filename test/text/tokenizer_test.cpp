@@ -61,27 +61,29 @@ private:
 
 TEST_F(TokenizerTest, RefusesByKeyWhatItDoesNotSupport) {
   const std::vector<std::pair<const char *, const char *>> cases = {
-      {R"({"model": null})", "model: expected an object, found nothing"},
-      {R"({"model": {"type": "Unigram"}})", R"(model.type: "Unigram" is not supported)"},
-      {R"({"model": {"dropout": 0.1}})", "model.dropout: 0.1 is not supported"},
-      {R"({"model": {"end_of_word_suffix": "</w>"}})", "model.end_of_word_suffix: "},
-      {R"({"model": {"fuse_unk": 1}})", "model.fuse_unk: expected true or false"},
-      {R"({"model": {"vocab": {"c": -1}}})", R"(model.vocab["c"]: expected an integer)"},
-      {R"({"model": {"vocab": {"c": 4294967296}}})", R"(model.vocab["c"]: expected an integer)"},
-      {R"({"model": {"vocab": {"c": 1}}})", R"(model.vocab["c"]: id 1 already belongs to "b")"},
-      {R"({"model": {"merges": ["a b", "b a"]}})", R"(model.merges[1]: "ba" is not in the)"},
-      {R"({"model": {"merges": [["a"]]}})", "model.merges[0]: expected two tokens"},
+      {R"({"model": null})", "'model' is missing; expected an object"},
+      {R"({"model": {"type": "Unigram"}})", R"('model.type' is "Unigram"; that is not supported)"},
+      {R"({"model": {"dropout": 0.1}})", "'model.dropout' is 0.1; that is not supported"},
+      {R"({"model": {"end_of_word_suffix": "</w>"}})", "'model.end_of_word_suffix' "},
+      {R"({"model": {"fuse_unk": 1}})", "'model.fuse_unk' is 1; expected true or false"},
+      {R"({"model": {"vocab": {"c": -1}}})", R"('model.vocab["c"]' is -1; expected an integer)"},
+      {R"({"model": {"vocab": {"c": 4294967296}}})", R"('model.vocab["c"]' is 4294967296; )"},
+      {R"({"model": {"vocab": {"c": 1}}})",
+       R"('model.vocab["c"]' is 1; id 1 already belongs to "b")"},
+      {R"({"model": {"merges": ["a b", "b a"]}})", R"('model.merges[1]' is "b a"; "ba" is not in)"},
+      {R"({"model": {"merges": [["a"]]}})", "'model.merges[0]' is an array; expected two tokens"},
       {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Precompiled"}]}})",
-       R"(normalizer.normalizers[0].type: "Precompiled" is not supported)"},
-      {R"({"pre_tokenizer": {"type": "UnicodeScripts"}})", "pre_tokenizer.type: "},
+       R"('normalizer.normalizers[0].type' is "Precompiled"; that is not supported)"},
+      {R"({"pre_tokenizer": {"type": "UnicodeScripts"}})", "'pre_tokenizer.type' "},
       {R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "ab"}})",
-       "pre_tokenizer.replacement: expected one character"},
-      {R"({"decoder": {"type": "WordPiece"}})", "decoder.type: "},
+       R"('pre_tokenizer.replacement' is "ab"; expected one character)"},
+      {R"({"decoder": {"type": "WordPiece"}})", "'decoder.type' "},
       {R"({"decoder": {"type": "Replace", "pattern": {"Regex": "a"}, "content": ""}})",
-       "decoder.pattern.Regex: "},
+       "'decoder.pattern.Regex' "},
       {R"({"post_processor": {"type": "BertProcessing", "cls": ["a", 0], "sep": ["z", 9]}})",
-       "post_processor: adds id 9, which has no token"},
-      {R"({"added_tokens": [{"content": 3}]})", "added_tokens[0].content: expected a string"},
+       "'post_processor' is an object; it adds id 9, which has no token"},
+      {R"({"added_tokens": [{"content": 3}]})",
+       "'added_tokens[0].content' is 3; expected a string"},
   };
   for (const auto &[patch, message] : cases)
     EXPECT_THAT(errorOf(compileTokenizer(tiny(patch), "t.json")),
@@ -92,7 +94,7 @@ TEST_F(TokenizerTest, RefusesPatternsThatPcre2WouldReadDifferently) {
   for (const char *pattern : {R"([\p{L}&&[^a]])", "[[:alpha:]]", "a(?i)b|c", "(?m:.)", R"((a)\1)",
                               R"(\C)", R"(a\Kb)", "(*ACCEPT)", R"(\xE9)", R"(\p{Nothing})", "(a"})
     EXPECT_THAT(errorOf(compileTokenizer(splittingOn(pattern))),
-                HasSubstr("pre_tokenizer.pattern.Regex: "))
+                HasSubstr("'pre_tokenizer.pattern.Regex' "))
         << pattern;
 }
 
@@ -129,7 +131,24 @@ TEST_F(TokenizerTest, TakesTokensThatOnlyTheConfigHas) {
 
   config["split_special_tokens"] = true;
   EXPECT_THAT(errorOf(compileTokenizer(kTiny, "tokenizer.json", &config)),
-              HasSubstr("tokenizer_config.json: split_special_tokens: true is not supported"));
+              HasSubstr("tokenizer_config.json: 'split_special_tokens' is true; that is not"));
+}
+
+// scripts/fixtures/make_tokenizer_classes.py records the cases.
+TEST_F(TokenizerTest, FollowsTheClassThatAutoTokenizerChooses) {
+  const Json cases = *readJsonFile(ATTNC_FIXTURES "/tokenizer_classes.json");
+  ASSERT_FALSE(cases.empty());
+  for (const Json &given : cases) {
+    SCOPED_TRACE(toText(given["model_type"]) + toText(given["config"]));
+    const auto compiled = compileTokenizer(fixture(given["file"]), "t.json", &given["config"],
+                                           given.value("model_type", ""));
+    const Tokenizer tokenizer = *Tokenizer::load(*compiled);
+    for (const Json &text : given["texts"]) {
+      const std::vector<int32_t> ids = *tokenizer.encode(text.value("text", ""));
+      EXPECT_EQ(toText(ids), toText(text["ids"])) << text["text"];
+      EXPECT_EQ(tokenizer.decode(ids), text.value("decoded", ""));
+    }
+  }
 }
 
 TEST_F(TokenizerTest, SkipsASpecialTokenThatNormalisingChanges) {
