@@ -1,6 +1,7 @@
 """Who may use the server: keys, and the web pages in a browser on the same machine."""
 
 import json
+from pathlib import Path
 
 import openai
 import pytest
@@ -27,6 +28,13 @@ def test_the_key_guards_all_but_health(plan, source):
             assert code_of(server.request("GET", path, headers={})) == (401, "invalid_api_key")
         assert server.request("GET", "/health", headers={}).status == 200
     assert "secret" not in server.log
+
+
+@pytest.mark.parametrize("flags", [("--api-key", "secret"), ("--api-key=secret",)])
+def test_the_list_of_processes_does_not_show_the_key(plan, flags):
+    with Server(plan, *flags, key="secret") as server:
+        assert "secret" not in Path(f"/proc/{server.process.pid}/cmdline").read_text()
+        assert server.request("GET", "/v1/models").status == 200
 
 
 def test_a_key_is_taken_as_it_is_and_needs_no_other_guard(plan):

@@ -79,8 +79,11 @@ def test_every_architecture_continues_a_reused_prefix_as_transformers_does(compi
 def test_a_plan_without_a_tokenizer_answers_in_ids(compile_plan):
     prompt, continuation, _ = reference("qwen3")
     with Server(compile_plan("qwen3")) as server:
-        answer = complete(server, prompt, max_tokens=len(continuation), temperature=0, echo=True)
-    assert answer.choices[0].text == ",".join(map(str, prompt + continuation))
+        parameters = {"max_tokens": len(continuation), "temperature": 0, "echo": True}
+        whole = complete(server, prompt, **parameters).choices[0].text
+        chunks = complete(server, prompt, stream=True, **parameters)
+        streamed = "".join(chunk.choices[0].text for chunk in chunks)
+    assert whole == streamed == ",".join(map(str, prompt + continuation))
 
 
 def test_an_echo_scores_the_prompt(server):
@@ -198,7 +201,7 @@ CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{
         (
             [{"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "content": "ok"}],
             {},
-            'assistant: None\n{"name": "f", "arguments": {"z": 1, "a": 2}}tool: ok\nassistant:',
+            'assistant: \n{"name": "f", "arguments": {"z": 1, "a": 2}}tool: ok\nassistant:',
         ),
         (
             [{"role": "assistant", "content": "Well"}],

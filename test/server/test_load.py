@@ -92,6 +92,7 @@ def test_a_full_queue_gets_429(plan):
         # Nor does a request that is too large for the cache keep its places.
         too_large = ENDLESS | {"n": 2, "max_tokens": 3_999_999}
         assert server.request("POST", COMPLETIONS, too_large).status == 400
+        assert server.metrics()["requests_total failed"] == 0
         assert len(server.client.completions.create(model="tiny", prompt="Hi", n=2).choices) == 2
 
 

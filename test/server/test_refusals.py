@@ -37,12 +37,11 @@ def saying(content, role="user", **more):
         ({"functions": [TOOL]}, "functions"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
         ({"modalities": ["audio"]}, "modalities"),
-        ({"reasoning_effort": "high"}, "reasoning_effort"),
         ({"typical_p": 0.5}, "typical_p"),
         ({"echo": True}, "echo"),
         ({"stream_options": {"more": 1}}, "stream_options.more"),
         (saying([{"type": "image_url"}]), "messages[0].content[0].type"),
-        (saying("", "assistant", function_call={}), "messages[0].function_call"),
+        (saying("", "assistant", audio={"id": "1"}), "messages[0].audio"),
     ],
 )
 def test_an_unsupported_parameter_is_named(server, change, param):
@@ -69,9 +68,9 @@ def test_parameters_that_change_nothing_are_accepted(server):
         (COMPLETIONS, {"prompt": []}, "prompt"),
         (COMPLETIONS, {"prompt": {"a": 1}}, "prompt"),
         (COMPLETIONS, {"prompt": [1, 331]}, "prompt"),
-        (COMPLETIONS, {"prompt": [[1], None]}, "prompt"),
+        (COMPLETIONS, {"prompt": [[1], None]}, "prompt[1]"),
         (COMPLETIONS, {"prompt": ["a"] * 65, "n": 2}, "prompt"),
-        (COMPLETIONS, {"max_tokens": -1}, "max_tokens"),
+        (COMPLETIONS, {"max_tokens": -2}, "max_tokens"),
         (COMPLETIONS, {"max_tokens": 2**63}, "max_tokens"),
         (COMPLETIONS, {"max_tokens": 1e30}, "max_tokens"),
         (COMPLETIONS, {"logprobs": 21}, "logprobs"),
@@ -87,13 +86,13 @@ def test_parameters_that_change_nothing_are_accepted(server):
         (CHAT, {"messages": []}, "messages"),
         (CHAT, {"messages": "Hello"}, "messages"),
         (CHAT, {"messages": [1]}, "messages[0]"),
-        (CHAT, saying(None), "messages[0].content"),
-        (CHAT, saying("Hi", role='x"'), "messages[0].role"),
+        (CHAT, saying(5), "messages[0].content"),
+        (CHAT, saying("Hi", role=5), "messages[0].role"),
         (CHAT, saying("forbidden"), "messages"),
         (
             CHAT,
-            saying("", tool_calls=[{"function": {"arguments": '1},"x":{"y":1'}}]),
-            "messages[0].tool_calls[0].function.arguments",
+            saying("", tool_calls=[{"function": {"arguments": "{}"}}]),
+            "messages[0].tool_calls[0].function.name",
         ),
         (CHAT, {"top_logprobs": 2}, "top_logprobs"),
         (CHAT, {"chat_template_kwargs": {"tools": []}}, "chat_template_kwargs.tools"),
@@ -124,7 +123,9 @@ def test_malformed_json(server, body, words):
 
 def test_a_prompt_longer_than_the_context(server):
     for path, body in [(COMPLETIONS, {"prompt": [1] * 1025}), (CHAT, saying("word " * 100_000))]:
-        assert refusal(server, path, body | {"stream": True})["code"] == "context_length_exceeded"
+        error = refusal(server, path, body | {"stream": True})
+        assert error["code"] == "context_length_exceeded"
+        assert "this model's maximum context length is 1024" in error["message"]  # as LiteLLM seeks
 
 
 def test_an_oversized_body_however_it_is_sent(server):

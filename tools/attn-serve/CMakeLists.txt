@@ -11,8 +11,8 @@ if(NOT Boost_FOUND OR NOT ZLIB_FOUND OR NOT Brotli_FOUND)
 endif()
 
 add_executable(attn-serve
-  access.cpp call.cpp content_decoder.cpp conversation.cpp fields.cpp gateway.cpp http.cpp http_server.cpp
-  job.cpp log.cpp main.cpp metrics.cpp options.cpp reply.cpp service.cpp socket.cpp task.cpp)
+  access.cpp call.cpp content_decoder.cpp gateway.cpp http.cpp http_server.cpp job.cpp log.cpp main.cpp
+  metrics.cpp options.cpp service.cpp socket.cpp)
 target_link_libraries(attn-serve PRIVATE attnrt attnrt_json attnrt_tool Boost::headers
                                          PkgConfig::Brotli ZLIB::ZLIB)
 # Nothing here is hot, and its libraries' templates are large.

@@ -1,10 +1,15 @@
 #include "tools/attn-serve/call.h"
 
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
 namespace attnrt::serve {
 
 ApiError clientLeft() {
   return {499, "the client closed the connection"}; // nginx's number for it
 }
+
+std::string eventOf(std::string_view data) { return fmt::format("data: {}\n\n", data); }
 
 void Call::respond(int status, std::string_view body, const char *contentType) {
   metrics_.noteResponse(status_ = status);
@@ -31,10 +36,11 @@ void Call::write(std::string_view events) {
 }
 
 void Call::fail(const ApiError &error) {
+  const std::string text = toText(tool::errorReply(error));
   if (status_ == 0)
-    return respond(error.status, errorJson(error));
+    return respond(error.status, text);
   status_ = error.status;
-  exchange_.write(Reply::event(errorJson(error)));
+  exchange_.write(eventOf(text));
 }
 
 } // namespace attnrt::serve

@@ -2,16 +2,21 @@
 
 #include "tools/attn-serve/http.h"
 #include "tools/attn-serve/metrics.h"
-#include "tools/attn-serve/reply.h"
+#include "tools/common/openai_reply.h"
 
 #include <optional>
 
 namespace attnrt::serve {
 
+using tool::ApiError;
+
 inline constexpr const char *kJsonType = "application/json";
 
 /// The error for a client that has closed its connection.
 ApiError clientLeft();
+
+/// A server-sent event, for one line of data.
+std::string eventOf(std::string_view data);
 
 /// A request as a route sees it, and the way to respond.
 class Call {
@@ -36,7 +41,7 @@ public:
   /// Sent with any response.
   HttpHeaders headers;
   /// For the log: what the model did, and why it failed if it did.
-  std::optional<Usage> usage;
+  std::optional<tool::Usage> usage;
   std::string fault;
 
 private:

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tools/attn-serve/budget.h"
-#include "tools/attn-serve/descriptor.h"
+#include "tools/attn-serve/event.h"
 
 #include <cstdint>
 #include <map>

@@ -24,7 +24,7 @@ Listener withAddress(Descriptor socket) {
   sockaddr_storage storage = {};
   auto *bound = reinterpret_cast<sockaddr *>(&storage);
   socklen_t size = sizeof storage;
-  getsockname(socket.number(), bound, &size);
+  getsockname(*socket, bound, &size);
   std::array<char, NI_MAXHOST> address = {};
   std::array<char, NI_MAXSERV> port = {};
   getnameinfo(bound, size, address.data(), address.size(), port.data(), port.size(),
@@ -71,17 +71,17 @@ HttpServer::HttpServer(Listener listener, HttpHandler &handler, size_t mostConne
 
 HttpServer::~HttpServer() {
   for (const Connection &connection : connections_)
-    shutdown(connection.socket.number(), SHUT_RDWR);
+    shutdown(*connection.socket, SHUT_RDWR);
 }
 
 bool HttpServer::acceptOne() {
-  const int socket = accept4(listener_.number(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  const int socket = accept4(*listener_, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
   if (socket < 0)
     return false;
   Connection &connection = connections_.emplace_back(socket);
   try {
     connection.thread = std::jthread([this, &connection] {
-      converse(connection.socket.number(), context_);
+      converse(*connection.socket, context_);
       connection.done = true;
       connectionEnded_.raise();
     });
@@ -99,7 +99,7 @@ void HttpServer::reap() {
 
 void HttpServer::serve(int stop) {
   while (true) {
-    const int listener = connections_.size() < mostConnections_ ? listener_.number() : -1;
+    const int listener = connections_.size() < mostConnections_ ? *listener_ : -1;
     std::array<pollfd, 3> watched = {
         {{stop, POLLIN}, {connectionEnded_.number(), POLLIN}, {listener, POLLIN}}};
     poll(watched.data(), watched.size(), -1);
@@ -131,7 +131,7 @@ bool HttpServer::drain(std::chrono::milliseconds patience, int stop) {
   // Clients that the system has let connect already may have sent their requests.
   while (connections_.size() < mostConnections_ && acceptOne()) {
   }
-  shutdown(listener_.number(), SHUT_RDWR);
+  shutdown(*listener_, SHUT_RDWR);
   context_.draining.raise();
   if (awaitConnections(patience, stop))
     return true;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "attnrt/result.h"
-#include "tools/attn-serve/descriptor.h"
+#include "tools/attn-serve/event.h"
 #include "tools/attn-serve/http.h"
 
 #include <atomic>

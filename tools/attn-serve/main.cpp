@@ -10,6 +10,7 @@
 #include <sys/signalfd.h>
 
 #include <csignal>
+#include <cstring>
 
 const char *const attnrt::tool::kToolName = "attn-serve";
 
@@ -51,6 +52,8 @@ void guard(Access &access, const Listener &listener) {
 
 Status serve(Options options) {
   const Descriptor signals = catchStopSignals();
+  if (!signals)
+    return fail("cannot wait for signals: {}", std::strerror(errno));
   allowManyDescriptors();
   shareFreedMemory();
   Log log;
@@ -60,18 +63,18 @@ Status serve(Options options) {
   options.access.hosts.insert(toLowerCase(options.host));
   const bool isIpv6 = options.host.find(':') != std::string::npos;
   log.write(fmt::format("serving {} on {} at http://{}:{}", options.modelName,
-                        service->deviceName(), isIpv6 ? "[" + options.host + "]" : options.host,
-                        listener.port));
+                        service->engine().deviceName(),
+                        isIpv6 ? "[" + options.host + "]" : options.host, listener.port));
   Gateway gateway(*service, std::move(options.access), log);
   HttpServer server(std::move(listener), gateway, options.maxRequests + kSpareConnections);
-  server.serve(signals.number());
+  server.serve(*signals);
 
   signalfd_siginfo taken = {};
-  if (read(signals.number(), &taken, sizeof taken) > 0)
+  if (read(*signals, &taken, sizeof taken) > 0)
     log.write("stopping once the requests in progress are answered");
   const auto patience = std::chrono::ceil<std::chrono::milliseconds>(
       std::chrono::duration<double>(options.drainSeconds));
-  if (!server.drain(patience, signals.number()))
+  if (!server.drain(patience, *signals))
     log.write("warning: stopped without finishing every request");
   return {};
 }

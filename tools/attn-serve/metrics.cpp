@@ -1,5 +1,7 @@
 #include "tools/attn-serve/metrics.h"
 
+#include "tools/common/openai_reply.h"
+
 #include <fmt/core.h>
 
 namespace attnrt::serve {
@@ -17,11 +19,6 @@ std::string single(std::string_view name, Number value, std::string_view help) {
 }
 
 } // namespace
-
-const char *nameOf(FinishReason reason) {
-  constexpr std::array kNames = {"stop", "length", "cancelled", "failed"};
-  return kNames.at(static_cast<size_t>(reason));
-}
 
 void Metrics::Histogram::add(double seconds) {
   for (size_t i = 0; i < kBounds.size(); ++i)
@@ -44,17 +41,14 @@ void Metrics::noteResponse(int status) {
   ++responses_[status];
 }
 
-void Metrics::noteFirstToken(double seconds) {
-  const std::lock_guard lock(mutex_);
-  firstToken_.add(seconds);
-}
-
-void Metrics::noteCompletion(const Completion &completion, int64_t promptTokens, double seconds) {
+void Metrics::noteCompletion(const Completion &completion) {
   const std::lock_guard lock(mutex_);
   ++completions_[completion.reason];
-  promptTokens_ += promptTokens;
+  promptTokens_ += completion.promptTokens;
   generatedTokens_ += std::ssize(completion.tokens);
-  duration_.add(seconds);
+  if (!completion.tokens.empty())
+    firstToken_.add(completion.timings.firstTokenSeconds);
+  duration_.add(completion.timings.totalSeconds);
 }
 
 std::string Metrics::render(const Engine &engine) const {
@@ -78,7 +72,7 @@ std::string Metrics::render(const Engine &engine) const {
   text += heading("requests_total", "counter", "Ended requests, counting each choice.");
   for (const FinishReason reason :
        {FinishReason::Stop, FinishReason::Length, FinishReason::Cancelled, FinishReason::Failed})
-    text += fmt::format("attn_requests_total{{finish_reason=\"{}\"}} {}\n", nameOf(reason),
+    text += fmt::format("attn_requests_total{{finish_reason=\"{}\"}} {}\n", tool::nameOf(reason),
                         completions_.contains(reason) ? completions_.at(reason) : 0);
   text += heading("http_responses_total", "counter", "Responses on every route.");
   for (const auto &[status, count] : responses_)

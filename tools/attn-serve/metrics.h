@@ -9,15 +9,11 @@
 
 namespace attnrt::serve {
 
-/// As the API and the metrics spell it.
-const char *nameOf(FinishReason reason);
-
 /// What the server has done since it started. Any thread may call any method.
 class Metrics {
 public:
   void noteResponse(int status);
-  void noteFirstToken(double seconds);
-  void noteCompletion(const Completion &completion, int64_t promptTokens, double seconds);
+  void noteCompletion(const Completion &completion);
 
   /// In Prometheus's text format, with the engine's own.
   std::string render(const Engine &engine) const;

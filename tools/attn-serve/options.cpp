@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <span>
 
 namespace attnrt::serve {
 namespace {
@@ -82,12 +83,11 @@ CommandLine::CommandLine()
            [&](const std::string &text) { options_.access.hosts.insert(checkedHost(text)); });
   addText("--model-name", "NAME", options_.modelName,
           "The model's id (default: the plan's file name without its extension)");
-  addPath("--chat-template", "FILE", options_.chatTemplateFile,
-          "A Jinja template to use instead of the plan's");
   addNumber<int64_t>("--max-requests", options_.maxRequests, 1, 8192,
                      "The most that run or wait at once; more get 429 (default 256)");
   addNumber("--drain-seconds", options_.drainSeconds, 0.0, 86400.0,
             "How long requests may go on after SIGTERM (default 30)");
+  addRequestFlags(options_.requests, /*shapesReplies=*/false);
   addEngineFlags(options_.engine);
 }
 
@@ -107,12 +107,25 @@ void CommandLine::check() {
     options_.modelName = std::filesystem::path(options_.plan).stem();
 }
 
+/// Every user of the machine can read a process's arguments, as `ps` does.
+void hideKey(std::span<const char *const> arguments) {
+  constexpr std::string_view kFlag = "--api-key", kJoined = "--api-key=";
+  for (size_t i = 1; i < arguments.size(); ++i) {
+    const std::string_view word = arguments[i];
+    const std::string_view key = word.starts_with(kJoined)   ? word.substr(kJoined.size())
+                                 : arguments[i - 1] == kFlag ? word
+                                                             : "";
+    std::fill_n(const_cast<char *>(key.data()), key.size(), '*');
+  }
+}
+
 } // namespace
 
 std::variant<Options, tool::ExitStatus> parseOptions(int argc, const char *const *argv) {
   CommandLine commandLine;
   if (const std::optional<tool::ExitStatus> status = commandLine.parse(argc, argv))
     return *status;
+  hideKey({argv, static_cast<size_t>(argc)});
   return commandLine.take();
 }
 

@@ -3,6 +3,7 @@
 #include "attnrt/engine.h"
 #include "tools/attn-serve/access.h"
 #include "tools/common/console.h"
+#include "tools/common/request_flags.h"
 
 #include <string>
 #include <variant>
@@ -15,13 +16,14 @@ struct Options {
   int port = 8080;
   Access access;
   std::string modelName;
-  std::string chatTemplateFile; // empty for the plan's
   int64_t maxRequests = 256;
   double drainSeconds = 30;
+  tool::RequestFlags requests;
   EngineOptions engine;
 };
 
 /// Gives an exit status instead once it has printed the help, the version or a usage error.
+/// Overwrites a key among the arguments, which must be main's own.
 std::variant<Options, tool::ExitStatus> parseOptions(int argc, const char *const *argv);
 
 } // namespace attnrt::serve

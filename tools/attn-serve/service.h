@@ -13,22 +13,25 @@ class Service {
 public:
   static Result<std::unique_ptr<Service>> open(const Options &options);
 
-  const std::string &deviceName() const { return queue_.thread.engine().deviceName(); }
+  const Engine &engine() const { return queue_.engine.engine(); }
   Metrics &metrics() { return queue_.metrics; }
 
   /// Responds, or throws ApiError or HttpError.
   void route(Call &call);
   /// Ends the requests in progress soon.
-  void abort() { queue_.thread.cancelAll(); }
+  void abort() { queue_.engine.cancelAll(); }
 
 private:
-  Service(ServedModel served, Engine engine, const Options &options);
+  Service(TaskReader reader, StreamingEngine engine, const Options &options);
 
-  Task receiveTask(Endpoint endpoint, Call &call);
-  void complete(Endpoint endpoint, Call &call);
+  Json describeModel() const;
+  void checkHealth(Call &call) const;
+  Task receiveTask(RequestForm form, Call &call);
+  void complete(RequestForm form, Call &call);
 
-  const ServedModel served_;
-  const std::string modelJson_;
+  const TaskReader reader_;
+  const std::string modelName_;
+  const int64_t started_;
   /// For the bodies that are being made into tasks, which takes many times their size. The largest
   /// leaves room for ordinary ones.
   Budget parsedBytes_{kMaxBodyBytes + kMaxBodyBytes / 2};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/attn-serve/descriptor.h"
+#include "tools/attn-serve/event.h"
 
 #include <sys/uio.h>
 

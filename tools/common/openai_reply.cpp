@@ -105,6 +105,21 @@ Json Reply::envelope(bool isChunk, Json usage) const {
   return object;
 }
 
+bool Reply::isStopId(int32_t token) const {
+  return std::ranges::count(model_.info().stopIds, token) > 0 ||
+         std::ranges::count(task_.settings.stopIds, token) > 0;
+}
+
+/// Without a tokenizer, it is ids separated by commas.
+std::string Reply::textOf(size_t index, const Output &output) {
+  std::string text(output.text);
+  if (!model_.info().hasTokenizer)
+    for (const int32_t token : output.tokens)
+      if (!isStopId(token))
+        text += fmt::format("{}{}", std::exchange(cursors_[index].hasIds, true) ? "," : "", token);
+  return text;
+}
+
 /// The entries spell the message, so a stop id has none.
 Json Reply::chatLogprobs(std::span<const Logprobs> places) const {
   const auto describe = [&](const TokenLogprob &entry, size_t members) {
@@ -117,8 +132,7 @@ Json Reply::chatLogprobs(std::span<const Logprobs> places) const {
   };
   Json content = Json::array();
   for (const Logprobs &place : places) {
-    if (std::ranges::count(model_.info().stopIds, place.chosen.token) > 0 ||
-        std::ranges::count(task_.settings.stopIds, place.chosen.token) > 0)
+    if (isStopId(place.chosen.token))
       continue;
     Json &top = content.emplace_back(describe(place.chosen, 4))["top_logprobs"] = Json::array();
     for (const TokenLogprob &entry : place.top)
@@ -207,12 +221,13 @@ Json Reply::choice(size_t index, bool isChunk, const Output &output, const Compl
   const Request &settings = task_.settings;
   Json object = objectWithRoom(5);
   object["index"] = index;
+  const std::string text = textOf(index, output);
   if (!task_.isChat)
-    object["text"] = output.text;
+    object["text"] = text;
   else if (!isChunk)
-    object["message"] = {{"role", "assistant"}, {"content", output.text}};
+    object["message"] = {{"role", "assistant"}, {"content", text}};
   else
-    object["delta"] = output.text.empty() ? Json::object() : Json{{"content", output.text}};
+    object["delta"] = text.empty() ? Json::object() : Json{{"content", text}};
   object["logprobs"] = !settings.logprobs ? Json()
                        : task_.isChat     ? chatLogprobs(output.logprobs)
                                           : completionLogprobs(index, output);
@@ -226,8 +241,10 @@ Json Reply::choice(size_t index, bool isChunk, const Output &output, const Compl
 }
 
 Json Reply::wholeChoice(size_t index, const Completion &completion) {
-  return choice(index, /*isChunk=*/false,
-                {completion.text, completion.logprobs, completion.promptLogprobs}, &completion);
+  return choice(
+      index, /*isChunk=*/false,
+      {completion.text, completion.tokens, completion.logprobs, completion.promptLogprobs},
+      &completion);
 }
 
 Json Reply::whole(std::span<const Completion> completions) {
@@ -257,7 +274,8 @@ std::vector<Json> Reply::chunks(size_t index, const Piece &piece, const Completi
          {"delta", {{"role", "assistant"}, {"content", ""}}},
          {"logprobs", nullptr},
          {"finish_reason", nullptr}});
-  add(choice(index, /*isChunk=*/true, {piece.text, piece.logprobs, piece.promptLogprobs}, end));
+  add(choice(index, /*isChunk=*/true,
+             {piece.text, piece.tokens, piece.logprobs, piece.promptLogprobs}, end));
   return all;
 }
 

@@ -57,6 +57,7 @@ private:
   /// A piece or a completion.
   struct Output {
     std::string_view text;
+    std::span<const int32_t> tokens;
     std::span<const Logprobs> logprobs;
     std::span<const Logprobs> promptLogprobs;
   };
@@ -64,12 +65,15 @@ private:
   /// How far a choice has been written.
   struct Cursor {
     bool started = false;
+    bool hasIds = false;   // in place of text
     size_t tokens = 0;     // with log-probabilities
     size_t promptByte = 0; // in an echoed prompt
     size_t character = 0;  // from the start of the prompt
   };
 
   Json envelope(bool isChunk, Json usage) const;
+  bool isStopId(int32_t token) const;
+  std::string textOf(size_t index, const Output &output);
   Json wholeChoice(size_t index, const Completion &completion);
   Json choice(size_t index, bool isChunk, const Output &output, const Completion *end);
   Json chatLogprobs(std::span<const Logprobs> places) const;
