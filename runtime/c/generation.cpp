@@ -61,7 +61,8 @@ Status addConversation(RequestOptions &options, const Conversation &given) {
   whole.trustSpecialTokens |= given.trustSpecialTokens;
   if (given.variablesJson.empty())
     return {};
-  ATTN_ASSIGN(const Json variables, parseJson(given.variablesJson, "template variables"));
+  ATTN_ASSIGN(const Json variables,
+              parseJson(given.variablesJson, "template variables", kRequestLimits));
   return options.set({{"chat_template_kwargs", variables}});
 }
 

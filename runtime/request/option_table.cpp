@@ -94,7 +94,7 @@ void addVariables(const Json &added, Options options) {
   }
 
   Json both = added;
-  const Result<Json> earlier = parseJson(text, "");
+  const Result<Json> earlier = parseJson(text, "", kRequestLimits);
   if (earlier && earlier->is_object())
     for (const auto &[key, kept] : earlier->items())
       if (!both.contains(key))

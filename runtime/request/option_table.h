@@ -25,8 +25,8 @@ enum class OptionKind : uint8_t {
 enum class OptionType : uint8_t { Switch, Integer, Number, Text, Texts, Ids, Object, Array };
 
 /// For the JSON of a request from the program's own user.
-inline constexpr JsonLimits kRequestLimits = {.maxBytes = int64_t{512} << 20,
-                                              .maxValues = int64_t{32} << 20};
+inline constexpr JsonLimits kRequestLimits = {
+    .maxBytes = int64_t{512} << 20, .maxValues = int64_t{32} << 20, .keepLongIntegers = true};
 
 using OptionRange = JsonField::Range<double>;
 

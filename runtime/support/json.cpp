@@ -4,6 +4,7 @@
 #include "runtime/support/files.h"
 #include "runtime/support/utf8.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -163,6 +164,10 @@ std::string quoteNonFinite(std::string_view text) {
   return out.append(text.substr(copied));
 }
 
+bool hasLongInteger(const Json &value) {
+  return value.is_binary() || (value.is_structured() && std::ranges::any_of(value, hasLongInteger));
+}
+
 } // namespace
 
 Result<Json> parseJson(std::string_view text, std::string_view name, const JsonLimits &limits,
@@ -191,7 +196,17 @@ Result<Json> readJsonFile(const std::filesystem::path &path, const JsonLimits &l
 }
 
 std::string toText(const Json &value) {
-  return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+  if (!hasLongInteger(value))
+    return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+  // The library cannot print those, nor therefore what holds one.
+  if (value.is_binary())
+    return {value.get_binary().begin(), value.get_binary().end()};
+  std::vector<std::string> members;
+  for (const auto &member : value.items())
+    members.push_back((value.is_object() ? toText(member.key()) + ':' : "") +
+                      toText(member.value()));
+  const std::string joined = fmt::to_string(fmt::join(members, ","));
+  return value.is_object() ? '{' + joined + '}' : '[' + joined + ']';
 }
 
 std::string describeJson(const Json &value) {
@@ -199,7 +214,7 @@ std::string describeJson(const Json &value) {
     return quote(value.get_ref<const std::string &>());
   if (value.is_structured())
     return value.is_array() ? "an array" : "an object";
-  return value.dump();
+  return toText(value);
 }
 
 } // namespace attnrt

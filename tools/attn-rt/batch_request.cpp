@@ -11,7 +11,7 @@ namespace attnrt::tool {
 BatchRequest::BatchRequest(const BatchLine &line, const std::string &file, const TaskReader &reader,
                            bool promptIsMessage)
     : file_(file), number_(line.number), task_(Error()) {
-  Result<Json> parsed = parseJson(line.text, file, {}, line.number);
+  Result<Json> parsed = parseJson(line.text, file, {.keepLongIntegers = true}, line.number);
   if (!parsed) {
     task_ = parsed.error();
     return;

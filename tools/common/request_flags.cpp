@@ -55,7 +55,7 @@ Json parseArgument(const RequestOption &option, std::string_view flag, const std
     refuse(fmt::format("{}: expected UTF-8, found {}", flag, quote(text)));
   if (option.type == OptionType::Text || option.type == OptionType::Texts)
     return text;
-  Result<Json> parsed = parseJson(text, flag);
+  Result<Json> parsed = parseJson(text, flag, kRequestLimits);
   if (!parsed)
     refuse(parsed.error().message);
   return *std::move(parsed);
