@@ -52,16 +52,13 @@ void applyLlama(const JsonField &config, Json &file) {
            {{"type", "Sequence"}, {"decoders", std::move(decoders)}});
 }
 
-void applyByteLevel(const JsonField &config, bool qwen, Json &file) {
-  Json steps = Json::array();
-  if (qwen)
-    steps.push_back(
-        {{"type", "Split"}, {"pattern", {{"Regex", kQwenWords}}}, {"behavior", "Isolated"}});
-  steps.push_back({{"type", "ByteLevel"},
-                   {"add_prefix_space", config["add_prefix_space"].boolean(false)},
-                   {"use_regex", !qwen}});
-  setSteps(file, qwen ? step("NFC") : Json(),
-           {{"type", "Sequence"}, {"pretokenizers", std::move(steps)}}, step("ByteLevel"));
+void applyQwen(const JsonField &config, Json &file) {
+  Json steps = {{{"type", "Split"}, {"pattern", {{"Regex", kQwenWords}}}, {"behavior", "Isolated"}},
+                {{"type", "ByteLevel"},
+                 {"add_prefix_space", config["add_prefix_space"].boolean(false)},
+                 {"use_regex", false}}};
+  setSteps(file, step("NFC"), {{"type", "Sequence"}, {"pretokenizers", std::move(steps)}},
+           step("ByteLevel"));
 }
 
 } // namespace
@@ -74,9 +71,8 @@ void applyTokenizerClass(const JsonField &config, std::string_view modelType, Js
   // Some checkpoints name a class that their vocabulary is not for. transformers lists those.
   if (name == "LlamaTokenizer" && root["model"]["byte_fallback"].boolean(false))
     applyLlama(config, file);
-  else if ((name == "GPT2Tokenizer" || name == "Qwen2Tokenizer") &&
-           root["decoder"]["type"].is("ByteLevel"))
-    applyByteLevel(config, name == "Qwen2Tokenizer", file);
+  else if (name == "Qwen2Tokenizer" && root["decoder"]["type"].is("ByteLevel"))
+    applyQwen(config, file);
 }
 
 } // namespace attnrt::text
