@@ -3,13 +3,7 @@
 namespace attnc {
 namespace {
 
-ModelSpec describe(ModelConfig &config) {
-  Attention attention = readAttention(config);
-  attention.setBiases(config["attention_bias"].boolean(false));
-  GatedMlp mlp = readMlp(config);
-  mlp.setBiases(config["mlp_bias"].boolean(false));
-  return withWindows(config, readDecoder(config, attention, mlp));
-}
+ModelSpec describe(ModelConfig &config) { return withWindows(config, readLlamaDecoder(config)); }
 
 } // namespace
 

@@ -4,11 +4,7 @@ namespace attnc {
 namespace {
 
 ModelSpec describe(ModelConfig &config) {
-  Attention attention = readAttention(config);
-  attention.setBiases(config["attention_bias"].boolean(false));
-  GatedMlp mlp = readMlp(config);
-  mlp.setBiases(config["mlp_bias"].boolean(false));
-  ModelSpec model = readDecoder(config, attention, mlp);
+  ModelSpec model = readLlamaDecoder(config);
 
   // Despite the list's name, a 1 marks a layer that has RoPE.
   const JsonField list = config["no_rope_layers"];

@@ -90,4 +90,12 @@ ModelSpec readDecoder(ModelConfig &config, const Mixer &mixer, const FeedForward
           .declaredType = type.is("bfloat16") ? BF16 : (type.is("float16") ? F16 : F32)};
 }
 
+ModelSpec readLlamaDecoder(ModelConfig &config) {
+  Attention attention = readAttention(config);
+  attention.setBiases(config["attention_bias"].boolean(false));
+  GatedMlp mlp = readMlp(config);
+  mlp.setBiases(config["mlp_bias"].boolean(false));
+  return readDecoder(config, attention, mlp);
+}
+
 } // namespace attnc

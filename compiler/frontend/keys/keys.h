@@ -19,6 +19,8 @@ GatedMlp readMlp(ModelConfig &config);
 
 /// A model whose layers all have these parts, each after a norm.
 ModelSpec readDecoder(ModelConfig &config, const Mixer &mixer, const FeedForward &feedForward);
+/// The same with Llama's parts, and the biases of `attention_bias` and `mlp_bias`.
+ModelSpec readLlamaDecoder(ModelConfig &config);
 
 // rope.cpp
 
