@@ -14,7 +14,6 @@ namespace {
 using Sum = StagedChecksum::Sum;
 
 constexpr int64_t kBlockBytes = StagedChecksum::kBlockBytes;
-constexpr int64_t kSumBytes = sizeof(Sum);
 constexpr int64_t kTaskBlocks = format::kPieceBytes / kBlockBytes;
 /// Of a long piece, at a time: their sums stay in the cache.
 constexpr int64_t kWindowBlocks = 256 * kTaskBlocks;
@@ -58,19 +57,28 @@ bool WeightChecker::watches(size_t launch) const {
   return !std::ranges::all_of(operands_[launch], &WeightSeal::allPassed);
 }
 
+void WeightChecker::reserveSums(int64_t count) {
+  if (count <= sumsReserved_)
+    return;
+  sums_ = std::make_unique_for_overwrite<Sum[]>(count);
+  sumsReserved_ = count;
+}
+
 std::span<Sum> WeightChecker::sums(int64_t first, int64_t end) const {
-  return std::span(reinterpret_cast<Sum *>(sums_.data()), end).subspan(first);
+  return std::span(sums_.get(), end).subspan(first);
 }
 
 void WeightChecker::before(size_t launch) {
   watched_ = operands_[launch];
   long_ = nullptr;
-  summedBlocks_ = 0;
+  nextBlock_ = summedBlocks_ = 0;
   if (const auto *linear = std::get_if<kernel::Linear>(&plan_.program().kernels[launch])) {
     const WeightSeal *seal = plan_.sealAt(linear->matrix.data);
-    if (isLong(*seal) && !seal->allPassed() &&
-        sums_.reserve(StagedChecksum(seal->data()).blocks() * kSumBytes))
+    if (isLong(*seal) && !seal->allPassed()) {
+      longBlocks_ = staged_.emplace(seal->data()).blocks();
+      reserveSums(longBlocks_);
       long_ = seal;
+    }
   }
   backend_.watchWeights(this);
 }
@@ -83,11 +91,8 @@ void WeightChecker::justRead(std::span<const std::byte> bytes) {
     const int64_t end = begin + std::ssize(bytes);
     // A block or a piece belongs to the part in which it ends.
     if (seal == long_) {
-      const StagedChecksum staged(seal->data());
-      const int64_t first = lesser(begin / kBlockBytes, staged.blocks());
-      const int64_t last = lesser(end / kBlockBytes, staged.blocks());
-      staged.sum(first, sums(first, last));
-      summedBlocks_ += last - first;
+      justReadLong(lesser(begin / kBlockBytes, longBlocks_),
+                   lesser(end / kBlockBytes, longBlocks_));
     } else if (!isLong(*seal)) {
       const bool reachesEnd = end == std::ssize(seal->data());
       const int64_t last = reachesEnd ? seal->pieces() : end / format::kPieceBytes;
@@ -98,13 +103,23 @@ void WeightChecker::justRead(std::span<const std::byte> bytes) {
   }
 }
 
+void WeightChecker::justReadLong(int64_t first, int64_t end) {
+  if (first == end)
+    return;
+  if (first == nextBlock_.load(std::memory_order_acquire)) {
+    staged_->sumAndMix(end - first);
+    nextBlock_.store(end, std::memory_order_release);
+  } else {
+    StagedChecksum(long_->data()).sum(first, sums(first, end));
+    summedBlocks_.fetch_add(end - first, std::memory_order_relaxed);
+  }
+}
+
 void WeightChecker::after(const Kernel &kernel, const Step &step) {
   backend_.watchWeights(nullptr);
-  if (long_ != nullptr) {
-    if (StagedChecksum staged(long_->data()); summedBlocks_ == staged.blocks()) {
-      staged.mix(sums(0, staged.blocks()));
-      plan_.judge(*long_, 0, staged.finish());
-    }
+  if (long_ != nullptr && nextBlock_ + summedBlocks_ == longBlocks_) {
+    staged_->mix(sums(staged_->mixed(), longBlocks_));
+    plan_.judge(*long_, 0, staged_->finish());
   }
   // Only these two leave parts of a weight unread.
   if (const auto *experts = std::get_if<kernel::Experts>(&kernel)) {
@@ -156,8 +171,7 @@ void WeightChecker::check(Piece piece) const {
 
 void WeightChecker::checkLong(const WeightSeal &seal) {
   StagedChecksum staged(seal.data());
-  if (!sums_.reserve(lesser(staged.blocks(), kWindowBlocks) * kSumBytes))
-    return check({&seal, 0});
+  reserveSums(lesser(staged.blocks(), kWindowBlocks));
   for (int64_t first = 0; first < staged.blocks(); first += kWindowBlocks) {
     const int64_t count = lesser(kWindowBlocks, staged.blocks() - first);
     backend_.runTasks(ceilDiv(count, kTaskBlocks), [&](int64_t task) {
@@ -180,7 +194,8 @@ void WeightChecker::checkWanted() {
     if (isLong(*piece.seal))
       checkLong(*piece.seal);
   wanted_.clear();
-  sums_ = Memory();
+  sums_.reset();
+  sumsReserved_ = 0;
 }
 
 Status WeightChecker::settle() {

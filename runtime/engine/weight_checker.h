@@ -3,9 +3,9 @@
 #include "runtime/backend/backend.h"
 #include "runtime/plan/checksum.h"
 #include "runtime/plan/plan.h"
-#include "runtime/support/memory.h"
 
 #include <atomic>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -45,9 +45,11 @@ private:
   void want(const WeightSeal &seal, std::span<const std::byte> part);
   void wantPart(std::span<const std::byte> part);
   void wantChosen(const kernel::Experts &experts);
+  void justReadLong(int64_t first, int64_t end);
   void checkWanted();
   void check(Piece piece) const;
   void checkLong(const WeightSeal &seal);
+  void reserveSums(int64_t count);
   std::span<StagedChecksum::Sum> sums(int64_t first, int64_t end) const;
 
   const Plan &plan_;
@@ -58,10 +60,16 @@ private:
 
   // Of the launch that is running.
   std::span<const WeightSeal *const> watched_;
-  /// Its matrix, if that is one long piece, whose blocks are summed as they are reported.
+  /// Its matrix, if that is one long piece. The thread that reports the next blocks in order mixes
+  /// them at once; the others leave their sums for after().
   const WeightSeal *long_ = nullptr;
-  std::atomic<int64_t> summedBlocks_ = 0;
-  Memory sums_;
+  int64_t longBlocks_ = 0;
+  std::unique_ptr<StagedChecksum::Sum[]> sums_;
+  int64_t sumsReserved_ = 0;
+  // Different threads write these, so each has its own cache lines.
+  alignas(128) std::optional<StagedChecksum> staged_;
+  alignas(128) std::atomic<int64_t> nextBlock_ = 0;
+  alignas(128) std::atomic<int64_t> summedBlocks_ = 0;
 };
 
 } // namespace attnrt

@@ -45,19 +45,37 @@ struct Stripe {
   return stripe;
 }
 
+/// A local copy, which stays in registers or is at least aligned.
+using Keys = std::array<Stripe, kBlockStripes>;
+
+[[gnu::always_inline]] inline Keys keysAt(const std::byte *secret) {
+  Keys keys;
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < kBlockStripes; ++i)
+    keys[i] = stripeAt(secret + i * kStripeKeyStep);
+  return keys;
+}
+
 [[gnu::always_inline]] inline Stripe sumOf(const std::byte *stripes, int64_t count,
-                                           const std::byte *keys) {
+                                           const Stripe *keys) {
   Stripe products = {};
   Stripe plain = {};
 #pragma GCC unroll 16
   for (int64_t i = 0; i < count; ++i) {
     const Stripe data = stripeAt(stripes + i * kStripeBytes);
-    const Stripe keyed = {data.lanes ^ stripeAt(keys + i * kStripeKeyStep).lanes};
+    const Stripe keyed = {data.lanes ^ keys[i].lanes};
     products.lanes += (keyed.lanes & 0xFFFFFFFF) * (keyed.lanes >> 32);
     plain.lanes += data.lanes;
   }
   return {products.lanes +
           __builtin_shufflevector(plain.lanes, plain.lanes, 1, 0, 3, 2, 5, 4, 7, 6)};
+}
+
+/// Calls take(index, sum) for each of `count` blocks.
+[[gnu::always_inline]] inline void sumBlocks(const std::byte *blocks, int64_t count, auto take) {
+  const Keys keys = keysAt(secret());
+  for (int64_t i = 0; i < count; ++i)
+    take(i, sumOf(blocks + i * StagedChecksum::kBlockBytes, kBlockStripes, keys.data()));
 }
 
 [[gnu::always_inline]] inline void mixInto(Stripe &state, const Stripe &sum, const Stripe &key) {
@@ -88,30 +106,44 @@ StagedChecksum::StagedChecksum(std::span<const std::byte> bytes)
 
 void StagedChecksum::sum(int64_t first, std::span<Sum> sums) const {
   const std::byte *blocks = bytes_.data() + first * kBlockBytes;
-  withWidestVectors([=, keys = secret()]() __attribute__((always_inline)) {
-    for (int64_t i = 0; i < std::ssize(sums); ++i) {
-      const Stripe sum = sumOf(blocks + i * kBlockBytes, kBlockStripes, keys);
-      std::memcpy(sums[i].data(), &sum, sizeof sum);
-    }
+  withWidestVectors([=]() __attribute__((always_inline)) {
+    sumBlocks(blocks, std::ssize(sums),
+              [&](int64_t i, const Stripe &sum) __attribute__((always_inline)) {
+                std::memcpy(sums[i].data(), &sum, sizeof sum);
+              });
   });
 }
 
+void StagedChecksum::sumAndMix(int64_t count) {
+  withWidestVectors([&]() __attribute__((always_inline)) {
+    const Stripe key = stripeAt(secret() + kMixKey);
+    Stripe state = stripeAt(state_.data());
+    sumBlocks(bytes_.data() + mixed_ * kBlockBytes, count,
+              [&](int64_t, const Stripe &sum)
+                  __attribute__((always_inline)) { mixInto(state, sum, key); });
+    std::memcpy(state_.data(), &state, sizeof state);
+  });
+  mixed_ += count;
+}
+
 void StagedChecksum::mix(std::span<const Sum> sums) {
-  withWidestVectors([&, keys = secret()]() __attribute__((always_inline)) {
-    const Stripe key = stripeAt(keys + kMixKey);
+  withWidestVectors([&]() __attribute__((always_inline)) {
+    const Stripe key = stripeAt(secret() + kMixKey);
     Stripe state = stripeAt(state_.data());
     for (const Sum &sum : sums)
       mixInto(state, stripeAt(sum.data()), key);
     std::memcpy(state_.data(), &state, sizeof state);
   });
+  mixed_ += std::ssize(sums);
 }
 
 uint64_t StagedChecksum::finish() const {
   const std::span<const std::byte> rest = bytes_.subspan(blocks() * kBlockBytes);
+  const Stripe lastKey = stripeAt(secret() + kLastStripeKey);
   const Stripe state = {
       stripeAt(state_.data()).lanes +
-      sumOf(rest.data(), (std::ssize(rest) - 1) / kStripeBytes, secret()).lanes +
-      sumOf(bytes_.last(kStripeBytes).data(), 1, secret() + kLastStripeKey).lanes};
+      sumOf(rest.data(), (std::ssize(rest) - 1) / kStripeBytes, keysAt(secret()).data()).lanes +
+      sumOf(bytes_.last(kStripeBytes).data(), 1, &lastKey).lanes};
   const Stripe keyed = {state.lanes ^ stripeAt(secret() + kMergeKey).lanes};
   uint64_t hash = bytes_.size() * kPrime64;
   for (int lane = 0; lane < 8; lane += 2) {
@@ -126,14 +158,7 @@ uint64_t checksum(std::span<const std::byte> bytes) {
   if (std::ssize(bytes) <= StagedChecksum::kBlockBytes)
     return XXH3_64bits(bytes.data(), bytes.size());
   StagedChecksum staged(bytes);
-  // Both stages in one loop, where the mixing's latency is hidden.
-  withWidestVectors([&, keys = secret()]() __attribute__((always_inline)) {
-    const Stripe key = stripeAt(keys + kMixKey);
-    Stripe state = stripeAt(staged.state_.data());
-    for (int64_t i = 0; i < staged.blocks(); ++i)
-      mixInto(state, sumOf(&bytes[i * StagedChecksum::kBlockBytes], kBlockStripes, keys), key);
-    std::memcpy(staged.state_.data(), &state, sizeof state);
-  });
+  staged.sumAndMix(staged.blocks());
   return staged.finish();
 }
 

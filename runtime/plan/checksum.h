@@ -25,16 +25,20 @@ public:
 
   /// Gives the sums of the blocks from `first` on. Any threads may call it, in any order.
   void sum(int64_t first, std::span<Sum> sums) const;
-  /// Takes the next sums, in order.
+
+  /// The blocks whose sums have been mixed, which must be done in order.
+  int64_t mixed() const { return mixed_; }
   void mix(std::span<const Sum> sums);
+  /// Both stages for the next blocks, in one loop that hides the mixing's latency.
+  void sumAndMix(int64_t count);
+
   /// Once all are mixed.
   uint64_t finish() const;
 
 private:
-  friend uint64_t checksum(std::span<const std::byte> bytes);
-
   std::span<const std::byte> bytes_;
   Sum state_;
+  int64_t mixed_ = 0;
 };
 
 } // namespace attnrt

@@ -9,6 +9,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <sys/mman.h>
+
 #include <numeric>
 
 namespace attnrt {
@@ -167,6 +169,8 @@ Status Plan::load() {
   info_.weightBytes = static_cast<int64_t>(header.weightsBytes);
   ATTN_TRY(flatBuffer_.reserve(static_cast<int64_t>(header.programBytes)));
   const std::span<std::byte> flatBuffer(flatBuffer_.data(), header.programBytes);
+  // Only advice: one call costs less than a fault for each page.
+  madvise(flatBuffer.data(), flatBuffer.size(), MADV_POPULATE_WRITE);
   ATTN_TRY(file_.read(static_cast<int64_t>(header.programOffset), flatBuffer));
   if (checksum(flatBuffer) != header.programChecksum)
     return fail("the plan is damaged: its program fails its checksum; {}", kRecompile);

@@ -34,7 +34,8 @@ TEST(Checksum, BlocksMayBeSummedInAnyOrder) {
     std::vector<StagedChecksum::Sum> sums(staged.blocks());
     staged.sum(4, std::span(sums).subspan(4));
     staged.sum(0, std::span(sums).first(4));
-    staged.mix(std::span(sums).first(7));
+    staged.mix(std::span(sums).first(5));
+    staged.sumAndMix(2);
     staged.mix(std::span(sums).subspan(7));
     EXPECT_EQ(staged.finish(), XXH3_64bits(bytes.data(), size)) << size;
   }
