@@ -36,8 +36,10 @@ struct Stream::Channel {
   std::condition_variable pieceCame;
   std::condition_variable endCame; // apart, so that a wait for the end sleeps through the pieces
   std::deque<Piece> pieces;
-  std::vector<std::pair<int, Event>> watchers;
   bool ended = false;
+  // Apart, so that a reader that is woken does not at once wait for the mutex. Taken before it.
+  std::mutex watchersMutex;
+  std::vector<std::pair<int, Event>> watchers;
   // The engine's alone until the end, so not under the mutex.
   Piece withoutText;
   StreamResult result;
@@ -48,28 +50,34 @@ struct Stream::Channel {
   template <class Condition>
   bool wait(std::condition_variable &change, Timeout timeout, Condition condition) {
     std::unique_lock lock(mutex);
+    if (timeout && timeout->count() <= 0) // a timed wait would still sleep for the timer's slack
+      return condition();
     if (timeout)
       return change.wait_for(lock, *timeout, condition);
     change.wait(lock, condition);
     return true;
   }
 
-  /// Under the mutex.
-  void wakeWatchers() const {
+  /// Under watchersMutex since before the event, so that no later watcher is woken for it.
+  void wakeWatchers(bool isEnd) const {
     for (const auto &[descriptor, event] : watchers)
-      if (ended || (event == Event::PieceOrEnd && !pieces.empty()))
+      if (isEnd || event == Event::PieceOrEnd)
         eventfd_write(descriptor, 1);
   }
 
   void addText(std::string_view text) {
     withoutText.text = text;
-    const std::lock_guard lock(mutex);
-    pieces.push_back(std::exchange(withoutText, {}));
+    const std::lock_guard watchersLock(watchersMutex);
+    {
+      const std::lock_guard lock(mutex);
+      pieces.push_back(std::exchange(withoutText, {}));
+    }
     pieceCame.notify_all();
-    wakeWatchers();
+    wakeWatchers(/*isEnd=*/false);
   }
 
   void end(Completion completion) {
+    const std::lock_guard watchersLock(watchersMutex);
     const std::lock_guard lock(mutex);
     if (!withoutText.tokens.empty() || !withoutText.promptLogprobs.empty())
       pieces.push_back(std::move(withoutText));
@@ -77,7 +85,7 @@ struct Stream::Channel {
     ended = true;
     pieceCame.notify_all();
     endCame.notify_all();
-    wakeWatchers();
+    wakeWatchers(/*isEnd=*/true);
   }
 };
 
@@ -85,7 +93,7 @@ Stream::~Stream() {
   cancel();
   if (!channel_ || channel_->forked())
     return;
-  const std::lock_guard lock(channel_->mutex);
+  const std::lock_guard lock(channel_->watchersMutex);
   channel_->watchers.clear();
 }
 
@@ -94,15 +102,17 @@ void Stream::watch(int descriptor, Event event) {
     eventfd_write(descriptor, 1);
     return;
   }
+  const std::lock_guard watchersLock(channel_->watchersMutex);
   const std::lock_guard lock(channel_->mutex);
   channel_->watchers.emplace_back(descriptor, event);
-  channel_->wakeWatchers();
+  if (channel_->ended || (event == Event::PieceOrEnd && !channel_->pieces.empty()))
+    eventfd_write(descriptor, 1);
 }
 
 void Stream::unwatch(int descriptor) {
   if (channel_->forked())
     return;
-  const std::lock_guard lock(channel_->mutex);
+  const std::lock_guard lock(channel_->watchersMutex);
   std::erase_if(channel_->watchers, [&](const auto &each) { return each.first == descriptor; });
 }
 
