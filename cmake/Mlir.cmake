@@ -30,17 +30,22 @@ check_linker_flag(CXX -fuse-ld=lld ATTNC_HAS_LLD)
 # Builds every generated file of the dialects and passes.
 add_custom_target(attnc_generated)
 
-# attnc_tablegen(input.td output flags...): runs mlir-tblgen before any MLIR-using target compiles.
-# The output is included by its path from the root, as in "dialects/plan/ops.h.inc".
+# attnc_tablegen(input.td output flags... [TOOL program]): runs mlir-tblgen, or that program, before
+# any MLIR-using target compiles. The output is included by its path from the root, as in
+# "dialects/plan/ops.h.inc".
 function(attnc_tablegen input output)
+  cmake_parse_arguments(ARG "" TOOL "" ${ARGN})
+  if(NOT ARG_TOOL)
+    set(ARG_TOOL mlir-tblgen)
+  endif()
   cmake_path(ABSOLUTE_PATH input)
   cmake_path(ABSOLUTE_PATH output BASE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   add_custom_command(
     OUTPUT ${output}
-    COMMAND mlir-tblgen ${ARGN} -I${PROJECT_SOURCE_DIR} ${includes} ${input}
+    COMMAND ${ARG_TOOL} ${ARG_UNPARSED_ARGUMENTS} -I${PROJECT_SOURCE_DIR} ${includes} ${input}
             --write-if-changed -o ${output} -d ${output}.d
-    DEPENDS ${input}
+    DEPENDS ${input} ${ARG_TOOL}
     DEPFILE ${output}.d)
   cmake_path(RELATIVE_PATH output BASE_DIRECTORY ${PROJECT_BINARY_DIR} OUTPUT_VARIABLE name)
   string(MAKE_C_IDENTIFIER "generate_${name}" name)

@@ -1,3 +1,4 @@
+add_subdirectory(generator)
 add_subdirectory(attn)
 add_subdirectory(plan)
 

@@ -1,4 +1,5 @@
 attnc_tablegen(Passes.td passes.h.inc -gen-pass-decls -name Attnc)
+attnc_generate(lower_kernel.cpp.inc -gen-lowering)
 
 attnc_add_mlir_library(attnc_passes
   SOURCES

@@ -10,7 +10,8 @@ def LowerToPlan : Pass<"lower-to-plan", "::mlir::ModuleOp"> {
     - A chain of transposes, reshapes and slices becomes one `plan.view`, or none if it leaves the
       buffer as it was.
     - `attn.contiguous` and `attn.repeat_heads` become `plan.copy`.
-    - Attention without selected kernels gets those that its attributes call for.
+    - A launch gets the layer that its weight states, or else that of the latest op that it reads.
+    - Attention keeps the kernels that `attn-select-kernels` chose, which must have run.
     - What the logits do not depend on is dropped, cache layers included.
     - The program is `ragged` if tokens meet only in `plan.attention`.
 

@@ -13,16 +13,10 @@ namespace {
 
 using namespace attn;
 
-/// `op` is a projection or experts.
-MutableOperandRange residualOf(Operation *op) {
-  auto linear = dyn_cast<LinearOp>(op);
-  return linear ? linear.getResidualMutable() : cast<ExpertsOp>(op).getResidualMutable();
-}
-
-StringRef whyNotFusable(Operation *op) {
+StringRef whyNotFusable(InPlace op) {
   if (!op->hasOneUse())
     return "it has another user";
-  if (!residualOf(op).empty())
+  if (!op.getResidualMutable().empty())
     return "it already has one";
   return {};
 }
@@ -34,15 +28,15 @@ struct FuseResidual : impl::FuseResidualBase<FuseResidual> {
   }
 
   void fuse(AddOp add) {
-    Operation *refused = nullptr;
+    InPlace refused;
     for (auto [summand, residual] :
          {std::pair{add.getRhs(), add.getLhs()}, std::pair{add.getLhs(), add.getRhs()}}) {
-      Operation *producer = summand.getDefiningOp();
-      if (!isa_and_present<LinearOp, ExpertsOp>(producer))
+      auto producer = summand.getDefiningOp<InPlace>();
+      if (!producer)
         continue;
       if (whyNotFusable(producer).empty()) {
         reportApplied(*this, producer, "fused the residual into " + localName(producer));
-        residualOf(producer).assign(residual);
+        producer.getResidualMutable().assign(residual);
         return replaceByProducer(add, producer);
       }
       if (!refused)

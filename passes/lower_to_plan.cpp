@@ -4,7 +4,6 @@
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/StringMap.h>
-#include <llvm/ADT/TypeSwitch.h>
 
 using namespace mlir;
 
@@ -47,58 +46,24 @@ private:
       places_[op->getResult(0)] = place;
       return success();
     }
-    return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-        .Case<attn::EmbedOp, attn::RmsNormOp, attn::LayerNormOp, attn::LinearOp, attn::HeadLinearOp,
-              attn::RouteOp, attn::ExpertsOp, attn::BiasAddOp, attn::GemmOp, attn::ContiguousOp,
-              attn::RepeatHeadsOp, attn::SelectRowsOp, attn::ScaleOp, attn::SiluOp, attn::SoftmaxOp,
-              attn::AddOp, attn::MulOp, attn::RopeTableOp, attn::RopeOp, attn::CacheAppendOp,
-              attn::CacheReadOp, attn::MobaSelectOp, attn::DsaSelectOp, attn::MaskOp,
-              attn::AttentionOp, attn::LatentAttentionOp, func::ReturnOp>([&](auto known) {
-          lower(known);
-          return success();
-        })
-        .Default([](Operation *unknown) {
-          return unknown->emitOpError(
-              "has no kernel; a step may hold only ops of the attn dialect");
-        });
+    if (auto attention = dyn_cast<attn::Attends>(op);
+        attention && (!attention.getPrefillKernel() || !attention.getDecodeKernel()))
+      return op->emitOpError("needs a kernel for each phase; run attn-select-kernels");
+    if (auto repeat = dyn_cast<attn::RepeatHeadsOp>(op))
+      lower(repeat);
+    else if (isa<func::ReturnOp>(op))
+      create<plan::ReturnOp>(op, op->getOperand(0));
+    else
+      return lowerKernel(op);
+    return success();
   }
 
-  void lower(attn::EmbedOp op) { launch<plan::EmbedOp>(op, op.getTable()); }
+  /// Generated: calls launch() with the op's arguments, or else refuse().
+  LogicalResult lowerKernel(Operation *any);
 
-  void lower(attn::RmsNormOp op) {
-    launch<plan::RmsNormOp>(op, op.getInput(), op.getGain(), op.getEpsilonAttr());
+  static LogicalResult refuse(Operation *op) {
+    return op->emitOpError("has no kernel; a step may hold only ops of the attn dialect");
   }
-
-  void lower(attn::LinearOp op) {
-    launch<plan::LinearOp>(op, op.getInput(), op.getMatrix(), op.getNormGain(), op.getBias(),
-                           op.getResidual(), op.getAlphaAttr(), op.getNormEpsilonAttr(),
-                           op.getSwigluAttr());
-  }
-
-  void lower(attn::LayerNormOp op) {
-    launch<plan::LayerNormOp>(op, op.getInput(), op.getGain(), op.getBias(), op.getEpsilonAttr());
-  }
-
-  void lower(attn::HeadLinearOp op) {
-    launch<plan::HeadLinearOp>(op, op.getInput(), op.getMatrices());
-  }
-
-  void lower(attn::RouteOp op) {
-    launch<plan::RouteOp>(op, op.getLogits(), op.getBias(), op.getRouting(), op.getScaleAttr());
-  }
-
-  void lower(attn::ExpertsOp op) {
-    launch<plan::ExpertsOp>(op, op.getInput(), op.getRoutes(), op.getGateUp(), op.getDown(),
-                            op.getResidual());
-  }
-
-  void lower(attn::BiasAddOp op) { launch<plan::BiasAddOp>(op, op.getInput(), op.getBias()); }
-
-  void lower(attn::GemmOp op) {
-    launch<plan::GemmOp>(op, op.getA(), op.getB(), op.getAlphaAttr(), op.getTransposeBAttr());
-  }
-
-  void lower(attn::ContiguousOp op) { launch<plan::CopyOp>(op, op.getInput()); }
 
   /// [kv_heads, m, n] is viewed as [kv_heads, 1, m, n] and copied to [kv_heads, group, m, n].
   void lower(attn::RepeatHeadsOp op) {
@@ -112,89 +77,21 @@ private:
     shape[1] = op.getType().getDim(0).factor / input.getDim(0).factor;
     places_[op.getResult()].buffer = plan::CopyOp::create(
         builder_, op.getLoc(), attn::ActivationType::get(op.getContext(), shape), uniqueName(op),
-        source, /*slot=*/Value());
+        modelLayer(op), source, /*slot=*/Value());
   }
 
-  void lower(attn::SelectRowsOp op) { launch<plan::SelectRowsOp>(op, op.getInput()); }
-  void lower(attn::ScaleOp op) { launch<plan::ScaleOp>(op, op.getInput(), op.getFactorAttr()); }
-  void lower(attn::SiluOp op) { launch<plan::SiluOp>(op, op.getInput()); }
-  void lower(attn::SoftmaxOp op) { launch<plan::SoftmaxOp>(op, op.getInput()); }
-  void lower(attn::AddOp op) { launch<plan::AddOp>(op, op.getLhs(), op.getRhs()); }
-  void lower(attn::MulOp op) { launch<plan::MulOp>(op, op.getLhs(), op.getRhs()); }
-
-  void lower(attn::RopeTableOp op) {
-    launch<plan::RopeTableOp>(op, builder_.getDenseF32ArrayAttr(op.getFrequencies()),
-                              builder_.getF32FloatAttr(op.getAmplitude()));
-  }
-
-  void lower(attn::RopeOp op) {
-    launch<plan::RopeOp>(op, op.getInput(), op.getAngles(), op.getAdjacentAttr());
-  }
-
-  void lower(attn::CacheAppendOp op) {
-    create<plan::CacheAppendOp>(op, uniqueName(op), op.getLayerAttr(), op.getKeys(), op.getValues(),
-                                op.getNormGain(), op.getAngles(), op.getGate(),
-                                op.getNormEpsilonAttr());
-  }
-
-  void lower(attn::CacheReadOp op) {
-    launch<plan::CacheReadOp>(op, op.getAppend().getLayerAttr(), op.getStreamAttr());
-  }
-
-  void lower(attn::MobaSelectOp op) {
-    launch<plan::MobaSelectOp>(op, op.getAppend().getLayerAttr(), op.getQueries(),
-                               op.getLatentQueries(), op.getMoba());
-  }
-
-  void lower(attn::MaskOp op) {
-    launch<plan::MaskOp>(op, op.getInput(), op.getSelection(), op.getPositions(),
-                         op.getWindowAttr());
-  }
-
-  void lower(attn::DsaSelectOp op) {
-    launch<plan::DsaSelectOp>(op, op.getAppend().getLayerAttr(), op.getQueries(), op.getWeights());
-  }
-
-  struct Kernels {
-    attn::KernelAttr prefill;
-    attn::KernelAttr decode;
-    /// Null if neither kernel reads it.
-    attn::MobaAttr moba;
-  };
-
-  /// Kernels that were selected are the fitting ones: the ops' verifiers see to that.
-  Kernels kernelsFor(const attn::VisibleKeys &visible) {
-    const attn::Kernel prefill = visible.fittingKernel(attn::Phase::Prefill);
-    const attn::Kernel decode = visible.fittingKernel(attn::Phase::Decode);
-    const bool selects = prefill == attn::Kernel::Moba || decode == attn::Kernel::Moba;
-    return {builder_.getAttr<attn::KernelAttr>(prefill), builder_.getAttr<attn::KernelAttr>(decode),
-            selects ? visible.moba : nullptr};
-  }
-
-  void lower(attn::AttentionOp op) {
-    const auto [prefill, decode, moba] = kernelsFor(op.getVisibleKeys());
-    launch<plan::AttentionOp>(op, op.getAppend().getLayerAttr(), op.getQueries(), op.getNormGain(),
-                              op.getAngles(), op.getScaleAttr(), prefill, decode,
-                              op.getWindowAttr(), moba, op.getNormEpsilonAttr());
-  }
-
-  void lower(attn::LatentAttentionOp op) {
-    const auto [prefill, decode, moba] = kernelsFor(op.getVisibleKeys());
-    launch<plan::LatentAttentionOp>(op, op.getAppend().getLayerAttr(), op.getQueries(),
-                                    op.getKeyUp(), op.getValueUp(), op.getQueryDown(),
-                                    op.getAngles(), op.getPositions(), op.getScaleAttr(), prefill,
-                                    decode, op.getWindowAttr(), moba);
-  }
-
-  void lower(func::ReturnOp op) { create<plan::ReturnOp>(op, op.getOperand(0)); }
-
-  /// Creates the launch that computes `op`'s result, from `op`'s own operands and attributes.
+  /// Creates the launch that does `op`'s work, from `op`'s own operands and attributes.
   template <class PlanOp, class... Arguments>
-  void launch(Operation *op, Arguments... arguments) {
-    const Value result = op->getResult(0);
-    const Value buffer =
-        create<PlanOp>(op, result.getType(), uniqueName(op), arguments..., /*slot=*/Value());
-    places_[result].buffer = buffer;
+  LogicalResult launch(Operation *op, Arguments... arguments) {
+    if constexpr (PlanOp::template hasTrait<OpTrait::ZeroResults>()) {
+      create<PlanOp>(op, uniqueName(op), modelLayer(op), arguments...);
+    } else {
+      const Value result = op->getResult(0);
+      const Value buffer = create<PlanOp>(op, result.getType(), uniqueName(op), modelLayer(op),
+                                          arguments..., /*slot=*/Value());
+      places_[result].buffer = buffer;
+    }
+    return success();
   }
 
   template <class PlanOp, class... Arguments>
@@ -233,11 +130,18 @@ private:
     return builder_.getStringAttr(name);
   }
 
+  IntegerAttr modelLayer(Operation *op) {
+    const std::optional<int64_t> layer = attn::layerOf(op);
+    return layer ? builder_.getI64IntegerAttr(*layer) : nullptr;
+  }
+
   OpBuilder builder_;
   DenseMap<Value, Place> places_;
   DenseMap<std::tuple<Value, int64_t, Type>, Value> views_;
   llvm::StringMap<int> repeats_;
 };
+
+#include "passes/lower_kernel.cpp.inc"
 
 void eraseDeadOps(Block &step) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(step)))

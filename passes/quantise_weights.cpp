@@ -26,7 +26,7 @@ Choice chooseNarrowType(PackOp pack, ArrayRef<LinearOp> projections, const Weigh
     return {WeightType::Q8, "its rounding makes MLA's two forms differ"};
   if (projections.empty() && !pack.getType().isStack())
     return {WeightType::Q6, "a step reads only its tokens' rows"};
-  if (llvm::any_of(projections, [&](LinearOp linear) { return roles.isOutputHead(linear); }))
+  if (llvm::any_of(projections, WeightRoles::isOutputHead))
     return {WeightType::Q5, "its errors go straight into the logits"};
   if (llvm::any_of(projections, [&](LinearOp linear) { return roles.isOuterFeedForward(linear); }))
     return {WeightType::Q5, "the first and last feed-forward networks are the most sensitive"};

@@ -2,6 +2,7 @@
 
 #include "dialects/attn/names.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <mlir/IR/Remarks.h>
 
 using namespace mlir;
@@ -14,10 +15,10 @@ public:
   explicit Collector(std::vector<PassRemark> &remarks) : remarks_(remarks) {}
 
   void streamOptimizationRemark(const remark::detail::Remark &remark) override {
-    const StringRef layer = remark.getFunction();
     PassRemark &collected = remarks_.emplace_back();
     collected.pass = remark.getCategoryName();
-    collected.layer = layer.starts_with("layers.") ? layer : "";
+    if (int64_t layer = 0; llvm::to_integer(remark.getFunction(), layer))
+      collected.layer = layer;
     collected.applied = remark.getRemarkType() != llvm::remarks::Type::Missed;
     for (const auto &part : remark.getArgs())
       collected.message += part.val;
@@ -31,9 +32,12 @@ template <auto Emit>
 void report(const Pass &pass, Operation *op, const Twine &message) {
   if (!op->getContext()->getRemarkEngine())
     return;
+  const std::optional<int64_t> layer = attn::layerOf(op);
+  // The remark does not own its text.
+  const auto number = StringAttr::get(op->getContext(), layer ? std::to_string(*layer) : "");
   Emit(op->getLoc(), remark::RemarkOpts::name(pass.getName())
                          .category(pass.getArgument())
-                         .function(attn::layerName(op)))
+                         .function(number.strref()))
       << StringRef(message.str());
 }
 
@@ -58,11 +62,7 @@ void reportMissed(const Pass &pass, Operation *op, const Twine &message) {
 }
 
 std::string localName(Operation *op) {
-  std::string name = attn::opName(op);
-  const StringRef layer = attn::layerName(op);
-  if (const size_t start = name.find(layer.str() + "."); !layer.empty() && start != name.npos)
-    name.erase(0, start + layer.size() + 1);
-  return name;
+  return attn::partOf(attn::opName(op), attn::layerOf(op)).str();
 }
 
 } // namespace attnc

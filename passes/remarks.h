@@ -3,17 +3,19 @@
 #include <llvm/ADT/Twine.h>
 #include <mlir/Pass/Pass.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
-// What passes did, and why not, as MLIR remarks: the category is the pass, the function the layer.
+// What passes did, and why not, as MLIR remarks: the category is the pass, and the function the
+// layer's number.
 namespace attnc {
 
 struct PassRemark {
   /// As on attn-opt's command line.
   std::string pass;
-  /// "layers.3", or empty outside the layers.
-  std::string layer;
+  /// None outside the layers.
+  std::optional<int64_t> layer;
   /// Holds no layer number, so layers that were treated alike have equal messages.
   std::string message;
   /// False if the message says why something was not done.

@@ -50,8 +50,8 @@ std::string explainChoice(const VisibleKeys &visible, CacheAppendOp append, Phas
 
 struct SelectKernels : impl::SelectKernelsBase<SelectKernels> {
   void runOnOperation() override {
-    selectAll<AttentionOp>("");
-    selectAll<LatentAttentionOp>(" on latents (MLA)");
+    for (const Attends attention : collectOps<Attends>(getOperation()))
+      select(attention);
     for (MaskOp mask : collectOps<MaskOp>(getOperation())) {
       std::string message = "generic kernels score every key, as attention is not fused";
       if (std::optional<int64_t> window = mask.getWindow())
@@ -64,20 +64,23 @@ struct SelectKernels : impl::SelectKernelsBase<SelectKernels> {
     }
   }
 
-  template <typename Op>
-  void selectAll(StringRef qualifier) {
-    for (Op attention : collectOps<Op>(getOperation())) {
-      const VisibleKeys visible = attention.getVisibleKeys();
-      const auto select = [&](Phase phase, StringRef name) {
-        const Kernel kernel = visible.fittingKernel(phase);
-        reportApplied(*this, attention,
-                      name + " kernel " + stringifyKernel(kernel) + qualifier + ": " +
-                          explainChoice(visible, attention.getAppend(), phase));
-        return kernel;
-      };
-      attention.setPrefillKernel(select(Phase::Prefill, "prefill"));
-      attention.setDecodeKernel(select(Phase::Decode, "decode"));
-    }
+  void select(Attends attention) {
+    const VisibleKeys visible = attention.getVisibleKeys();
+    auto append = attention.getCache().getDefiningOp<CacheAppendOp>();
+    const auto choose = [&](Phase phase, StringRef name) {
+      const AttentionKernel kernel = visible.fittingKernel(phase);
+      reportApplied(*this, attention,
+                    name + " kernel " + stringifyAttentionKernel(kernel) +
+                        (append.isLatent() ? " on latents (MLA): " : ": ") +
+                        explainChoice(visible, append, phase));
+      return kernel;
+    };
+    const AttentionKernel prefill = choose(Phase::Prefill, "prefill");
+    const AttentionKernel decode = choose(Phase::Decode, "decode");
+    attention.setPrefillKernel(prefill);
+    attention.setDecodeKernel(decode);
+    if (prefill != AttentionKernel::Moba && decode != AttentionKernel::Moba)
+      attention.removeMobaAttr();
   }
 };
 

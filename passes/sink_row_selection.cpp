@@ -15,15 +15,23 @@ namespace {
 
 using namespace attn;
 
-/// Whether row t of the result depends on nothing but row t of each tensor operand.
-bool isTokenWise(Operation *op) {
-  // No op selects rows of routes, so they must be computed for those rows in the first place.
-  if (auto experts = dyn_cast<ExpertsOp>(op))
-    return experts.getRoutes().getDefiningOp<RouteOp>() && experts.getRoutes().hasOneUse();
-  if (isa<RouteOp>(op))
-    return true;
-  return isa<LinearOp, RmsNormOp, BiasAddOp, ScaleOp, SiluOp, AddOp, MulOp>(op) &&
-         tensorTypeOf(op->getResult(0)).getRank() == 2;
+/// Whether the op could work on selected rows alone. Only a tensor of rank 2 can have its rows
+/// selected, so any other, such as routes, must be computed for those rows in the first place.
+bool isTokenWise(Operation *op, bool mayLookBack = true) {
+  return isa_and_present<TokenWise>(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
+           auto tensor = dyn_cast<ActivationType>(operand.getType());
+           return !tensor || tensor.getRank() == 2 ||
+                  (mayLookBack && operand.hasOneUse() &&
+                   isTokenWise(operand.getDefiningOp(), false));
+         });
+}
+
+/// Only these cost enough to be reported.
+bool readsMatrix(Operation *op) {
+  return llvm::any_of(op->getOperandTypes(), [](Type type) {
+    auto weight = dyn_cast<ParameterType>(type);
+    return weight && weight.getPacking();
+  });
 }
 
 struct SinkRowSelection : impl::SinkRowSelectionBase<SinkRowSelection> {
@@ -58,7 +66,7 @@ struct SinkRowSelection : impl::SinkRowSelectionBase<SinkRowSelection> {
       SmallVector<Extent, 3> shape(tensorTypeOf(result).getShape());
       shape.front() = kOutputs;
       result.setType(ActivationType::get(&getContext(), shape));
-      if (isa<LinearOp, ExpertsOp>(op))
+      if (readsMatrix(op))
         reportApplied(*this, op, localName(op) + " computes only the rows whose logits are wanted");
     }
   }
@@ -75,8 +83,7 @@ struct SinkRowSelection : impl::SinkRowSelectionBase<SinkRowSelection> {
           op.getUsers(), [&](Operation *user) { return selected.lookup(user); });
       if (sequences.front() && llvm::all_equal(sequences))
         selected[&op] = sequences.front();
-      else if (isa<LinearOp, ExpertsOp>(op) &&
-               llvm::any_of(sequences, [](Value each) { return !!each; }))
+      else if (readsMatrix(&op) && llvm::any_of(sequences, [](Value each) { return !!each; }))
         reportMissed(*this, &op, localName(&op) + " computes every row: another user needs them");
     }
     return selected;

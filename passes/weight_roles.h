@@ -3,7 +3,6 @@
 #include "dialects/attn/ops.h"
 
 #include <llvm/ADT/DenseMap.h>
-#include <llvm/ADT/SmallPtrSet.h>
 
 #include <optional>
 
@@ -16,17 +15,17 @@ struct ChannelEvidence {
   bool logits = false;
 };
 
-/// What each projection of a step is for, read from the graph's structure at any -O level.
+/// What each projection of a step is for, by the roles that its weights state, at any -O level.
 class WeightRoles {
 public:
   explicit WeightRoles(mlir::func::FuncOp function);
 
   /// Whether the projection's result becomes the step's logits.
-  bool isOutputHead(attn::LinearOp linear) const { return linear == head_; }
+  static bool isOutputHead(attn::LinearOp linear);
 
   /// Whether it is the down projection of the first feed-forward network, or any part of the last.
   /// Where that network is a mixture, this holds for its shared experts.
-  bool isOuterFeedForward(attn::LinearOp linear) const { return outer_.contains(linear); }
+  bool isOuterFeedForward(attn::LinearOp linear) const;
 
   /// The weights that reveal the large channels of the projection's input, if any do.
   std::optional<ChannelEvidence> findEvidence(attn::LinearOp linear) const;
@@ -38,8 +37,11 @@ private:
   /// An activation, and the gain of a norm that the projection applies to it.
   using Input = std::pair<mlir::Value, mlir::Value>;
 
-  attn::LinearOp head_;
-  llvm::SmallPtrSet<mlir::Operation *, 4> outer_;
+  /// The layers of the first and the last feed-forward network.
+  int64_t firstLayer_ = INT64_MAX;
+  int64_t lastLayer_ = -1;
+  /// The gate and up matrices that come before each down projection.
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Value, 2>> gatedProducts_;
   /// The value or up matrix that reads each input. Their results pass on linearly, so training
   /// shrinks their columns where the input is large. A softmax or a gate in the way hides that.
   llvm::DenseMap<Input, mlir::Value> linearReaders_;

@@ -44,7 +44,7 @@ public:
     if (!options_.explain)
       return {};
     const bool stdoutIsTaken = options_.emit && options_.output.empty();
-    return print(stdoutIsTaken ? stderr : stdout, explain(program.plan, ir_.remarks()));
+    return print(stdoutIsTaken ? stderr : stdout, explain(program, ir_.remarks()));
   }
 
   void warnOfUnusedOverrides() const {

@@ -1,12 +1,13 @@
 #include "compiler/driver/explain.h"
 
 #include "compiler/driver/console.h"
+#include "dialects/attn/names.h"
+#include "runtime/format/types.h"
 #include "runtime/support/arithmetic.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <set>
 
@@ -18,16 +19,13 @@ namespace fb = attnrt::fb;
 constexpr int64_t kOutsideLayers = std::numeric_limits<int64_t>::max();
 constexpr std::string_view kKernelPass = "attn-select-kernels";
 
-/// N, for a name that has "layers.N" in it.
-int64_t layerOf(std::string_view name) {
-  constexpr std::string_view kMark = "layers.";
-  int64_t layer = kOutsideLayers;
-  if (const size_t mark = name.find(kMark); mark != std::string_view::npos)
-    std::from_chars(name.data() + mark + kMark.size(), name.data() + name.size(), layer);
-  return layer;
+attnrt::Encoding encodingOf(fb::WeightType type) {
+  return attnrt::encodingOf(static_cast<attnrt::WeightType>(type));
 }
 
-std::string lowerCase(const char *name) { return llvm::StringRef(name).lower(); }
+attnrt::Encoding encodingOf(fb::CacheType type) {
+  return attnrt::encodingOf(static_cast<attnrt::CacheType>(type));
+}
 
 std::string exactBytes(uint64_t bytes) {
   return bytes < 1000 ? formatBytes(bytes)
@@ -37,20 +35,9 @@ std::string exactBytes(uint64_t bytes) {
 /// Of one head's key or value. A quantised one has a scale and a zero point.
 int64_t entryBytes(fb::CacheType type, int64_t dim) {
   constexpr int64_t kScaleAndZeroPoint = 4;
-  if (dim == 0)
-    return 0;
-  switch (type) {
-  case fb::CacheType::F32:
-    return 4 * dim;
-  case fb::CacheType::F16:
-  case fb::CacheType::BF16:
-    return 2 * dim;
-  case fb::CacheType::Q8:
-    return dim + kScaleAndZeroPoint;
-  case fb::CacheType::Q4:
-    return attnrt::ceilDiv(dim, 2) + kScaleAndZeroPoint;
-  }
-  return 0;
+  const attnrt::Encoding encoding = encodingOf(type);
+  return attnrt::ceilDiv(dim * encoding.bits, 8) +
+         (encoding.quantised && dim > 0 ? kScaleAndZeroPoint : 0);
 }
 
 int64_t bytesPerToken(const fb::CacheLayerT &cache) {
@@ -66,7 +53,7 @@ int64_t bytesPerSummary(const fb::CacheLayerT &cache) {
 std::string describeCache(const fb::CacheLayerT &cache) {
   std::string text = fmt::format("{} bytes per token ({} values in {})", bytesPerToken(cache),
                                  cache.heads * (int64_t{cache.key_dim} + cache.value_dim),
-                                 lowerCase(fb::EnumNameCacheType(cache.type)));
+                                 encodingOf(cache.type).name);
   if (cache.latent)
     text += fmt::format(": a latent of {} and a RoPE key of {}", cache.value_dim, cache.key_dim);
   if (cache.value_dim == 0)
@@ -144,24 +131,25 @@ struct Section {
   }
 };
 
-std::map<int64_t, Section> gatherSections(const fb::PlanT &plan,
+std::map<int64_t, Section> gatherSections(const Program &program,
                                           std::span<const PassRemark> remarks) {
+  const fb::PlanT &plan = program.plan;
   std::map<int64_t, Section> sections;
   for (const PassRemark &remark : remarks)
-    sections[layerOf(remark.layer)].add(remark);
-  for (const auto &weight : plan.weights) {
-    Section &section = sections[layerOf(weight->name)];
+    sections[remark.layer.value_or(kOutsideLayers)].add(remark);
+  for (const auto &[weight, value] : llvm::zip_equal(plan.weights, program.weights)) {
+    Section &section = sections[attn::layerOf(value.getDefiningOp()).value_or(kOutsideLayers)];
     section.weightBytes += weight->bytes;
     if (weight->layout == fb::WeightLayout::Panels)
-      section.matrixTypes.insert(lowerCase(fb::EnumNameWeightType(weight->type)));
+      section.matrixTypes.insert(encodingOf(weight->type).name);
   }
-  for (const auto &launch : plan.launches)
+  for (const auto &launch : plan.launches) {
+    const int64_t layer = launch->model_layer < 0 ? kOutsideLayers : launch->model_layer;
     if (const fb::CacheAppendT *append = launch->kernel.AsCacheAppend())
-      sections[layerOf(launch->name)].caches.push_back(
-          describeCache(*plan.cache_layers[append->layer]));
-  for (const auto &launch : plan.launches)
+      sections[layer].caches.push_back(describeCache(*plan.cache_layers[append->layer]));
     if (const fb::ExpertsT *experts = launch->kernel.AsExperts())
-      sections[layerOf(launch->name)].experts.push_back(ExpertUse(plan, *experts).describe());
+      sections[layer].experts.push_back(ExpertUse(plan, *experts).describe());
+  }
   return sections;
 }
 
@@ -221,9 +209,10 @@ std::string renderTotals(const fb::PlanT &plan) {
 
 } // namespace
 
-std::string explain(const fb::PlanT &plan, std::span<const PassRemark> remarks) {
+std::string explain(const Program &program, std::span<const PassRemark> remarks) {
+  const fb::PlanT &plan = program.plan;
   return fmt::format("{} at -O{}\n{}{}", plan.model_type, plan.opt_level,
-                     renderSections(gatherSections(plan, remarks)), renderTotals(plan));
+                     renderSections(gatherSections(program, remarks)), renderTotals(plan));
 }
 
 } // namespace attnc

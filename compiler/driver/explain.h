@@ -1,7 +1,7 @@
 #pragma once
 
+#include "compiler/emit/emit.h"
 #include "passes/remarks.h"
-#include "runtime/format/plan_generated.h"
 
 #include <span>
 #include <string>
@@ -10,6 +10,6 @@ namespace attnc {
 
 /// The report of --explain: for each run of layers that are alike, what the passes said of them and
 /// what their weights and cache take; then the totals.
-std::string explain(const attnrt::fb::PlanT &plan, std::span<const PassRemark> remarks);
+std::string explain(const Program &program, std::span<const PassRemark> remarks);
 
 } // namespace attnc

@@ -1,5 +1,6 @@
 #include "compiler/driver/ir.h"
 
+#include "compiler/driver/version1.h"
 #include "dialects/attn/ops.h"
 #include "dialects/registry.h"
 #include "passes/lowering.h"
@@ -93,6 +94,7 @@ Status ModelIr::parse() {
   ATTN_TRY(check(mlir::success(static_cast<bool>(module_))));
   if (!attn::ModelOp::find(*module_))
     return fail("{}: there is no attn.model; expected the output of --emit attn", file);
+  migrateVersion1(*module_);
   return {};
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/emit/kernels.h"
 #include "compiler/emit/limits.h"
 #include "compiler/emit/tables.h"
+#include "dialects/attn/names.h"
 #include "runtime/format/container.h"
 
 #include <llvm/Support/MathExtras.h>
@@ -49,6 +50,10 @@ mlir::FailureOr<Program> emitProgram(mlir::ModuleOp module) {
   for (plan::Launch op : program.getOps<plan::Launch>()) {
     auto &launch = out.plan.launches.emplace_back(std::make_unique<fb::LaunchT>());
     launch->name = op.getLaunchName();
+    if (const std::optional<int64_t> layer = op.getModelLayer()) {
+      launch->model_layer = static_cast<int32_t>(*layer);
+      launch->part = attn::partOf(launch->name, layer);
+    }
     launch->kernel = emit::emitKernel(op, tables);
   }
   out.plan.logits = tables.view(program.getLogits());

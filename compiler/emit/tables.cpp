@@ -8,10 +8,6 @@ namespace {
 
 namespace fb = attnrt::fb;
 
-// The dialect's enums list the schema's values in the schema's order.
-static_assert(attn::getMaxEnumValForWeightType() == static_cast<unsigned>(fb::WeightType::MAX));
-static_assert(attn::getMaxEnumValForCacheType() == static_cast<unsigned>(fb::CacheType::MAX));
-
 std::vector<fb::Extent> toExtents(llvm::ArrayRef<attn::Extent> extents) {
   std::vector<fb::Extent> converted;
   converted.reserve(extents.size());

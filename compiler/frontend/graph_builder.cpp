@@ -21,15 +21,16 @@ Value writeSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, Value 
 
 Value writeLogits(const GraphWriter &top, const ModelSpec &spec) {
   const GraphWriter g = top.in("model");
-  const Value table = g.matrix("embed_tokens", spec.vocabSize, spec.hiddenSize);
+  const Value table = g.matrix(Role::Embedding, "embed_tokens", spec.vocabSize, spec.hiddenSize);
   Value x = g.scale(EmbedOp::create(g.b, table, g.sequence), spec.embeddingScale);
   for (const auto &[index, layer] : llvm::enumerate(spec.layers)) {
     x = writeSublayer(g.inLayer(index), layer.mixer, x);
     x = writeSublayer(g.inLayer(index), layer.feedForward, x);
   }
   x = g.norm(spec.finalNorm, x);
-  const Value head =
-      spec.tiedEmbeddings ? table : top.matrix("lm_head", spec.vocabSize, spec.hiddenSize);
+  const Value head = spec.tiedEmbeddings
+                         ? table
+                         : top.matrix(Role::Head, "lm_head", spec.vocabSize, spec.hiddenSize);
   const Value logits = g.scale(LinearOp::create(g.b, x, head), spec.logitScale);
   return SelectRowsOp::create(g.b, logits, g.sequence);
 }

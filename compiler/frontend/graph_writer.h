@@ -7,6 +7,8 @@
 
 namespace attnc {
 
+using Role = attn::WeightRole;
+
 /// What every part of a model is written with: the builder, the step's sequence, and the operations
 /// of an eager framework. Names are those within one module of the checkpoint.
 class GraphWriter {
@@ -32,7 +34,16 @@ public:
 
   mlir::Value weightInFile(llvm::StringRef file, const std::string &fullName,
                            llvm::ArrayRef<int64_t> shape) const {
-    return attn::WeightOp::create(b, fullName, shape, file);
+    auto weight = attn::WeightOp::create(b, fullName, shape, file);
+    weight.setLayer(layer_);
+    return weight;
+  }
+
+  /// A matrix or a stack, before it is packed.
+  mlir::Value weight(Role role, const std::string &name, llvm::ArrayRef<int64_t> shape) const {
+    const mlir::Value matrix = weight(name, shape);
+    matrix.getDefiningOp<attn::WeightOp>().setRole(role);
+    return matrix;
   }
 
   /// Packs `source` in the type that suits the checkpoint's `tensor`.
@@ -41,13 +52,14 @@ public:
     return attn::PackOp::create(b, source, type);
   }
 
-  mlir::Value matrix(const std::string &name, int64_t rows, int64_t columns) const {
-    return pack(weight(name + ".weight", {rows, columns}), name + ".weight");
+  mlir::Value matrix(Role role, const std::string &name, int64_t rows, int64_t columns) const {
+    return pack(weight(role, name + ".weight", {rows, columns}), name + ".weight");
   }
 
-  mlir::Value project(const Projection &projection, mlir::Value x, int64_t outputs) const {
+  mlir::Value project(Role role, const Projection &projection, mlir::Value x,
+                      int64_t outputs) const {
     const mlir::Value y =
-        attn::LinearOp::create(b, x, matrix(projection.name, outputs, widthOf(x)));
+        attn::LinearOp::create(b, x, matrix(role, projection.name, outputs, widthOf(x)));
     if (!projection.biased)
       return y;
     return attn::BiasAddOp::create(b, y, weight(projection.name + ".bias", {outputs}));
@@ -55,8 +67,9 @@ public:
 
   /// For scores that choose something, where a rounding error would change the choice. With any
   /// other type than f32, some processors would round the input too.
-  mlir::Value projectExactly(const std::string &name, mlir::Value x, int64_t outputs) const {
-    auto packed = attn::PackOp::create(b, weight(name + ".weight", {outputs, widthOf(x)}),
+  mlir::Value projectExactly(Role role, const std::string &name, mlir::Value x,
+                             int64_t outputs) const {
+    auto packed = attn::PackOp::create(b, weight(role, name + ".weight", {outputs, widthOf(x)}),
                                        attn::WeightType::F32);
     packed.setFixed(true);
     return attn::LinearOp::create(b, x, packed);

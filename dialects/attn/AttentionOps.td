@@ -1,10 +1,22 @@
 // Positions, the cache, and attention in its plain and fused forms.
 
-def Attn_RopeTableOp : Attn_Op<"rope_table", [Pure]> {
+def Frequencies : Setting<"frequencies", DenseF32ArrayAttr, 0> {
+  let emit = "$get().vec()";
+  let storedType = "[float]";
+  let memberType = "const float *";
+  let memberValue = "nullptr";
+  let read = "numbers";
+  let points = true;
+  let length = "rowLength(*k.out) / 2";
+}
+
+// The fields are the launch's, which the op works out from arguments of its own.
+def Attn_RopeTableOp : Attn_KernelOp<"rope_table", "RopeTable", 10,
+    [Frequencies, OptionalFactor<"amplitude", 1>, Out<2>]> {
   let summary = "Cosines and sines for the step's positions";
   let description = [{
     `result[t] = amplitude * [cos(t * frequencies) | sin(t * frequencies)]`, where the frequencies
-    and the amplitude follow from the attributes as in transformers.
+    and the amplitude follow from the attributes as in transformers. Each angle is rounded to f32.
 
     | Kind | Needs, besides `theta` | May have |
     |---|---|---|
@@ -30,7 +42,6 @@ def Attn_RopeTableOp : Attn_Op<"rope_table", [Pure]> {
                        UnitAttr:$truncate, OptionalAttr<Attn_Double>:$attention_factor,
                        OptionalAttr<Attn_Double>:$mscale,
                        OptionalAttr<Attn_Double>:$mscale_all_dim);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$sequence, "const RopeParameters &":$rope,
                                  "int64_t":$headDim)>];
   let assemblyFormat = "$sequence `` $kind attr-dict `:` type($result)";
@@ -40,10 +51,18 @@ def Attn_RopeTableOp : Attn_Op<"rope_table", [Pure]> {
       return ropeFrequencies(getParameters(), getType().getDim(1).factor);
     }
     float getAmplitude() { return ropeAmplitude(getParameters()); }
+    ::mlir::DenseF32ArrayAttr getFrequenciesAttr() {
+      return ::mlir::Builder(getContext()).getDenseF32ArrayAttr(getFrequencies());
+    }
+    ::mlir::FloatAttr getAmplitudeAttr() {
+      return ::mlir::Builder(getContext()).getF32FloatAttr(getAmplitude());
+    }
   }];
 }
 
-def Attn_RopeOp : Attn_Op<"rope", [Pure]> {
+def Attn_RopeOp : Attn_KernelOp<"rope", "Rope", 11,
+    [Input<"input", 0>, Input<"angles", 1>, Flag<"adjacent", 3>, Out<2>],
+    [Rowwise<3>]> {
   let summary = "Rotates pairs of every head by the table's angles";
   let description = [{
     Angle `i` rotates the pair `(i, i + d/2)`, or `(2i, 2i + 1)` if `adjacent`. Entries from `d` on
@@ -57,12 +76,8 @@ def Attn_RopeOp : Attn_Op<"rope", [Pure]> {
     - C2: the angles are `T x d`, with `d` even and at most `n`.
     - C3: the shape does not change.
   }];
-  let arguments = (ins Attn_Rows:$input, Attn_Rows:$angles, UnitAttr:$adjacent);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$angles,
                                  CArg<"bool", "false">:$adjacent)>];
-  let assemblyFormat =
-      "$input `,` $angles attr-dict `:` type($input) `,` type($angles) `->` type($result)";
 }
 
 def Attn_CacheLayerOp : Attn_Op<"cache_layer", [Symbol, HasParent<"::mlir::ModuleOp">]> {
@@ -95,8 +110,17 @@ def Attn_CacheLayerOp : Attn_Op<"cache_layer", [Symbol, HasParent<"::mlir::Modul
   }];
 }
 
-def Attn_CacheAppendOp : Attn_Op<"cache_append", [
-    Pure, AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+def AppendedValues : Input<"values", 2, "values"> {
+  let clause = "(`,` $values^)?";
+  let storedType = "int";
+}
+
+def Attn_CacheAppendOp : Attn_KernelOp<"cache_append", "CacheAppend", 12,
+    [WrittenLayer<0>, Sequence, Input<"keys", 1>, AppendedValues,
+     Gain<"norm_gain", 3, "k.layer.normDim()", "norm">, Input<"angles", 5, "rope">,
+     // The plan keeps the gate in the layer.
+     Operand<"gate", -1, Attn_PlainWeight, "gate">, FusedEpsilon<4>],
+    [], [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Stores the step's keys and values";
   let description = [{
     Each key is first normalised, if there is a `norm`, and then rotated, if there is a `rope`. A
@@ -120,28 +144,19 @@ def Attn_CacheAppendOp : Attn_Op<"cache_append", [
     - C7: the layer's `summary_block` is the `block_size` of every reader with MoBA.
     - C8: the layer is of the kind that each reader needs.
   }];
-  let arguments = (ins FlatSymbolRefAttr:$layer, Attn_Sequence:$sequence, Attn_Rows:$keys,
-                       Optional<Attn_Rows>:$values, Optional<Attn_PlainWeight>:$norm_gain,
-                       Optional<Attn_Rows>:$angles, Optional<Attn_PlainWeight>:$gate,
-                       OptionalAttr<Attn_Epsilon>:$norm_epsilon);
   let results = (outs Attn_Cache:$result);
   let builders = [OpBuilder<(ins "CacheLayerOp":$layer, "::mlir::Value":$sequence,
                                  "::mlir::Value":$keys, "::mlir::Value":$values,
                                  CArg<"::mlir::Value", "{}">:$gate)>];
-  let assemblyFormat = [{
-    $layer `,` $sequence `,` $keys (`,` $values^)?
-    (`norm` `(` $norm_gain^ `:` type($norm_gain) `)`)?
-    (`rope` `(` $angles^ `:` type($angles) `)`)? (`gate` `(` $gate^ `:` type($gate) `)`)?
-    attr-dict `:` type($keys) `` custom<OptionalTensor>(type($values))
-  }];
   let extraClassDeclaration = [{
     bool isLatent();
   }];
+  let operandTypes = "type($keys) `` custom<OptionalTensor>(type($values))";
 }
 
-class Attn_CacheReaderOp<string mnemonic, list<Trait> traits = []>
-    : Attn_Op<mnemonic, !listconcat([Pure], traits)> {
-  let results = (outs Attn_Buffer:$result);
+class Attn_CacheReaderOp<string mnemonic, string name, int id, list<Field> fields,
+                         list<KernelTrait> traits = []>
+    : Attn_KernelOp<mnemonic, name, id, fields, traits> {
   code readerDeclaration = [{
     /// The op that gives the cache, and through it the layer.
     CacheAppendOp getAppend();
@@ -152,7 +167,12 @@ class Attn_CacheReaderOp<string mnemonic, list<Trait> traits = []>
   let extraClassDeclaration = readerDeclaration;
 }
 
-def Attn_CacheReadOp : Attn_CacheReaderOp<"cache_read"> {
+def ReadStream : Choice<"stream", 1, Attn_CacheStream, Attn_CacheStreamAttr> {
+  let clause = "`` $stream";
+}
+
+def Attn_CacheReadOp : Attn_CacheReaderOp<"cache_read", "CacheRead", 13,
+    [Cache<0>, ReadStream, Out<2>]> {
   let summary = "Gathers the pages of the keys or the values into one buffer";
   let description = [{
     Positions that are outside the layer's window for every query of the step read as 0.
@@ -164,16 +184,15 @@ def Attn_CacheReadOp : Attn_CacheReaderOp<"cache_read"> {
     - C1: the cache comes from an `attn.cache_append`.
     - C2: the result is `heads x S x dim`, as appended.
   }];
-  let arguments = (ins Attn_Cache:$cache, Attn_CacheStreamAttr:$stream);
   let builders = [OpBuilder<(ins "::mlir::Value":$cache, "CacheStream":$stream)>];
-  let assemblyFormat = "$cache `` $stream attr-dict `:` type($result)";
 }
 
-def Attn_MobaSelectOp : Attn_CacheReaderOp<"moba_select"> {
+def Attn_MobaSelectOp : Attn_CacheReaderOp<"moba_select", "MobaSelect", 14,
+    [Input<"queries", 1>, Cache<0>, Input<"latent_queries", 4, "latent">, MobaSettings<2>, Out<3>]> {
   let summary = "Selects blocks of keys by their summaries";
   let description = [{
-    `result[h, t, j]` is 1 if query `(t, h)` keeps the block of key `j`, else 0. On a latent layer,
-    `latent` is the part of the queries that scores the latent.
+    `result[h, t, j]` is 1 if query `(t, h)` keeps the block of key `j` and is not before it, else 0.
+    On a latent layer, `latent` is the part of the queries that scores the latent.
 
     ```mlir
     %keep = attn.moba_select %q, %kv {moba = #moba} : <T x 9 x 64> -> <9 x T x S>
@@ -184,17 +203,15 @@ def Attn_MobaSelectOp : Attn_CacheReaderOp<"moba_select"> {
     - C3: the result is `heads x T x S`.
     - C4: `latent` is `T x heads x value_dim`.
   }];
-  let arguments = (ins Attn_Rows:$queries, Attn_Cache:$cache, Optional<Attn_Rows>:$latent_queries,
-                       Attn_MobaAttr:$moba);
   let builders = [OpBuilder<(ins "::mlir::Value":$queries, "::mlir::Value":$cache, "MobaAttr":$moba,
                                  CArg<"::mlir::Value", "{}">:$latentQueries)>];
-  let assemblyFormat = [{
-    $queries `,` $cache (`latent` `(` $latent_queries^ `:` type($latent_queries) `)`)?
-    attr-dict `:` type($queries) `->` type($result)
-  }];
 }
 
-def Attn_MaskOp : Attn_Op<"mask", [Pure, AttrSizedOperandSegments]> {
+class Window<int id> : Count<"window", id, OptionalAttr<Attn_Size>>;
+
+def Attn_MaskOp : Attn_KernelOp<"mask", "Mask", 15,
+    [Input<"input", 0>, Sequence, Input<"selection", 2, "selection">,
+     Input<"positions", 4, "positions">, Window<1>, Out<3>]> {
   let summary = "Sets the scores of keys that a query may not see to -infinity";
   let description = [{
     A query sees the keys `t - window < j <= t` where `selection` is not 0, and which are among its
@@ -210,21 +227,24 @@ def Attn_MaskOp : Attn_Op<"mask", [Pure, AttrSizedOperandSegments]> {
     - C2: the selection and the result have its shape.
     - C3: the positions are `T x top_k`.
   }];
-  let arguments = (ins Attn_Rows:$input, Attn_Sequence:$sequence, Optional<Attn_Rows>:$selection,
-                       Optional<Attn_Rows>:$positions, OptionalAttr<Attn_Size>:$window);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$sequence,
                                  CArg<"int64_t", "0">:$window,
                                  CArg<"::mlir::Value", "{}">:$selection,
                                  CArg<"::mlir::Value", "{}">:$positions)>];
-  let assemblyFormat = [{
-    $input `,` $sequence (`selection` `(` $selection^ `:` type($selection) `)`)?
-    (`positions` `(` $positions^ `:` type($positions) `)`)?
-    attr-dict `:` type($input) `->` type($result)
-  }];
 }
 
-def Attn_AttentionOp : Attn_CacheReaderOp<"attention", [AttrSizedOperandSegments]> {
+// attn-select-kernels sets it, and a launch must have it.
+class SelectedKernel<string name, int id>
+    : Choice<name, id, Attn_AttentionKernel, OptionalAttr<Attn_KernelAttr>> {
+  let launchArgument = Argument<Attn_KernelAttr, name>.value;
+}
+
+def Attn_AttentionOp : Attn_CacheReaderOp<"attention", "Attention", 17,
+    [Input<"queries", 1>, Cache<0>, Gain<"norm_gain", 8, "k.layer.keyDim", "norm">,
+     Input<"angles", 10, "rope">, Factor<"scale", 3>, Window<6>,
+     MobaSettings<7, OptionalAttr<Attn_MobaAttr>>, FusedEpsilon<9>,
+     SelectedKernel<"prefill_kernel", 4>, SelectedKernel<"decode_kernel", 5>, Out<2>],
+    [Attends]> {
   let summary = "Causal attention that reads the cache's pages in place";
   let description = [{
     `result = softmax(mask(scale * queries * K^T)) * V`, with `window` as in `attn.mask` and `moba`
@@ -246,17 +266,7 @@ def Attn_AttentionOp : Attn_CacheReaderOp<"attention", [AttrSizedOperandSegments
     - C6: there is at most one of `window` and `moba`.
     - C7: a phase's kernel is one that computes what the attributes say.
   }];
-  let arguments = (ins Attn_Rows:$queries, Attn_Cache:$cache,
-                       Optional<Attn_PlainWeight>:$norm_gain, Optional<Attn_Rows>:$angles,
-                       Attn_Float:$scale, OptionalAttr<Attn_Size>:$window,
-                       OptionalAttr<Attn_MobaAttr>:$moba, OptionalAttr<Attn_Epsilon>:$norm_epsilon,
-                       OptionalAttr<Attn_KernelAttr>:$prefill_kernel,
-                       OptionalAttr<Attn_KernelAttr>:$decode_kernel);
   let builders = [OpBuilder<(ins "::mlir::Value":$queries, "::mlir::Value":$cache, "float":$scale)>];
-  let assemblyFormat = [{
-    $queries `,` $cache (`norm` `(` $norm_gain^ `:` type($norm_gain) `)`)?
-    (`rope` `(` $angles^ `:` type($angles) `)`)? attr-dict `:` type($queries) `->` type($result)
-  }];
   let extraClassDeclaration = readerDeclaration # [{
     VisibleKeys getVisibleKeys() { return {getWindow(), getMobaAttr()}; }
   }];

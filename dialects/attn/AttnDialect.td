@@ -38,19 +38,21 @@ class Attn_Enum<string name, string summary, list<string> cases>
   let genSpecializedAttr = 0;
 }
 
-def Attn_WeightType
-    : Attn_Enum<"WeightType", "weight type", ["F32", "F16", "BF16", "Q8", "Q6", "Q5", "Q4"]>;
-def Attn_CacheType : Attn_Enum<"CacheType", "cache type", ["F32", "F16", "BF16", "Q8", "Q4"]>;
-def Attn_CacheStream : Attn_Enum<"CacheStream", "cache stream", ["Keys", "Values"]>;
-def Attn_Kernel : Attn_Enum<"Kernel", "attention kernel", ["Dense", "Swa", "Moba", "Dsa"]>;
-def Attn_ExpertScore : Attn_Enum<"ExpertScore", "expert score", ["Softmax", "Sigmoid"]>;
+include "dialects/attn/StoredEnums.td"
+
 def Attn_MobaShare : Attn_Enum<"MobaShare", "who shares a selection", ["Group", "Head"]>;
 def Attn_RopeKind : Attn_Enum<"RopeKind", "RoPE kind", ["Default", "Linear", "Llama3", "Yarn"]>;
+def Attn_WeightRole : Attn_Enum<"WeightRole", "weight role", [
+  "Embedding", "Head", "Query", "Key", "Value", "Expansion", "Indexer", "Output", "Gate", "Up",
+  "Down", "Router"]>;
 
 def Attn_CacheTypeAttr : EnumAttr<Attn_Dialect, Attn_CacheType, "cache_type">;
 def Attn_CacheStreamAttr : EnumAttr<Attn_Dialect, Attn_CacheStream, "stream">;
 def Attn_RopeKindAttr : EnumAttr<Attn_Dialect, Attn_RopeKind, "rope_kind">;
-def Attn_KernelAttr : EnumAttr<Attn_Dialect, Attn_Kernel, "kernel"> {
+def Attn_KernelAttr : EnumAttr<Attn_Dialect, Attn_AttentionKernel, "kernel"> {
+  let assemblyFormat = "`<` $value `>`";
+}
+def Attn_WeightRoleAttr : EnumAttr<Attn_Dialect, Attn_WeightRole, "role"> {
   let assemblyFormat = "`<` $value `>`";
 }
 

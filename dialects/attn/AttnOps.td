@@ -1,9 +1,8 @@
 #ifndef ATTNC_ATTN_OPS_TD
 #define ATTNC_ATTN_OPS_TD
 
-include "dialects/attn/AttnDialect.td"
+include "dialects/attn/KernelBase.td"
 include "mlir/IR/SymbolInterfaces.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Attn_ModelOp : Attn_Op<"model", [HasParent<"::mlir::ModuleOp">,
                                      DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {

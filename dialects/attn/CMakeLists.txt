@@ -6,6 +6,8 @@ attnc_tablegen(AttnDialect.td attributes.h.inc -gen-attrdef-decls -attrdefs-dial
 attnc_tablegen(AttnDialect.td attributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=attn)
 attnc_tablegen(AttnDialect.td types.h.inc -gen-typedef-decls -typedefs-dialect=attn)
 attnc_tablegen(AttnDialect.td types.cpp.inc -gen-typedef-defs -typedefs-dialect=attn)
+attnc_tablegen(KernelTraits.td traits.h.inc -gen-op-interface-decls)
+attnc_tablegen(KernelTraits.td traits.cpp.inc -gen-op-interface-defs)
 attnc_tablegen(AttnOps.td ops.h.inc -gen-op-decls)
 attnc_tablegen(AttnOps.td ops.cpp.inc -gen-op-defs)
 

@@ -1,6 +1,15 @@
 // Mixtures of experts.
 
-def Attn_RouteOp : Attn_Op<"route", [Pure]> {
+def Attn_RouteOp : Attn_KernelOp<"route", "Route", 20,
+    [Input<"logits", 0>, Vector<"bias", 1, "rowLength(*k.logits)", "bias">,
+     Setting<"routing", Attn_RoutingAttr>,
+     Computed<Choice<"score", 2, Attn_ExpertScore>, "op.getRouting().getScore()">,
+     Computed<Count<"groups", 3, initial = "1">, "op.getRouting().getGroups()">,
+     Computed<Count<"kept_groups", 4, initial = "1">, "op.getRouting().getKeptGroups()">,
+     Computed<Choice<"group_score", 5, GroupScore>, "op.getRouting().getGroupTop() - 1">,
+     Computed<Flag<"normalise", 6>, "op.getRouting().getNormalise()">,
+     OptionalFactor<"scale", 7>, Out<8>],
+    [TokenWise]> {
   let summary = "Chooses each token's experts from the router's logits";
   let description = [{
     `result[t, 0]` is the indices of the experts that `routing` chooses, ascending. `result[t, 1]`
@@ -18,17 +27,14 @@ def Attn_RouteOp : Attn_Op<"route", [Pure]> {
     - C3: the groups divide the experts, and each has at least `group_top`.
     - C4: the kept groups have at least `active` experts.
   }];
-  let arguments = (ins Attn_Rows:$logits, Optional<Attn_PlainWeight>:$bias,
-                       Attn_RoutingAttr:$routing, DefaultValuedAttr<Attn_Float, "1.0f">:$scale);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$logits, "::mlir::Value":$bias,
                                  "RoutingAttr":$routing, "int64_t":$active, "float":$scale)>];
-  let assemblyFormat = [{
-    $logits (`bias` `(` $bias^ `:` type($bias) `)`)? attr-dict `:` type($logits) `->` type($result)
-  }];
 }
 
-def Attn_ExpertsOp : Attn_Op<"experts", [Pure]> {
+def Attn_ExpertsOp : Attn_KernelOp<"experts", "Experts", 21,
+    [Input<"input", 0>, Input<"routes", 1>, Stack<"gate_up", 2>, Stack<"down", 3>, Residual<4>,
+     Out<5>],
+    [TokenWise, NamedByWeight, Routed]> {
   let summary = "Runs each token through the feed-forward networks that were chosen for it";
   let description = [{
     With `e = routes[t, 0, i]`, and `swiglu` as in `attn.linear`:
@@ -36,6 +42,8 @@ def Attn_ExpertsOp : Attn_Op<"experts", [Pure]> {
     ```
     result[t] = residual[t] + sum over i of routes[t, 1, i] * down[e] * swiglu(gate_up[e] * input[t])
     ```
+
+    The terms are added in order. Indices may repeat, and are clamped to the stack, a NaN to 0.
 
     ```mlir
     %y = attn.experts %x, %r, %gate_up, %down
@@ -46,14 +54,6 @@ def Attn_ExpertsOp : Attn_Op<"experts", [Pure]> {
     - C2: `down` is `experts x n x m`, and `gate_up` is `experts x (2 * roundUp(m, 16)) x n`.
     - C3: the result and `residual` have the input's shape.
   }];
-  let arguments = (ins Attn_Rows:$input, Attn_Rows:$routes, Attn_PackedStack:$gate_up,
-                       Attn_PackedStack:$down, Optional<Attn_Rows>:$residual);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$routes,
                                  "::mlir::Value":$gateUp, "::mlir::Value":$down)>];
-  let assemblyFormat = [{
-    $input `,` $routes `,` $gate_up `,` $down (`residual` `(` $residual^ `:` type($residual) `)`)?
-    attr-dict `:` type($input) `,` type($routes) `,` type($gate_up) `,` type($down)
-    `->` type($result)
-  }];
 }

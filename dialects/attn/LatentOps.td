@@ -1,6 +1,7 @@
 // DeepSeek's latent attention (MLA), and the selection of its sparse form (DSA).
 
-def Attn_DsaSelectOp : Attn_CacheReaderOp<"dsa_select"> {
+def Attn_DsaSelectOp : Attn_CacheReaderOp<"dsa_select", "DsaSelect", 22,
+    [Input<"queries", 1>, Input<"weights", 2>, Cache<0>, Out<3>]> {
   let summary = "Selects positions by an indexer's keys";
   let description = [{
     Key `j` scores the sum over `h` of `weights[t, h] * max(0, queries[t, h] . key[j])`. `result[t]`
@@ -15,16 +16,16 @@ def Attn_DsaSelectOp : Attn_CacheReaderOp<"dsa_select"> {
     - C2: the queries are `T x heads x key_dim`, and the weights `T x heads`.
     - C3: the result is `T x top_k`.
   }];
-  let arguments = (ins Attn_Rows:$queries, Attn_Rows:$weights, Attn_Cache:$cache);
   let builders = [OpBuilder<(ins "::mlir::Value":$queries, "::mlir::Value":$weights,
                                  "::mlir::Value":$cache, "int64_t":$topK)>];
-  let assemblyFormat = [{
-    $queries `,` $weights `,` $cache attr-dict `:` type($queries) `,` type($weights)
-    `->` type($result)
-  }];
 }
 
-def Attn_LatentAttentionOp : Attn_CacheReaderOp<"latent_attention", [AttrSizedOperandSegments]> {
+def Attn_LatentAttentionOp : Attn_CacheReaderOp<"latent_attention", "LatentAttention", 23,
+    [Input<"queries", 1>, Cache<0>, Stack<"key_up", 10>, Stack<"value_up", 11>,
+     Stack<"query_down", 12>, Input<"angles", 9, "rope">, Input<"positions", 8, "positions">,
+     Factor<"scale", 3>, Window<6>, MobaSettings<7, OptionalAttr<Attn_MobaAttr>>,
+     SelectedKernel<"prefill_kernel", 4>, SelectedKernel<"decode_kernel", 5>, Out<2>],
+    [Attends]> {
   let summary = "Causal attention over a latent layer's pages, in the cheaper of two forms";
   let description = [{
     A head's query is `[qn | qr]`, and `rope` rotates `qr` in adjacent pairs. With `c` and `kr` a
@@ -36,7 +37,9 @@ def Attn_LatentAttentionOp : Attn_CacheReaderOp<"latent_attention", [AttrSizedOp
     ```
 
     `query_down[h]` must be `key_up[h]` transposed, for the runtime chooses a form in each step.
-    `window` and `positions` are as in `attn.mask`, and `moba` as in `attn.moba_select`.
+    `window` and `positions` are as in `attn.mask`, and `moba` as in `attn.moba_select`, where it
+    scores blocks with `[query_down[h] qn | qr]`. The token at position `p` attends to the first
+    `min(top_k, p + 1)` of its positions, each clamped to `0..p`.
 
     ```mlir
     %o = attn.latent_attention %q, %kv, %key_up, %value_up, %query_down
@@ -54,22 +57,10 @@ def Attn_LatentAttentionOp : Attn_CacheReaderOp<"latent_attention", [AttrSizedOp
     - C6: there is at most one of `window`, `moba` and `positions`.
     - C7: a phase's kernel is one that computes what those say.
   }];
-  let arguments = (ins Attn_Rows:$queries, Attn_Cache:$cache, Attn_PackedStack:$key_up,
-                       Attn_PackedStack:$value_up, Attn_PackedStack:$query_down,
-                       Optional<Attn_Rows>:$angles, Optional<Attn_Rows>:$positions,
-                       Attn_Float:$scale, OptionalAttr<Attn_Size>:$window,
-                       OptionalAttr<Attn_MobaAttr>:$moba,
-                       OptionalAttr<Attn_KernelAttr>:$prefill_kernel,
-                       OptionalAttr<Attn_KernelAttr>:$decode_kernel);
   let builders = [OpBuilder<(ins "::mlir::Value":$queries, "::mlir::Value":$cache,
                                  "const LatentStacks &":$stacks, "float":$scale)>];
-  let assemblyFormat = [{
-    $queries `,` $cache `,` $key_up `,` $value_up `,` $query_down
-    (`rope` `(` $angles^ `:` type($angles) `)`)?
-    (`positions` `(` $positions^ `:` type($positions) `)`)? attr-dict `:` type($queries) `,`
-    type($key_up) `,` type($value_up) `,` type($query_down) `->` type($result)
-  }];
   let extraClassDeclaration = readerDeclaration # [{
     VisibleKeys getVisibleKeys() { return {getWindow(), getMobaAttr(), getPositions()}; }
   }];
+  let embeds = "Attention";
 }

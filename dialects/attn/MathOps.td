@@ -1,6 +1,8 @@
 // Projections, norms and elementwise arithmetic.
 
-def Attn_EmbedOp : Attn_Op<"embed", [Pure]> {
+def Attn_EmbedOp : Attn_KernelOp<"embed", "Embed", 1,
+    [Matrix<"table", 0>, Sequence, Out<1>],
+    [NamedByWeight, LooksUp]> {
   let summary = "Looks up the step's tokens";
   let description = [{
     `result[t] = table[token t]`
@@ -11,13 +13,12 @@ def Attn_EmbedOp : Attn_Op<"embed", [Pure]> {
 
     - C1: from a table `vocab x n`, the result is `T x n`.
   }];
-  let arguments = (ins Attn_PackedWeight:$table, Attn_Sequence:$sequence);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$table, "::mlir::Value":$sequence)>];
-  let assemblyFormat = "$table `,` $sequence attr-dict `:` type($table) `->` type($result)";
 }
 
-def Attn_RmsNormOp : Attn_Op<"rms_norm", [Pure]> {
+def Attn_RmsNormOp : Attn_KernelOp<"rms_norm", "RmsNorm", 2,
+    [Input<"input", 0>, Gain<"gain", 1, "rowLength(*k.out)">, Epsilon<"epsilon", 2>, Out<3>],
+    [TokenWise, NamedByWeight, Rowwise<4>]> {
   let summary = "Root-mean-square norm along the last dimension";
   let description = [{
     `result = input / sqrt(mean(input^2) + epsilon) * gain`
@@ -30,14 +31,13 @@ def Attn_RmsNormOp : Attn_Op<"rms_norm", [Pure]> {
     - C2: the gain has one value for each column.
     - C3: the shape does not change.
   }];
-  let arguments = (ins Attn_Rows:$input, Attn_PlainWeight:$gain, Attn_Epsilon:$epsilon);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$gain, "float":$epsilon)>];
-  let assemblyFormat =
-      "$input `,` $gain attr-dict `:` type($input) `,` type($gain) `->` type($result)";
 }
 
-def Attn_LayerNormOp : Attn_Op<"layer_norm", [Pure]> {
+def Attn_LayerNormOp : Attn_KernelOp<"layer_norm", "LayerNorm", 18,
+    [Input<"input", 0>, Gain<"gain", 1, "rowLength(*k.out)">,
+     Vector<"bias", 2, "rowLength(*k.out)">, Epsilon<"epsilon", 3>, Out<4>],
+    [TokenWise, NamedByWeight, Rowwise<6>]> {
   let summary = "Layer norm along the last dimension";
   let description = [{
     `result = (input - mean) / sqrt(variance + epsilon) * gain + bias`
@@ -51,18 +51,15 @@ def Attn_LayerNormOp : Attn_Op<"layer_norm", [Pure]> {
     - C2: the gain and the bias have one value for each column.
     - C3: the shape does not change.
   }];
-  let arguments = (ins Attn_Rows:$input, Attn_PlainWeight:$gain, Attn_PlainWeight:$bias,
-                       Attn_Epsilon:$epsilon);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$gain,
                                  "::mlir::Value":$bias, "float":$epsilon)>];
-  let assemblyFormat = [{
-    $input `,` $gain `,` $bias attr-dict `:` type($input) `,` type($gain) `,` type($bias)
-    `->` type($result)
-  }];
 }
 
-def Attn_LinearOp : Attn_Op<"linear", [Pure, AttrSizedOperandSegments]> {
+def Attn_LinearOp : Attn_KernelOp<"linear", "Linear", 3,
+    [Input<"input", 0>, Matrix<"matrix", 1>, Gain<"norm_gain", 4, "k.matrix.columns", "norm">,
+     Vector<"bias", 6, "k.matrix.rows", "bias">, Residual<8>, OptionalFactor<"alpha", 3>,
+     FusedEpsilon<5>, Flag<"swiglu", 7>, Out<2>],
+    [TokenWise, NamedByWeight]> {
   let summary = "Projects rows by a weight, with what can be fused around that";
   let description = [{
     ```
@@ -86,21 +83,12 @@ def Attn_LinearOp : Attn_Op<"linear", [Pure, AttrSizedOperandSegments]> {
     - C4: `bias` has `n` values.
     - C5: `residual` has the result's shape.
   }];
-  let arguments = (ins Attn_Rows:$input, Attn_PackedWeight:$matrix,
-                       Optional<Attn_PlainWeight>:$norm_gain, Optional<Attn_PlainWeight>:$bias,
-                       Optional<Attn_Rows>:$residual,
-                       DefaultValuedAttr<Attn_Float, "1.0f">:$alpha,
-                       OptionalAttr<Attn_Epsilon>:$norm_epsilon, UnitAttr:$swiglu);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$matrix)>];
-  let assemblyFormat = [{
-    $input `,` $matrix (`norm` `(` $norm_gain^ `:` type($norm_gain) `)`)?
-    (`bias` `(` $bias^ `:` type($bias) `)`)? (`residual` `(` $residual^ `:` type($residual) `)`)?
-    attr-dict `:` type($input) `,` type($matrix) `->` type($result)
-  }];
 }
 
-def Attn_HeadLinearOp : Attn_Op<"head_linear", [Pure]> {
+def Attn_HeadLinearOp : Attn_KernelOp<"head_linear", "HeadLinear", 19,
+    [Input<"input", 0>, Stack<"matrices", 1>, Out<2>],
+    [NamedByWeight]> {
   let summary = "Projects each head by a matrix of its own";
   let description = [{
     `result[t, h] = matrices[h] * input[t, h]`
@@ -112,14 +100,12 @@ def Attn_HeadLinearOp : Attn_Op<"head_linear", [Pure]> {
     - C1: the input is `T x heads x k` and the stack `heads x n x k`.
     - C2: the result is `T x heads x n`.
   }];
-  let arguments = (ins Attn_Rows:$input, Attn_PackedStack:$matrices);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$matrices)>];
-  let assemblyFormat =
-      "$input `,` $matrices attr-dict `:` type($input) `,` type($matrices) `->` type($result)";
 }
 
-def Attn_BiasAddOp : Attn_Op<"bias_add", [Pure]> {
+def Attn_BiasAddOp : Attn_KernelOp<"bias_add", "BiasAdd", 9,
+    [Input<"input", 0>, Vector<"bias", 1, "rowLength(*k.out)">, Out<2>],
+    [TokenWise, KeepsChannels, NamedByWeight, Rowwise<1>]> {
   let summary = "Adds a weight to every row";
   let description = [{
     ```mlir
@@ -129,14 +115,12 @@ def Attn_BiasAddOp : Attn_Op<"bias_add", [Pure]> {
     - C1: the input is `rows x n`, and the bias has `n` values.
     - C2: the shape does not change.
   }];
-  let arguments = (ins Attn_Rows:$input, Attn_PlainWeight:$bias);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$bias)>];
-  let assemblyFormat =
-      "$input `,` $bias attr-dict `:` type($input) `,` type($bias) `->` type($result)";
 }
 
-def Attn_GemmOp : Attn_Op<"gemm", [Pure]> {
+def Attn_GemmOp : Attn_KernelOp<"gemm", "Gemm", 4,
+    [StridedInput<"a", 0>, StridedInput<"b", 1>, OptionalFactor<"alpha", 3>, Flag<"transpose_b", 4>,
+     Out<2>]> {
   let summary = "Batched product of two activations";
   let description = [{
     `result[i] = alpha * a[i] * b[i / (batch / b_batch)]`, with `b` transposed if `transpose_b`.
@@ -150,13 +134,10 @@ def Attn_GemmOp : Attn_Op<"gemm", [Pure]> {
     - C2: `batch` is a multiple of `b_batch`.
     - C3: one of the last two strides of `a`, and of `b`, is 1.
     - C4: the result is `batch x m x n`.
+    - C5: `k` is not `R`, which may be 0.
   }];
-  let arguments = (ins Attn_Tensor:$a, Attn_Tensor:$b,
-                       DefaultValuedAttr<Attn_Float, "1.0f">:$alpha, UnitAttr:$transpose_b);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$a, "::mlir::Value":$b,
                                  CArg<"bool", "false">:$transposeB)>];
-  let assemblyFormat = "$a `,` $b attr-dict `:` type($a) `,` type($b) `->` type($result)";
   let extraClassDeclaration = [{
     /// Whether an operand may have this layout.
     static bool canRead(ActivationType type) {
@@ -165,7 +146,15 @@ def Attn_GemmOp : Attn_Op<"gemm", [Pure]> {
   }];
 }
 
-def Attn_ScaleOp : Attn_Op<"scale", [Pure]> {
+class Attn_UnaryOp<string mnemonic, string kind, Field factor, list<KernelTrait> traits = []>
+    : Attn_KernelOp<mnemonic, "Unary", 7,
+        [Computed<Choice<"kind", 0, UnaryKind>, "fb::UnaryKind::" # kind>, Input<"input", 1>, factor,
+         Out<3>],
+        !listconcat([TokenWise, Rowwise<1>], traits)>;
+
+def ScaleFactor : Factor<"factor", 2> { let lead = "$factor"; }
+
+def Attn_ScaleOp : Attn_UnaryOp<"scale", "Scale", ScaleFactor, [KeepsChannels]> {
   let summary = "Multiplies by a constant";
   let description = [{
     ```mlir
@@ -174,21 +163,11 @@ def Attn_ScaleOp : Attn_Op<"scale", [Pure]> {
 
     - C1: the shape does not change.
   }];
-  let arguments = (ins Attn_Rows:$input, Attn_Float:$factor);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "float":$factor)>];
-  let assemblyFormat = "$input `,` $factor attr-dict `:` type($input) `->` type($result)";
   let hasFolder = 1;
 }
 
-class Attn_UnaryOp<string mnemonic> : Attn_Op<mnemonic, [Pure]> {
-  let arguments = (ins Attn_Rows:$input);
-  let results = (outs Attn_Buffer:$result);
-  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
-  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
-}
-
-def Attn_SiluOp : Attn_UnaryOp<"silu"> {
+def Attn_SiluOp : Attn_UnaryOp<"silu", "Silu", Computed<ScaleFactor, "1">> {
   let summary = "The sigmoid-weighted linear unit";
   let description = [{
     `result = input / (1 + exp(-input))`
@@ -199,9 +178,12 @@ def Attn_SiluOp : Attn_UnaryOp<"silu"> {
 
     - C1: the shape does not change.
   }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
 }
 
-def Attn_SoftmaxOp : Attn_UnaryOp<"softmax"> {
+def Attn_SoftmaxOp : Attn_KernelOp<"softmax", "Softmax", 16,
+    [Input<"input", 0>, Out<1>],
+    [Rowwise<4>]> {
   let summary = "Softmax along the last dimension";
   let description = [{
     ```mlir
@@ -211,9 +193,14 @@ def Attn_SoftmaxOp : Attn_UnaryOp<"softmax"> {
     - C1: the input has rank 3.
     - C2: the shape does not change.
   }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
 }
 
-class Attn_BinaryOp<string mnemonic, string what> : Attn_Op<mnemonic, [Pure, Commutative]> {
+class Attn_BinaryOp<string mnemonic, string kind, string what>
+    : Attn_KernelOp<mnemonic, "Binary", 8,
+        [Computed<Choice<"kind", 0, BinaryKind>, "fb::BinaryKind::" # kind>, Input<"lhs", 1>,
+         Input<"rhs", 2>, Out<3>],
+        [TokenWise, Rowwise<1>], [Commutative]> {
   let summary = "Elementwise " # what;
   let description = [{
     ```mlir
@@ -222,11 +209,8 @@ class Attn_BinaryOp<string mnemonic, string what> : Attn_Op<mnemonic, [Pure, Com
 
     - C1: the operands and the result have one shape.
   }];
-  let arguments = (ins Attn_Rows:$lhs, Attn_Rows:$rhs);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$lhs, "::mlir::Value":$rhs)>];
-  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)";
 }
 
-def Attn_AddOp : Attn_BinaryOp<"add", "sum">;
-def Attn_MulOp : Attn_BinaryOp<"mul", "product">;
+def Attn_AddOp : Attn_BinaryOp<"add", "Add", "sum">;
+def Attn_MulOp : Attn_BinaryOp<"mul", "Mul", "product">;

@@ -1,6 +1,7 @@
 // Views, which only describe memory, and the ops that copy it.
 
-class Attn_ViewOp<string mnemonic> : Attn_Op<mnemonic, [Pure]> {
+class Attn_ViewOp<string mnemonic, list<Trait> traits = []>
+    : Attn_Op<mnemonic, !listconcat([Pure], traits)> {
   let results = (outs Attn_Tensor:$result);
   let hasFolder = 1;
   let extraClassDeclaration = [{
@@ -26,7 +27,7 @@ def Attn_TransposeOp : Attn_ViewOp<"transpose"> {
   let assemblyFormat = "$input $permutation attr-dict `:` type($input) `->` type($result)";
 }
 
-def Attn_ReshapeOp : Attn_ViewOp<"reshape"> {
+def Attn_ReshapeOp : Attn_ViewOp<"reshape", [KeepsChannels]> {
   let summary = "A view that splits or merges dimensions";
   let description = [{
     ```mlir
@@ -59,20 +60,26 @@ def Attn_SliceOp : Attn_ViewOp<"slice"> {
   let assemblyFormat = "$input `from` $start attr-dict `:` type($input) `->` type($result)";
 }
 
-def Attn_ContiguousOp : Attn_Op<"contiguous", [Pure]> {
+def CopyInput : StridedInput<"input", 0> { let emit = "tables.repeatedView($get(), op.getType())"; }
+
+def Attn_ContiguousOp : Attn_KernelOp<"contiguous", "Copy", 5,
+    [CopyInput, Out<1>],
+    [KeepsChannels]> {
   let summary = "Copies any layout into row-major order";
   let description = [{
+    Its launch, `plan.copy`, also repeats a dimension of size 1 to the result's size, by reading it
+    with a stride of 0.
+
     ```mlir
     %c = attn.contiguous %t : <9 x T x 64, strides [64, 576, 1]> -> <9 x T x 64>
     ```
 
     - C1: the shape does not change.
   }];
-  let arguments = (ins Attn_Tensor:$input);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
-  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
   let hasFolder = 1;
+  let launchMnemonic = "copy";
+  let launchClass = "CopyOp";
 }
 
 def Attn_RepeatHeadsOp : Attn_Op<"repeat_heads", [Pure]> {
@@ -94,7 +101,9 @@ def Attn_RepeatHeadsOp : Attn_Op<"repeat_heads", [Pure]> {
   let hasFolder = 1;
 }
 
-def Attn_SelectRowsOp : Attn_Op<"select_rows", [Pure]> {
+def Attn_SelectRowsOp : Attn_KernelOp<"select_rows", "SelectRows", 6,
+    [Input<"input", 0>, Sequence, Out<1>],
+    [KeepsChannels]> {
   let summary = "Copies the rows of the tokens whose logits are wanted";
   let description = [{
     ```mlir
@@ -104,8 +113,5 @@ def Attn_SelectRowsOp : Attn_Op<"select_rows", [Pure]> {
     - C1: the input is `T x n`.
     - C2: the result is `R x n`.
   }];
-  let arguments = (ins Attn_Rows:$input, Attn_Sequence:$sequence);
-  let results = (outs Attn_Buffer:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$sequence)>];
-  let assemblyFormat = "$input `,` $sequence attr-dict `:` type($input) `->` type($result)";
 }

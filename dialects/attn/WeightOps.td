@@ -5,16 +5,28 @@ def Attn_WeightOp : Attn_Op<"weight", [Pure]> {
   let description = [{
     ```mlir
     %w = attn.weight "model.norm.weight" : <576>
-    %e = attn.weight "model.layers.3.mlp.experts.*.up_proj.weight" : <256 x 2048 x 7168>
+    %e = attn.weight "model.layers.3.mlp.experts.*.up_proj.weight"
+        {layer = 3, role = #attn.role<up>} : <256 x 2048 x 7168>
     ```
 
     With `file`, the tensor is in that safetensors file beside the checkpoint. A name with a `*`
     stands for a stack of tensors, whose names have 0, 1, 2... in its place.
 
+    `layer` is the model's layer that it belongs to, and with it the launches that apply it or follow
+    from those. `role` is what a matrix is for, which decides how it is quantised:
+
+    | Role | Matrix |
+    |---|---|
+    | `embedding`, `head` | The table of tokens, which may also give the logits; a matrix that only gives them. |
+    | `query`, `key`, `value`, `output` | Into attention and out of it. What makes MLA's latent is its `value`. |
+    | `expansion`, `indexer` | From MLA's latent to keys and values; into DSA's indexer. |
+    | `gate`, `up`, `down`, `router` | Of a feed-forward network or of experts. |
+
     - C1: the name is not empty.
     - C2: only a stack's name has a `*`, and at most one.
   }];
-  let arguments = (ins StrAttr:$name, OptionalAttr<StrAttr>:$file);
+  let arguments = (ins StrAttr:$name, OptionalAttr<StrAttr>:$file, OptionalAttr<Attn_Count>:$layer,
+                       OptionalAttr<Attn_WeightRoleAttr>:$role);
   let results = (outs Attn_PlainWeight:$result);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "::llvm::ArrayRef<int64_t>":$shape,
                                  CArg<"::llvm::StringRef", "{}">:$file)>];

@@ -2,7 +2,7 @@
 
 #include "dialects/attn/constraints.h"
 
-// What the verifiers of the cache and its readers share, with each other and with their launches.
+// What the verifiers of the cache and its readers share.
 namespace attnc::attn {
 
 /// `T x width`, for an even width. Passes if the angles are absent.
@@ -26,21 +26,7 @@ ActivationType appendedType(mlir::Value cache, CacheStream stream);
 
 /// C6 and C7 of fused attention.
 mlir::LogicalResult verifyKernels(mlir::Operation *op, const VisibleKeys &visible,
-                                  std::optional<Kernel> prefill, std::optional<Kernel> decode);
-
-/// The constraints of attn.dsa_select on its queries, weights and result.
-mlir::LogicalResult verifyDsaSelect(mlir::Operation *op, Extent keyDim);
-
-struct LatentOperands {
-  mlir::Value queries;
-  LatentStacks stacks;
-  mlir::Value angles;
-  mlir::Value positions;
-  int64_t keyDim = 0;
-  int64_t rank = 0;
-};
-
-/// C2 to C5 of attn.latent_attention.
-mlir::LogicalResult verifyLatentShapes(mlir::Operation *op, const LatentOperands &operands);
+                                  std::optional<AttentionKernel> prefill,
+                                  std::optional<AttentionKernel> decode);
 
 } // namespace attnc::attn

@@ -42,18 +42,19 @@ LogicalResult expectPositions(Operation *op, StringRef label, Value positions) {
                    : success();
 }
 
-Kernel VisibleKeys::fittingKernel(Phase phase) const {
+AttentionKernel VisibleKeys::fittingKernel(Phase phase) const {
   if (window)
-    return Kernel::Swa;
+    return AttentionKernel::Swa;
   if (positions)
-    return Kernel::Dsa;
+    return AttentionKernel::Dsa;
   if (moba && (phase == Phase::Prefill ? moba.getTopK() : moba.getDecodeTopK()) != 0)
-    return Kernel::Moba;
-  return Kernel::Dense;
+    return AttentionKernel::Moba;
+  return AttentionKernel::Dense;
 }
 
 LogicalResult verifyKernels(Operation *op, const VisibleKeys &visible,
-                            std::optional<Kernel> prefill, std::optional<Kernel> decode) {
+                            std::optional<AttentionKernel> prefill,
+                            std::optional<AttentionKernel> decode) {
   if (visible.window && visible.moba)
     return violate(op, "C6") << "expected window or moba, not both";
   if (visible.positions && (visible.window || visible.moba))
@@ -61,9 +62,9 @@ LogicalResult verifyKernels(Operation *op, const VisibleKeys &visible,
   for (auto [name, kernel, phase] : {std::tuple{"prefill_kernel", prefill, Phase::Prefill},
                                      std::tuple{"decode_kernel", decode, Phase::Decode}})
     if (kernel && kernel != visible.fittingKernel(phase))
-      return violate(op, "C7") << name << " is " << stringifyKernel(*kernel)
+      return violate(op, "C7") << name << " is " << stringifyAttentionKernel(*kernel)
                                << ", but the attributes call for "
-                               << stringifyKernel(visible.fittingKernel(phase))
+                               << stringifyAttentionKernel(visible.fittingKernel(phase))
                                << "; remove it to have it selected again";
   return success();
 }

@@ -71,9 +71,10 @@ LogicalResult verifyReader(CacheAppendOp append, CacheLayerOp layer, Operation *
     return violate(append, "C8") << "its " << reader->getName() << " needs a layer that is "
                                  << kind;
   return llvm::TypeSwitch<Operation *, LogicalResult>(reader)
-      .Case<AttentionOp, LatentAttentionOp>([&](auto attention) {
-        return failure(failed(expectRetained(append, layer, attention, attention.getWindow())) ||
-                       failed(expectSummaries(append, layer, attention.getMobaAttr())));
+      .Case([&](Attends attention) {
+        const VisibleKeys visible = attention.getVisibleKeys();
+        return failure(failed(expectRetained(append, layer, attention, visible.window)) ||
+                       failed(expectSummaries(append, layer, visible.moba)));
       })
       .Case([&](MobaSelectOp select) { return expectSummaries(append, layer, select.getMoba()); })
       .Case([&](DsaSelectOp select) { return expectRetained(append, layer, select, std::nullopt); })

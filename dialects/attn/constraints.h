@@ -26,10 +26,6 @@ mlir::LogicalResult expectShapeKept(mlir::Operation *op, llvm::StringRef label);
 mlir::LogicalResult expectNorm(mlir::Operation *op, llvm::StringRef label, mlir::Value gain,
                                mlir::FloatAttr epsilon, Extent width);
 
-// Constraints of ops that have a launch of the same name, and the same first operands.
-mlir::LogicalResult verifyLayerNorm(mlir::Operation *op);
-mlir::LogicalResult verifyHeadLinear(mlir::Operation *op);
-
 inline bool isBlockSize(int64_t size) {
   return size >= 16 && size <= 4096 && llvm::isPowerOf2_64(size);
 }

@@ -1,5 +1,4 @@
 #include "dialects/attn/constraints.h"
-#include "dialects/attn/expert_constraints.h"
 
 using namespace mlir;
 
@@ -31,37 +30,40 @@ LogicalResult RoutingAttr::verify(function_ref<InFlightDiagnostic()> emitError, 
   return success();
 }
 
-LogicalResult verifyRoute(Operation *op, Value bias, RoutingAttr routing) {
-  const Value logits = op->getOperand(0);
+LogicalResult RouteOp::verify() {
+  Operation *op = *this;
+  const RoutingAttr routing = getRouting();
+  const Value logits = getLogits();
   const int64_t experts = shapeOf(logits).back().factor;
   if (failed(expectTokenRows(op, "the logits", logits)) ||
-      failed(expectShape(op, "C1", "the bias", bias, Extent(experts))) ||
-      failed(expectRoutes(op, "C2", "the result", op->getResult(0))))
+      failed(expectShape(op, "C1", "the bias", getBias(), Extent(experts))) ||
+      failed(expectRoutes(op, "C2", "the result", getResult())))
     return failure();
   const int64_t groupSize = experts / routing.getGroups();
   if (experts % routing.getGroups() != 0 || groupSize < routing.getGroupTop())
     return violate(op, "C3") << experts << " experts do not make " << routing.getGroups()
                              << " equal groups of at least " << routing.getGroupTop();
-  const int64_t active = shapeOf(op->getResult(0)).back().factor;
+  const int64_t active = shapeOf(getResult()).back().factor;
   if (const int64_t kept = groupSize * routing.getKeptGroups(); active > kept)
     return violate(op, "C4") << "cannot choose " << active << " experts from the " << kept
                              << " of the kept groups";
   return success();
 }
 
-LogicalResult verifyExperts(Operation *op, Value residual) {
-  const Value input = op->getOperand(0);
+LogicalResult ExpertsOp::verify() {
+  Operation *op = *this;
+  const Value input = getInput();
   const Extent width = shapeOf(input).back();
-  const ParameterType down = weightTypeOf(op->getOperand(3));
+  const ParameterType down = weightTypeOf(getDown());
   const int64_t gateUpRows = InterleaveRowsOp::getInterleavedRows(down.getColumns());
-  return failure(failed(expectTokenRows(op, "the input", input)) ||
-                 failed(expectRoutes(op, "C1", "the routes", op->getOperand(1))) ||
-                 failed(expectShape(op, "C2", "down", op->getOperand(3),
-                                    {down.getCount(), width, down.getColumns()})) ||
-                 failed(expectShape(op, "C2", "gate_up", op->getOperand(2),
-                                    {down.getCount(), gateUpRows, width})) ||
-                 failed(expectShapeKept(op, "C3")) ||
-                 failed(expectShape(op, "C3", "the residual", residual, shapeOf(input))));
+  return failure(
+      failed(expectTokenRows(op, "the input", input)) ||
+      failed(expectRoutes(op, "C1", "the routes", getRoutes())) ||
+      failed(
+          expectShape(op, "C2", "down", getDown(), {down.getCount(), width, down.getColumns()})) ||
+      failed(expectShape(op, "C2", "gate_up", getGateUp(), {down.getCount(), gateUpRows, width})) ||
+      failed(expectShapeKept(op, "C3")) ||
+      failed(expectShape(op, "C3", "the residual", getResidual(), shapeOf(input))));
 }
 
 void RouteOp::build(OpBuilder &builder, OperationState &state, Value logits, Value bias,
@@ -75,14 +77,10 @@ void RouteOp::build(OpBuilder &builder, OperationState &state, Value logits, Val
   state.addTypes(ActivationType::get(builder.getContext(), {shapeOf(logits).front(), 2, active}));
 }
 
-LogicalResult RouteOp::verify() { return verifyRoute(*this, getBias(), getRouting()); }
-
 void ExpertsOp::build(OpBuilder &, OperationState &state, Value input, Value routes, Value gateUp,
                       Value down) {
   state.addOperands({input, routes, gateUp, down});
   state.addTypes(tensorTypeOf(input).getContiguous());
 }
-
-LogicalResult ExpertsOp::verify() { return verifyExperts(*this, getResidual()); }
 
 } // namespace attnc::attn

@@ -4,36 +4,6 @@ using namespace mlir;
 
 namespace attnc::attn {
 
-LogicalResult verifyDsaSelect(Operation *op, Extent keyDim) {
-  const Value queries = op->getOperand(0);
-  if (failed(expectRank(op, "C2", "the queries", queries, 3)))
-    return failure();
-  const int64_t heads = shapeOf(queries)[1].factor;
-  return failure(
-      failed(expectShape(op, "C2", "the queries", queries, {kTokens, heads, keyDim})) ||
-      failed(expectShape(op, "C2", "the weights", op->getOperand(1), {kTokens, heads})) ||
-      failed(expectPositions(op, "C3", op->getResult(0))));
-}
-
-LogicalResult verifyLatentShapes(Operation *op, const LatentOperands &operands) {
-  const auto &[queries, stacks, angles, positions, keyDim, rank] = operands;
-  const ParameterType keyUp = weightTypeOf(stacks.keyUp);
-  const ParameterType valueUp = weightTypeOf(stacks.valueUp);
-  const int64_t heads = keyUp.getCount();
-  const int64_t plainDim = keyUp.getRows();
-  const int64_t outDim = valueUp.getRows();
-  if (keyUp.getPacking() != valueUp.getPacking())
-    return violate(op, "C2") << "expected key_up and value_up to have one type";
-  return failure(
-      failed(expectShape(op, "C2", "key_up", stacks.keyUp, {heads, plainDim, rank})) ||
-      failed(expectShape(op, "C2", "value_up", stacks.valueUp, {heads, outDim, rank})) ||
-      failed(expectShape(op, "C2", "query_down", stacks.queryDown, {heads, rank, plainDim})) ||
-      failed(expectShape(op, "C3", "the queries", queries, {kTokens, heads, plainDim + keyDim})) ||
-      failed(expectShape(op, "C3", "the result", op->getResult(0), {kTokens, heads, outDim})) ||
-      failed(expectPositions(op, "C4", positions)) ||
-      failed(expectAngles(op, "C5", angles, keyDim)));
-}
-
 void DsaSelectOp::build(OpBuilder &builder, OperationState &state, Value queries, Value weights,
                         Value cache, int64_t topK) {
   state.addOperands({queries, weights, cache});
@@ -41,9 +11,15 @@ void DsaSelectOp::build(OpBuilder &builder, OperationState &state, Value queries
 }
 
 LogicalResult DsaSelectOp::verify() {
-  if (failed(expectAppended(*this, getCache())))
+  if (failed(expectAppended(*this, getCache())) ||
+      failed(expectRank(*this, "C2", "the queries", getQueries(), 3)))
     return failure();
-  return verifyDsaSelect(*this, appendedType(getCache(), CacheStream::Keys).getDim(2));
+  const int64_t heads = shapeOf(getQueries())[1].factor;
+  const Extent keyDim = appendedType(getCache(), CacheStream::Keys).getDim(2);
+  return failure(
+      failed(expectShape(*this, "C2", "the queries", getQueries(), {kTokens, heads, keyDim})) ||
+      failed(expectShape(*this, "C2", "the weights", getWeights(), {kTokens, heads})) ||
+      failed(expectPositions(*this, "C3", getResult())));
 }
 
 void LatentAttentionOp::build(OpBuilder &builder, OperationState &state, Value queries, Value cache,
@@ -60,14 +36,21 @@ void LatentAttentionOp::build(OpBuilder &builder, OperationState &state, Value q
 LogicalResult LatentAttentionOp::verify() {
   if (failed(expectAppended(*this, getCache(), CacheStream::Values)))
     return failure();
-  const LatentOperands operands = {
-      .queries = getQueries(),
-      .stacks = {getKeyUp(), getValueUp(), getQueryDown()},
-      .angles = getAngles(),
-      .positions = getPositions(),
-      .keyDim = appendedType(getCache(), CacheStream::Keys).getDim(2).factor,
-      .rank = appendedType(getCache(), CacheStream::Values).getDim(2).factor};
-  if (failed(verifyLatentShapes(*this, operands)))
+  const int64_t keyDim = appendedType(getCache(), CacheStream::Keys).getDim(2).factor;
+  const int64_t rank = appendedType(getCache(), CacheStream::Values).getDim(2).factor;
+  const int64_t heads = getKeyUp().getType().getCount();
+  const int64_t plainDim = getKeyUp().getType().getRows();
+  const int64_t outDim = getValueUp().getType().getRows();
+  if (getKeyUp().getType().getPacking() != getValueUp().getType().getPacking())
+    return violate(*this, "C2") << "expected key_up and value_up to have one type";
+  if (failed(expectShape(*this, "C2", "key_up", getKeyUp(), {heads, plainDim, rank})) ||
+      failed(expectShape(*this, "C2", "value_up", getValueUp(), {heads, outDim, rank})) ||
+      failed(expectShape(*this, "C2", "query_down", getQueryDown(), {heads, rank, plainDim})) ||
+      failed(expectShape(*this, "C3", "the queries", getQueries(),
+                         {kTokens, heads, plainDim + keyDim})) ||
+      failed(expectShape(*this, "C3", "the result", getResult(), {kTokens, heads, outDim})) ||
+      failed(expectPositions(*this, "C4", getPositions())) ||
+      failed(expectAngles(*this, "C5", getAngles(), keyDim)))
     return failure();
   return verifyKernels(*this, getVisibleKeys(), getPrefillKernel(), getDecodeKernel());
 }

@@ -56,13 +56,10 @@ void LayerNormOp::build(OpBuilder &builder, OperationState &state, Value input, 
   state.getOrAddProperties<Properties>().epsilon = builder.getF32FloatAttr(epsilon);
 }
 
-LogicalResult verifyLayerNorm(Operation *op) {
-  if (failed(verifyNorm(op)))
-    return failure();
-  return expectShape(op, "C2", "the bias", op->getOperand(2), shapeOf(op->getOperand(1)));
+LogicalResult LayerNormOp::verify() {
+  return failure(failed(verifyNorm(*this)) ||
+                 failed(expectShape(*this, "C2", "the bias", getBias(), shapeOf(getGain()))));
 }
-
-LogicalResult LayerNormOp::verify() { return verifyLayerNorm(*this); }
 
 void LinearOp::build(OpBuilder &builder, OperationState &state, Value input, Value matrix) {
   state.addOperands({input, matrix});
@@ -96,15 +93,13 @@ void HeadLinearOp::build(OpBuilder &builder, OperationState &state, Value input,
       ActivationType::get(builder.getContext(), {kTokens, stack.getCount(), stack.getRows()}));
 }
 
-LogicalResult verifyHeadLinear(Operation *op) {
-  const ParameterType stack = weightTypeOf(op->getOperand(1));
-  return failure(failed(expectShape(op, "C1", "the input", op->getOperand(0),
+LogicalResult HeadLinearOp::verify() {
+  const ParameterType stack = getMatrices().getType();
+  return failure(failed(expectShape(*this, "C1", "the input", getInput(),
                                     {kTokens, stack.getCount(), stack.getColumns()})) ||
-                 failed(expectShape(op, "C2", "the result", op->getResult(0),
+                 failed(expectShape(*this, "C2", "the result", getResult(),
                                     {kTokens, stack.getCount(), stack.getRows()})));
 }
-
-LogicalResult HeadLinearOp::verify() { return verifyHeadLinear(*this); }
 
 void BiasAddOp::build(OpBuilder &, OperationState &state, Value input, Value bias) {
   buildShapeKeeping(state, {input, bias});
@@ -142,6 +137,8 @@ LogicalResult GemmOp::verify() {
     if (!canRead(operand))
       return violate(*this, "C3") << "one of the last two strides of " << operand
                                   << " must be 1; copy it with attn.contiguous";
+  if (a.getDim(2) == kOutputs)
+    return violate(*this, "C5") << "expected no sum over R, since a step may want no logits";
   return expectShape(*this, "C4", "the result", getResult(), productShape(a, b, getTransposeB()));
 }
 

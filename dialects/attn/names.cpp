@@ -1,8 +1,7 @@
 #include "dialects/attn/names.h"
 
-#include "dialects/attn/ops.h"
-
 #include <llvm/ADT/SmallPtrSet.h>
+#include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/ADT/StringExtras.h>
 
 using namespace mlir;
@@ -13,32 +12,15 @@ namespace {
 /// How far to look for a name, which keeps naming every op linear in their number.
 constexpr int kMaxSteps = 32;
 
-/// The names of the first checkpoint tensors that a weight is made of, in order.
-SmallVector<StringRef> sourceNames(Value weight) {
-  SmallVector<StringRef> names;
-  SmallVector<Value> pending{weight};
-  for (int step = 0; step < kMaxSteps && !pending.empty(); ++step) {
-    Operation *op = pending.pop_back_val().getDefiningOp();
-    if (auto source = dyn_cast_if_present<WeightOp>(op))
-      names.push_back(source.getName());
-    else if (auto pack = dyn_cast_if_present<PackOp>(op))
-      pending.push_back(pack.getInput());
-    else if (op)
-      for (Value operand : llvm::reverse(op->getOperands()))
-        pending.push_back(operand);
-  }
-  return names;
-}
-
 /// The weight that gives an op its name, or null.
 Value namingWeight(Operation *op) {
   if (op->getNumResults() == 1 && isa<ParameterType>(op->getResult(0).getType()))
     return op->getResult(0);
-  if (isa<LinearOp, HeadLinearOp, RmsNormOp, LayerNormOp, BiasAddOp>(op))
-    return op->getOperand(1);
-  if (auto experts = dyn_cast<ExpertsOp>(op))
-    return experts.getDown();
-  return isa<EmbedOp>(op) ? op->getOperand(0) : nullptr;
+  if (isa<NamedByWeight>(op))
+    for (const Value operand : op->getOperands())
+      if (isa<ParameterType>(operand.getType()))
+        return operand;
+  return nullptr;
 }
 
 /// The last op before `op` to give it activations or a cache.
@@ -57,20 +39,31 @@ Operation *latestProducer(Operation *op) {
   return latest;
 }
 
-/// "layers.3" out of "model.layers.3.mlp.up_proj.weight".
-StringRef layerPart(StringRef name) {
-  constexpr StringRef kPrefix = "layers.";
-  const size_t start = name.find(kPrefix);
-  if (start == StringRef::npos)
-    return {};
-  const size_t digits = name.substr(start + kPrefix.size()).take_while(llvm::isDigit).size();
-  return digits == 0 ? StringRef() : name.substr(start, kPrefix.size() + digits);
+std::string prefixOf(std::optional<int64_t> layer) {
+  return layer ? "layers." + std::to_string(*layer) + "." : "";
 }
 
 } // namespace
 
+SmallVector<WeightOp> sourcesOf(Value weight) {
+  SmallVector<WeightOp> sources;
+  SmallVector<Value> pending{weight};
+  for (int step = 0; step < kMaxSteps && !pending.empty(); ++step) {
+    Operation *op = pending.pop_back_val().getDefiningOp();
+    if (auto source = dyn_cast_if_present<WeightOp>(op))
+      sources.push_back(source);
+    else if (auto pack = dyn_cast_if_present<PackOp>(op))
+      pending.push_back(pack.getInput());
+    else if (op)
+      for (Value operand : llvm::reverse(op->getOperands()))
+        pending.push_back(operand);
+  }
+  return sources;
+}
+
 std::string weightName(Value weight) {
-  const SmallVector<StringRef> names = sourceNames(weight);
+  const SmallVector<StringRef> names =
+      llvm::map_to_vector(sourcesOf(weight), [](WeightOp source) { return source.getName(); });
   if (names.size() <= 1)
     return names.empty() ? "weight" : names.front().str();
 
@@ -98,17 +91,22 @@ std::string opName(Operation *op) {
     const bool tied = isa<LinearOp>(op) && llvm::any_of(weight.getUsers(), llvm::IsaPred<EmbedOp>);
     return tied ? "lm_head" : name.str();
   }
-  const StringRef layer = layerName(op);
-  return (layer + (layer.empty() ? "" : ".") + op->getName().stripDialect()).str();
+  return prefixOf(layerOf(op)) + op->getName().stripDialect().str();
 }
 
-StringRef layerName(Operation *op) {
+std::optional<int64_t> layerOf(Operation *op) {
   for (int step = 0; op && step < kMaxSteps; ++step, op = latestProducer(op))
     if (Value weight = namingWeight(op)) {
-      const SmallVector<StringRef> names = sourceNames(weight);
-      return names.empty() ? StringRef() : layerPart(names.front());
+      SmallVector<WeightOp> sources = sourcesOf(weight);
+      return sources.empty() ? std::nullopt : sources.front().getLayer();
     }
-  return {};
+  return std::nullopt;
+}
+
+StringRef partOf(StringRef name, std::optional<int64_t> layer) {
+  const std::string prefix = prefixOf(layer);
+  const size_t start = name.find(prefix);
+  return start == StringRef::npos ? name : name.drop_front(start + prefix.size());
 }
 
 } // namespace attnc::attn

@@ -5,6 +5,11 @@
 
 using namespace mlir;
 
+using attnc::attn::AttentionKernel;
+using attnc::attn::VisibleKeys;
+
+#include "dialects/attn/traits.cpp.inc"
+
 #define GET_OP_CLASSES
 #include "dialects/attn/ops.cpp.inc"
 

@@ -50,7 +50,7 @@ struct VisibleKeys {
   mlir::Value positions;
 
   /// The kernel that loads only the keys that a query of this phase sees.
-  Kernel fittingKernel(Phase phase) const;
+  AttentionKernel fittingKernel(Phase phase) const;
 };
 
 mlir::LogicalResult verifyKnownAttributes(mlir::Operation *op);
@@ -64,6 +64,8 @@ struct KnownAttributes : mlir::OpTrait::TraitBase<Op, KnownAttributes> {
 };
 
 } // namespace attnc::attn
+
+#include "dialects/attn/traits.h.inc"
 
 #define GET_OP_CLASSES
 #include "dialects/attn/ops.h.inc"

@@ -9,7 +9,8 @@ def Plan_Dialect : Dialect {
   let summary = "How a language model runs";
   let description = [{
     A program is a list of kernel launches, in the order in which they run. Each corresponds to a
-    kernel of `runtime/format/plan.fbs`, so writing a plan takes no further decision.
+    kernel of the runtime, so writing a plan takes no further decision. A launch has a name, and a
+    `model_layer` if it belongs to one of the model's layers.
 
     A launch's result is a *buffer*: contiguous memory that it writes once and later launches read,
     directly or through a `plan.view`. A buffer lives in a *slot*, which it shares with buffers of
@@ -30,8 +31,9 @@ def Plan_Dialect : Dialect {
     ```
 
     Types, cache layers and weight expressions are those of the `attn` dialect, whose ops of the
-    same name give each kernel's formula. Nothing here folds or canonicalises: optimisation is over
-    before lowering. There is no control flow, and no kernel is chosen for a device.
+    same name give each kernel's formula and shapes. Those were checked before lowering and are not
+    checked here. Nothing folds or canonicalises: optimisation is over.
+    There is no control flow, and no kernel is chosen for a device.
   }];
   let dependentDialects = ["::attnc::attn::AttnDialect"];
   let useDefaultAttributePrinterParser = 1;
@@ -59,7 +61,10 @@ def Plan_Slot : TypeDef<Plan_Dialect, "Slot"> {
 def Plan_Launch : OpInterface<"Launch"> {
   let cppNamespace = "::attnc::plan";
   let description = "Runs one kernel.";
-  let methods = [InterfaceMethod<"For profiles and dumps.", "::llvm::StringRef", "getLaunchName">];
+  let methods = [
+    InterfaceMethod<"For profiles and dumps.", "::llvm::StringRef", "getLaunchName">,
+    InterfaceMethod<"None outside the layers.", "std::optional<int64_t>", "getModelLayer">
+  ];
   let verify = "return verifyLaunch($_op);";
 }
 

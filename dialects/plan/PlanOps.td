@@ -1,6 +1,7 @@
 #ifndef ATTNC_PLAN_OPS_TD
 #define ATTNC_PLAN_OPS_TD
 
+include "dialects/attn/AttnOps.td"
 include "dialects/plan/PlanDialect.td"
 include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/SymbolInterfaces.td"
@@ -13,7 +14,7 @@ def Plan_ProgramOp : Op<Plan_Dialect, "program", [
 
     - C1: a module has one program.
     - C2: it holds only this dialect's ops and weight expressions, and ends with `plan.return`.
-    - C3: it appends to a cache layer at most once, and before reading it.
+    - C3: it appends only to declared cache layers, at most once, and before reading them.
     - C4: with `ragged`, no launch needs the step to be one sequence.
     - C5: every embedding table has a row for each logit.
   }];
@@ -78,25 +79,26 @@ def Plan_ReturnOp : Plan_Op<"return", [Terminator]> {
   let hasVerifier = 1;
 }
 
-// A launch that writes a buffer. `inputs` and `types` are its syntax before and after the colon.
-class Plan_ProducerOp<string mnemonic, dag args, string inputs, string types,
-                      list<Trait> traits = []>
-    : Plan_Op<mnemonic, !listconcat([Plan_Launch, Plan_Producer], traits)> {
-  let arguments = !con((ins StrAttr:$launch_name), args, (ins Optional<Plan_Slot>:$slot));
-  let results = (outs Attn_Buffer:$result);
-  let assemblyFormat = "$launch_name " # inputs # " (`in` $slot^)? attr-dict `:` " # types #
-                       !if(!empty(types), "", " `->` ") # "type($result)";
-  let hasVerifier = 1;
+// The launch of a kernel: the attn op's arguments, with names and a slot.
+class Plan_LaunchOp<Attn_KernelOp op>
+    : Plan_Op<op.launchMnemonic, !listconcat([Plan_Launch], op.launchTraits,
+                                             !if(op.hasOut, [Plan_Producer], []<Trait>),
+                                             SegmentsFor<op.fields, op.hasOut>.traits)> {
+  let summary = op.summary;
+  let description = "Runs the kernel `" # op.kernelName # "`, for `attn." # op.opName # "`.";
+  let arguments = !con((ins StrAttr:$launch_name, OptionalAttr<Attn_Count>:$model_layer),
+                       !foldl((ins), op.fields, all, each, !con(all, each.launchArgument)),
+                       !if(op.hasOut, (ins Optional<Plan_Slot>:$slot), (ins)));
+  let results = !if(op.hasOut, (outs Attn_Buffer:$result), (outs));
+
+  defvar layerFirst = !listconcat(!filter(each, op.fields, !isa<LayerField>(each)),
+                                  !filter(each, op.fields, !not(!isa<LayerField>(each))));
+  let assemblyFormat =
+      "$launch_name " # Join<!foreach(each, layerFirst, each.launchLead), " `,` ">.text # " " #
+      op.clauses # !if(op.hasOut, " (`in` $slot^)?", "") # op.signature;
 }
 
-// The syntax of an optional operand: keyword(%operand : type).
-class Plan_Clause<string keyword, string operand> {
-  string syntax = " (`" # keyword # "` `(` $" # operand # "^ `:` type($" # operand # ") `)`)?";
-}
-
-include "dialects/plan/MathLaunches.td"
-include "dialects/plan/ExpertLaunches.td"
-include "dialects/plan/AttentionLaunches.td"
-include "dialects/plan/LatentLaunches.td"
+foreach op = !instances<Attn_KernelOp>() in
+  def "Plan_" # op.launchClass : Plan_LaunchOp<op>;
 
 #endif

@@ -3,7 +3,6 @@
 #include "dialects/plan/ops.h"
 
 #include <llvm/ADT/DenseSet.h>
-#include <llvm/ADT/TypeSwitch.h>
 
 #include <map>
 #include <tuple>
@@ -38,30 +37,34 @@ bool isPerToken(attn::ActivationType type) {
 }
 
 LogicalResult verifyCacheOrder(ProgramOp program) {
+  const mlir::SymbolTable symbols(program->getParentOp());
   llvm::DenseSet<mlir::Attribute> appended;
-  for (mlir::Operation &op : *program.getBody()) {
-    const LogicalResult result =
-        llvm::TypeSwitch<mlir::Operation *, LogicalResult>(&op)
-            .Case([&](CacheAppendOp append) -> LogicalResult {
-              if (appended.insert(append.getLayerAttr()).second)
-                return mlir::success();
-              return append.emitOpError("C3: appends to ") << append.getLayerAttr() << " again";
-            })
-            .Case<CacheReadOp, MobaSelectOp, DsaSelectOp, AttentionOp, LatentAttentionOp>(
-                [&](auto reader) -> LogicalResult {
-                  if (appended.contains(reader.getLayerAttr()))
-                    return mlir::success();
-                  return reader.emitOpError("C3: reads ")
-                         << reader.getLayerAttr() << " before a plan.cache_append to it";
-                })
-            .Default(mlir::success());
-    if (mlir::failed(result))
-      return mlir::failure();
+  for (Launch launch : program.getOps<Launch>()) {
+    const auto layer = launch->getAttrOfType<mlir::FlatSymbolRefAttr>("layer");
+    if (!layer)
+      continue;
+    if (!symbols.lookup<attn::CacheLayerOp>(layer.getAttr()))
+      return launch.emitOpError("C3: expected ") << layer << " to be an attn.cache_layer";
+    const bool writes = llvm::isa<attn::WritesState>(*launch);
+    if (writes && !appended.insert(layer).second)
+      return launch.emitOpError("C3: appends to ") << layer << " again";
+    if (!appended.contains(layer))
+      return launch.emitOpError("C3: reads ") << layer << " before a plan.cache_append to it";
   }
   return mlir::success();
 }
 
 } // namespace
+
+bool isPrintable(llvm::StringRef name) {
+  return llvm::none_of(name, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; });
+}
+
+LogicalResult verifyLaunch(mlir::Operation *op) {
+  if (!isPrintable(llvm::cast<Launch>(op).getLaunchName()))
+    return op->emitOpError("expected no control characters in the name");
+  return mlir::success();
+}
 
 Producer producerOf(mlir::Value value) {
   if (auto view = value.getDefiningOp<ViewOp>())
@@ -70,10 +73,8 @@ Producer producerOf(mlir::Value value) {
 }
 
 mlir::OpOperand *residualOf(mlir::Operation *launch) {
-  return llvm::TypeSwitch<mlir::Operation *, mlir::OpOperand *>(launch)
-      .Case<LinearOp, ExpertsOp>(
-          [](auto op) { return op.getResidual() ? &op.getResidualMutable()[0] : nullptr; })
-      .Default(nullptr);
+  auto adder = llvm::dyn_cast<attn::InPlace>(launch);
+  return adder && !adder.getResidualMutable().empty() ? &adder.getResidualMutable()[0] : nullptr;
 }
 
 Extent bufferSize(Producer producer) {

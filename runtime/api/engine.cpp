@@ -38,6 +38,8 @@ public:
     }
     observer_({.index = static_cast<int64_t>(launch.index),
                .name = launch.name,
+               .layer = launch.layer,
+               .part = launch.part,
                .kernel = launch.kind,
                .decodeOnly = std::all_of(parts.begin(), parts.end(), decodes),
                .seconds = launch.seconds,

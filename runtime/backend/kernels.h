@@ -8,8 +8,8 @@
 #include <span>
 #include <variant>
 
-// The kernel vocabulary with its operands resolved. plan.fbs gives each kernel's formula and
-// shapes, which a backend may rely on: the loader has checked them.
+// The kernel vocabulary with its operands resolved. docs/reference/attn.md gives each kernel's
+// formula and shapes, which a backend may rely on: the loader has checked them.
 //
 // Kernels point to their tensors, so binding a step changes the tensors and not the kernels.
 // Optional operands are null.
@@ -61,6 +61,8 @@ struct CacheLayer {
 
   /// The length of what a query scores, and of a summary: a key, or [values | keys] if latent.
   [[gnu::always_inline]] int64_t scoredDim() const { return latent ? valueDim + keyDim : keyDim; }
+  /// The length of what an append normalises.
+  int64_t normDim() const { return latent ? valueDim : keyDim; }
 };
 
 struct MobaBudget {
@@ -76,193 +78,6 @@ struct Moba {
   bool perHead = false;
 };
 
-enum class AttentionKernel : uint8_t { Dense, Swa, Moba, Dsa };
-
-namespace kernel {
-
-struct Embed {
-  Matrix table;
-  const Tensor *out = nullptr;
-};
-
-struct RmsNorm {
-  const Tensor *input = nullptr;
-  Norm norm;
-  const Tensor *out = nullptr;
-};
-
-struct LayerNorm {
-  const Tensor *input = nullptr;
-  Norm norm;
-  const float *bias = nullptr;
-  const Tensor *out = nullptr;
-};
-
-struct Linear {
-  const Tensor *input = nullptr;
-  Matrix matrix;
-  const Tensor *out = nullptr;
-  float alpha = 1;
-  Norm norm;
-  const float *bias = nullptr;
-  bool swiglu = false;
-  const Tensor *residual = nullptr;
-};
-
-struct HeadLinear {
-  const Tensor *input = nullptr;
-  MatrixStack matrices;
-  const Tensor *out = nullptr;
-};
-
-struct Route {
-  enum class Score : uint8_t { Softmax, Sigmoid };
-  enum class GroupScore : uint8_t { Best, BestTwo };
-  const Tensor *logits = nullptr;
-  const float *bias = nullptr;
-  Score score = Score::Softmax;
-  int64_t groups = 1;
-  int64_t keptGroups = 1;
-  GroupScore groupScore = GroupScore::Best;
-  bool normalise = false;
-  float scale = 1;
-  const Tensor *out = nullptr;
-};
-
-struct Experts {
-  const Tensor *input = nullptr;
-  const Tensor *routes = nullptr;
-  MatrixStack gateUp;
-  MatrixStack down;
-  const Tensor *residual = nullptr;
-  const Tensor *out = nullptr;
-};
-
-struct Gemm {
-  const Tensor *a = nullptr;
-  const Tensor *b = nullptr;
-  const Tensor *out = nullptr;
-  float alpha = 1;
-  bool transposeB = false;
-};
-
-struct Copy {
-  const Tensor *input = nullptr;
-  const Tensor *out = nullptr;
-};
-
-struct SelectRows {
-  const Tensor *input = nullptr;
-  const Tensor *out = nullptr;
-};
-
-struct Unary {
-  enum class Kind : uint8_t { Scale, Silu };
-  Kind kind = Kind::Scale;
-  const Tensor *input = nullptr;
-  float factor = 1;
-  const Tensor *out = nullptr;
-};
-
-struct Binary {
-  enum class Kind : uint8_t { Add, Mul };
-  Kind kind = Kind::Add;
-  const Tensor *lhs = nullptr;
-  const Tensor *rhs = nullptr;
-  const Tensor *out = nullptr;
-};
-
-struct BiasAdd {
-  const Tensor *input = nullptr;
-  const float *bias = nullptr;
-  const Tensor *out = nullptr;
-};
-
-struct RopeTable {
-  const float *frequencies = nullptr;
-  float amplitude = 1;
-  const Tensor *out = nullptr;
-};
-
-struct Rope {
-  const Tensor *input = nullptr;
-  const Tensor *angles = nullptr;
-  const Tensor *out = nullptr;
-  bool adjacent = false;
-};
-
-struct CacheAppend {
-  CacheLayer layer;
-  const Tensor *keys = nullptr;
-  const Tensor *values = nullptr;
-  Norm norm;
-  const Tensor *angles = nullptr;
-};
-
-struct CacheRead {
-  enum class Stream : uint8_t { Keys, Values };
-  CacheLayer layer;
-  Stream stream = Stream::Keys;
-  const Tensor *out = nullptr;
-};
-
-struct MobaSelect {
-  CacheLayer layer;
-  const Tensor *queries = nullptr;
-  Moba moba;
-  const Tensor *out = nullptr;
-  const Tensor *latentQueries = nullptr;
-};
-
-struct DsaSelect {
-  CacheLayer layer;
-  const Tensor *queries = nullptr;
-  const Tensor *weights = nullptr;
-  const Tensor *out = nullptr;
-};
-
-struct Mask {
-  const Tensor *input = nullptr;
-  int64_t window = 0;
-  const Tensor *selection = nullptr;
-  const Tensor *out = nullptr;
-  const Tensor *positions = nullptr;
-};
-
-struct Softmax {
-  const Tensor *input = nullptr;
-  const Tensor *out = nullptr;
-};
-
-struct Attention {
-  CacheLayer layer;
-  const Tensor *queries = nullptr;
-  const Tensor *out = nullptr;
-  float scale = 1;
-  AttentionKernel prefillKernel = AttentionKernel::Dense;
-  AttentionKernel decodeKernel = AttentionKernel::Dense;
-  int64_t window = 0;
-  Moba moba;
-  Norm norm;
-  const Tensor *angles = nullptr;
-};
-
-struct LatentAttention {
-  /// Without a norm. Its queries and its output are this kernel's, not as wide as the layer.
-  Attention attention;
-  const Tensor *positions = nullptr;
-  MatrixStack keyUp;
-  MatrixStack valueUp;
-  MatrixStack queryDown;
-};
-
-} // namespace kernel
-
-using Kernel = std::variant<kernel::Embed, kernel::RmsNorm, kernel::Linear, kernel::Gemm,
-                            kernel::Copy, kernel::SelectRows, kernel::Unary, kernel::Binary,
-                            kernel::BiasAdd, kernel::RopeTable, kernel::Rope, kernel::CacheAppend,
-                            kernel::CacheRead, kernel::MobaSelect, kernel::Mask, kernel::Softmax,
-                            kernel::Attention, kernel::LayerNorm, kernel::HeadLinear, kernel::Route,
-                            kernel::Experts, kernel::DsaSelect, kernel::LatentAttention>;
+#include "runtime/generated/kernels.inc"
 
 } // namespace attnrt

@@ -31,17 +31,12 @@ struct TokenScales {
   uint16_t zero[kPageEntries];
 };
 
-[[gnu::always_inline]] constexpr bool isQuantised(CacheType type) {
-  return type == CacheType::Q8 || type == CacheType::Q4;
-}
-
 /// The offset of element (row, column) in a tile with rows of `stride` elements.
 [[gnu::always_inline]] constexpr int64_t tileOffset(CacheType type, int64_t row, int64_t column,
                                                     int64_t stride) {
-  if (type == CacheType::Q4)
+  if (bitsOf(type) == 4)
     return (row >> 1) * stride + column;
-  const int64_t bytes = type == CacheType::F32 ? 4 : type == CacheType::Q8 ? 1 : 2;
-  return (row * stride + column) * bytes;
+  return (row * stride + column) * (bitsOf(type) / 8);
 }
 
 /// Offsets are from the start of a head.

@@ -218,13 +218,9 @@ struct VectorKernels {
   /// Scores the keys of some pages for all the job's tokens, using `widened[key_dim][64]`.
   void (*scoreIndexKeys)(const IndexJob &, Range pages, float *widened);
 
-  void (*rmsNorm)(const kernel::RmsNorm &, Range rows);
-  void (*layerNorm)(const kernel::LayerNorm &, Range rows);
-  void (*unary)(const kernel::Unary &, Range rows);
-  void (*binary)(const kernel::Binary &, Range rows);
-  void (*biasAdd)(const kernel::BiasAdd &, Range rows);
-  void (*rope)(const kernel::Rope &, Range rows);
-  void (*softmax)(const kernel::Softmax &, Range rows);
+  /// Runs a rowwise kernel, which is the alternative of Kernel with that index. It is not passed as
+  /// a Kernel, since the library's code for variants must not be compiled for one instruction set.
+  void (*rowwise)(int index, const void *kernel, Range rows);
 };
 
 } // namespace attnrt::cpu

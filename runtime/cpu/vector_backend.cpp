@@ -81,14 +81,6 @@ private:
   void run(const kernel::LatentAttention &latent) { attention_.run(latent); }
   void run(const kernel::DsaSelect &select) { index_.run(select); }
 
-  void run(const kernel::RmsNorm &norm) { runRows(norm, workers_.kernels.rmsNorm); }
-  void run(const kernel::LayerNorm &norm) { runRows(norm, workers_.kernels.layerNorm); }
-  void run(const kernel::Unary &unary) { runRows(unary, workers_.kernels.unary); }
-  void run(const kernel::Binary &binary) { runRows(binary, workers_.kernels.binary); }
-  void run(const kernel::BiasAdd &add) { runRows(add, workers_.kernels.biasAdd); }
-  void run(const kernel::Rope &rope) { runRows(rope, workers_.kernels.rope); }
-  void run(const kernel::Softmax &softmax) { runRows(softmax, workers_.kernels.softmax); }
-
   void run(const kernel::Route &route) {
     workers_.forRows(route.logits->shape[0], rowLength(*route.logits),
                      [&](Range tokens) { routeTokens(route, tokens); });
@@ -96,15 +88,14 @@ private:
 
   void run(const kernel::Experts &experts) { experts_.run(experts); }
 
-  template <class Strided>
-  void run(const Strided &kernel) {
-    cpu::run(kernel, step_, workers_);
-  }
-
-  template <class Rowwise>
-  void runRows(const Rowwise &kernel, void (*function)(const Rowwise &, Range)) {
-    workers_.forRows(rowCount(*kernel.out), rowLength(*kernel.out),
-                     [&](Range rows) { function(kernel, rows); });
+  template <class K>
+  void run(const K &kernel) {
+    if constexpr (K::kTraits.rowwise)
+      workers_.forRows(rowCount(*kernel.out), rowLength(*kernel.out), [&](Range rows) {
+        workers_.kernels.rowwise(K::kTraits.index, &kernel, rows);
+      });
+    else
+      cpu::run(kernel, step_, workers_);
   }
 
   std::string name_;

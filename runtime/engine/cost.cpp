@@ -53,6 +53,11 @@ class KernelCost {
 public:
   KernelCost(const Step &step, const Backend &backend) : step_(step), backend_(backend) {}
 
+  template <class K>
+    requires(K::kTraits.rowwise)
+  Cost operator()(const K &k) const {
+    return perElement(*k.out, K::kTraits.flopsPerOutput);
+  }
   Cost operator()(const kernel::Embed &k) const {
     return {.bytes = bytesOf(k.table) / roundUp(k.table.rows, format::kPanelRows) * tokens()};
   }
@@ -69,17 +74,10 @@ public:
             .flops = 2 * routed * (first.rows * first.columns + second.rows * second.columns)};
   }
   Cost operator()(const kernel::Route &k) const { return perElement(*k.logits, 4); }
-  Cost operator()(const kernel::LayerNorm &k) const { return perElement(*k.out, 6); }
   Cost operator()(const kernel::Gemm &k) const {
     return {.flops = 2 * elements(*k.out) * k.a->shape[2]};
   }
-  Cost operator()(const kernel::RmsNorm &k) const { return perElement(*k.out, 4); }
-  Cost operator()(const kernel::Unary &k) const { return perElement(*k.out, 1); }
-  Cost operator()(const kernel::Binary &k) const { return perElement(*k.out, 1); }
-  Cost operator()(const kernel::BiasAdd &k) const { return perElement(*k.out, 1); }
   Cost operator()(const kernel::RopeTable &k) const { return perElement(*k.out, 2); }
-  Cost operator()(const kernel::Rope &k) const { return perElement(*k.out, 3); }
-  Cost operator()(const kernel::Softmax &k) const { return perElement(*k.out, 4); }
   Cost operator()(const kernel::Copy &) const { return {}; }
   Cost operator()(const kernel::Mask &) const { return {}; }
 

@@ -1,5 +1,6 @@
 #include "runtime/engine/executor.h"
 
+#include "runtime/backend/operands.h"
 #include "runtime/backend/rows.h"
 #include "runtime/engine/cost.h"
 #include "runtime/engine/non_finite.h"
@@ -51,7 +52,7 @@ Executor::Executor(const Plan &plan, Program program, std::unique_ptr<Backend> b
   for (size_t i = 0; i < program_.launches.size(); ++i) {
     const int output = program_.launches[i].output;
     needsOutputs_.push_back(output >= 0 && usesOutputs(program_.views[output].shape));
-    if (std::holds_alternative<kernel::CacheAppend>(program_.kernels[i]))
+    if (traitsOf(program_.kernels[i]).writesState)
       cacheWritesEnd_ = i + 1;
   }
   backend_->load(program_.kernels);
@@ -107,6 +108,8 @@ Status Executor::observe(size_t index, Observer &observer) {
   const Launch &launch = program_.launches[index];
   LaunchEvent event = {.index = index,
                        .name = launch.name,
+                       .layer = launch.layer,
+                       .part = launch.part,
                        .kind = launch.kind,
                        .output = launch.output < 0 ? nullptr : &program_.tensors[launch.output],
                        .step = &step_,
@@ -284,7 +287,7 @@ Status Executor::fillCache(Sequence &sequence, int64_t length, uint32_t seed) {
   std::vector<size_t> appends;
   std::vector<int> inputs; // which layers mostly share
   for (size_t i = 0; i < cacheWritesEnd_; ++i) {
-    if (!std::holds_alternative<kernel::CacheAppend>(program_.kernels[i]))
+    if (!traitsOf(program_.kernels[i]).writesState)
       continue;
     appends.push_back(i);
     for (const int input : program_.launches[i].inputs)

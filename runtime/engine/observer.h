@@ -16,6 +16,8 @@ struct Cost {
 struct LaunchEvent {
   size_t index = 0;
   std::string_view name; // such as "layers.3.mlp.down_proj"; not always unique
+  int layer = -1;
+  std::string_view part;
   std::string_view kind; // such as "Linear"
   /// Strided, and complete by after(). Null for CacheAppend, which writes only the cache.
   const Tensor *output = nullptr;

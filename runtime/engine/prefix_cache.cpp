@@ -1,5 +1,6 @@
 #include "runtime/engine/prefix_cache.h"
 
+#include "runtime/backend/operands.h"
 #include "runtime/support/arithmetic.h"
 
 #include <iterator>
@@ -33,12 +34,16 @@ bool phasesAgree(const kernel::Attention &attention) {
 
 bool decodesAsItPrefills(std::span<const Kernel> program) {
   return std::ranges::all_of(program, [](const Kernel &launched) {
-    if (const auto *attention = std::get_if<kernel::Attention>(&launched))
+    if (const kernel::Attention *attention = attentionOf(launched))
       return phasesAgree(*attention);
-    if (const auto *latent = std::get_if<kernel::LatentAttention>(&launched))
-      return phasesAgree(latent->attention);
-    const auto *select = std::get_if<kernel::MobaSelect>(&launched);
-    return select == nullptr || phasesAgree(select->moba);
+    return std::visit(
+        [](const auto &each) {
+          if constexpr (requires { each.moba; })
+            return phasesAgree(each.moba);
+          else
+            return true;
+        },
+        launched);
   });
 }
 

@@ -7,7 +7,6 @@
 #include "runtime/support/errors.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
 
@@ -28,15 +27,6 @@ int64_t scaled(int64_t bytes, double factor) {
   return std::llround(std::min<double>(static_cast<double>(bytes) * factor, kImpossibleBytes));
 }
 
-/// N, for a name that has "layers.N" in it; otherwise -1.
-int64_t layerNumber(std::string_view name) {
-  constexpr std::string_view kMark = "layers.";
-  int64_t layer = -1;
-  if (const size_t mark = name.find(kMark); mark != std::string_view::npos)
-    std::from_chars(name.data() + mark + kMark.size(), name.data() + name.size(), layer);
-  return layer;
-}
-
 /// The host runs the launches before `cut`, and the first `experts` Experts.
 struct Choice {
   size_t cut = 0;
@@ -50,16 +40,16 @@ std::vector<Choice> choicesFor(const Program &program) {
   std::vector<size_t> cacheEnds(program.layers.size());
   std::vector<Choice> choices(1);
   for (size_t i = 0; i < program.launches.size(); ++i) {
-    if (const int64_t layer = layerNumber(program.launches[i].name); layer >= 0)
+    if (const int64_t layer = program.launches[i].layer; layer >= 0)
       layerEnds[layer] = i + 1;
     if (const CacheLayer *layer = layerOf(program.kernels[i]))
       cacheEnds[layer->index] = i + 1;
-    if (std::holds_alternative<kernel::Experts>(program.kernels[i]))
+    if (traitsOf(program.kernels[i]).routed)
       choices.push_back({.experts = std::ssize(choices)});
   }
   Choice next = choices.back();
   // The embedding goes before any layer: it is large, and little of it is read.
-  if (!program.kernels.empty() && std::holds_alternative<kernel::Embed>(program.kernels[0])) {
+  if (!program.kernels.empty() && traitsOf(program.kernels[0]).looksUp) {
     next.cut = 1;
     choices.push_back(next);
   }
@@ -124,7 +114,7 @@ private:
     std::vector<bool> slotOnDevice(program_.slots.size());
     for (size_t i = 0; i < program_.kernels.size(); ++i) {
       const Kernel &kernel = program_.kernels[i];
-      const bool routed = std::holds_alternative<kernel::Experts>(kernel);
+      const bool routed = traitsOf(kernel).routed;
       placement.expertLayers += routed ? 1 : 0;
       if (i < choice.cut || (routed && placement.expertLayers <= choice.experts))
         continue;

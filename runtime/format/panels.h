@@ -31,33 +31,14 @@ inline constexpr int64_t kPlaneBytes = 64;
 inline constexpr int64_t kScaleBytes = kPanelRows * 2;
 
 [[gnu::always_inline]] constexpr bool isQuantised(WeightType type) {
-  return type != WeightType::F32 && type != WeightType::F16 && type != WeightType::BF16;
+  return encodingOf(type).quantised;
 }
 
 /// Bits of one element or code.
-[[gnu::always_inline]] constexpr int bitsOf(WeightType type) {
-  switch (type) {
-  case WeightType::F32:
-    return 32;
-  case WeightType::F16:
-  case WeightType::BF16:
-    return 16;
-  case WeightType::Q8:
-    return 8;
-  case WeightType::Q6:
-    return 6;
-  case WeightType::Q5:
-    return 5;
-  case WeightType::Q4:
-    return 4;
-  }
-  return 0;
-}
+[[gnu::always_inline]] constexpr int bitsOf(WeightType type) { return encodingOf(type).bits; }
 
 [[gnu::always_inline]] constexpr int64_t stepColumns(WeightType type) {
-  if (isQuantised(type))
-    return kBlockColumns;
-  return type == WeightType::BF16 ? 2 : 1;
+  return encodingOf(type).stepColumns;
 }
 
 [[gnu::always_inline]] constexpr int64_t stepBytes(WeightType type) {

@@ -1,6 +1,7 @@
 #include "attnrt/model.h"
 
 #include "attnrt/version.h"
+#include "runtime/backend/operands.h"
 #include "runtime/model/loaded_model.h"
 #include "runtime/request/option_table.h"
 #include "runtime/support/boundary.h"
@@ -9,23 +10,12 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <map>
 #include <numeric>
 
 namespace attnrt {
 namespace {
-
-std::string nameOf(WeightType type) {
-  constexpr std::array kNames = {"f32", "f16", "bf16", "q8", "q6", "q5", "q4"};
-  return kNames.at(static_cast<size_t>(type));
-}
-
-std::string nameOf(CacheType type) {
-  constexpr std::array kNames = {"f32", "f16", "bf16", "q8", "q4"};
-  return kNames.at(static_cast<size_t>(type));
-}
 
 std::vector<WeightSummary> summariseWeights(const std::vector<PlanWeight> &weights) {
   std::map<WeightType, WeightSummary> byType;
@@ -38,36 +28,74 @@ std::vector<WeightSummary> summariseWeights(const std::vector<PlanWeight> &weigh
   }
   std::vector<WeightSummary> summaries;
   for (auto &[type, summary] : byType) {
-    summary.type = nameOf(type);
+    summary.type = encodingOf(type).name;
     summaries.push_back(std::move(summary));
   }
   return summaries;
 }
 
+/// `listed` is how many positions an indexer gives each query.
 std::string describeAttention(const kernel::Attention &attention, AttentionKernel chosen,
-                              const MobaBudget &budget) {
-  if (chosen == AttentionKernel::Swa)
+                              const MobaBudget &budget, int64_t listed) {
+  switch (chosen) {
+  case AttentionKernel::Swa:
     return fmt::format("swa (window {})", attention.window);
-  if (chosen == AttentionKernel::Moba && budget.topK > 0)
-    return fmt::format("moba ({} blocks of {})", budget.topK, attention.layer.summaryBlock);
+  case AttentionKernel::Dsa:
+    return fmt::format("dsa ({} keys)", listed);
+  case AttentionKernel::Moba:
+    if (budget.topK > 0)
+      return fmt::format("moba ({} blocks of {})", budget.topK, attention.layer.summaryBlock);
+    break;
+  case AttentionKernel::Dense:
+    break;
+  }
   return "dense";
 }
 
+int64_t listedPositions(const Program &program, const Kernel &launched) {
+  const auto *latent = std::get_if<kernel::LatentAttention>(&launched);
+  if (latent == nullptr || latent->positions == nullptr)
+    return 0;
+  return program.views[latent->positions - program.tensors.data()].shape[1].factor;
+}
+
+/// One for each cache layer that has values. One that has only keys is the indexer of its layer.
 std::vector<LayerInfo> describeLayers(const Program &program) {
-  std::vector<LayerInfo> layers;
-  layers.reserve(program.layers.size());
-  for (const CacheLayer &layer : program.layers)
-    layers.push_back(
-        {nameOf(layer.type), layer.heads, layer.keyDim, layer.valueDim, "unfused", "unfused"});
-  for (const Kernel &launched : program.kernels) {
-    if (const auto *attention = std::get_if<kernel::Attention>(&launched)) {
-      LayerInfo &layer = layers[attention->layer.index];
+  std::map<int, LayerInfo> byCache;
+  std::map<int, int> cacheOfLayer;
+  std::map<int, const CacheLayer *> indexerOfLayer;
+  for (size_t i = 0; i < program.kernels.size(); ++i) {
+    const Kernel &launched = program.kernels[i];
+    const CacheLayer *cache = layerOf(launched);
+    if (traitsOf(launched).writesState && cache->valueDim == 0) {
+      indexerOfLayer[program.launches[i].layer] = cache;
+    } else if (traitsOf(launched).writesState) {
+      cacheOfLayer[program.launches[i].layer] = cache->index;
+      byCache[cache->index] = {.cacheType = encodingOf(cache->type).name,
+                               .kvHeads = cache->heads,
+                               .keyDim = cache->keyDim,
+                               .valueDim = cache->valueDim,
+                               .latent = cache->latent,
+                               .prefillAttention = "unfused",
+                               .decodeAttention = "unfused"};
+    } else if (const kernel::Attention *attention = attentionOf(launched)) {
+      const int64_t listed = listedPositions(program, launched);
+      LayerInfo &layer = byCache[cache->index];
       layer.prefillAttention =
-          describeAttention(*attention, attention->prefillKernel, attention->moba.prefill);
+          describeAttention(*attention, attention->prefillKernel, attention->moba.prefill, listed);
       layer.decodeAttention =
-          describeAttention(*attention, attention->decodeKernel, attention->moba.decode);
+          describeAttention(*attention, attention->decodeKernel, attention->moba.decode, listed);
     }
   }
+  for (const auto &[layer, indexer] : indexerOfLayer)
+    if (const auto cache = cacheOfLayer.find(layer); cache != cacheOfLayer.end()) {
+      byCache[cache->second].indexerCacheType = encodingOf(indexer->type).name;
+      byCache[cache->second].indexerKeyDim = indexer->keyDim;
+    }
+  std::vector<LayerInfo> layers;
+  layers.reserve(byCache.size());
+  for (auto &[cache, layer] : byCache)
+    layers.push_back(std::move(layer));
   return layers;
 }
 

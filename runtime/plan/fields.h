@@ -65,19 +65,11 @@ inline Result<std::string_view> readName(std::string_view field,
   return name;
 }
 
-/// The values of a Dense weight that must have `shape`.
-Result<const float *> readDenseWeight(const PlanInfo &info, std::string_view field, int index,
-                                      std::initializer_list<int64_t> shape);
+/// A weight that must have the Panels layout if `packed`, and else the Dense.
+Result<const PlanWeight *> findWeight(const PlanInfo &info, std::string_view field, int index,
+                                      bool packed);
 
-/// A Panels weight that must have this shape.
-Result<Matrix> readMatrix(const PlanInfo &info, std::string_view field, int index, int64_t rows,
-                          int64_t columns);
-
-/// Stands for a dimension that the weight itself decides.
-inline constexpr int64_t kAnySize = -1;
-
-/// The same for a stack of `count` matrices.
-Result<MatrixStack> readStack(const PlanInfo &info, std::string_view field, int index,
-                              int64_t count, int64_t rows, int64_t columns);
+Status checkShape(std::string_view field, const PlanWeight &weight,
+                  std::initializer_list<int64_t> shape);
 
 } // namespace attnrt

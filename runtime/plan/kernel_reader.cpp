@@ -1,277 +1,315 @@
+// What each kernel may rely on. The rules are written by hand and share nothing with the compiler's
+// verifiers, so that a fault in one is caught by the other.
+
 #include "runtime/plan/kernel_reader.h"
 
 #include "runtime/format/panels.h"
-#include "runtime/plan/attention_reader.h"
-#include "runtime/plan/kernel_fields.h"
 
 namespace attnrt {
 namespace {
 
-Operand readGemmOperand(LaunchReader &reader, std::string_view field, int index) {
-  const Operand operand = reader.stridedInput(field, index);
-  reader.expectRank(operand, 3, 3);
-  reader.require(operand.view.strides[1] == Extent{1} || operand.view.strides[2] == Extent{1},
-                 "neither of the last two strides of `{}` is 1", field);
-  return operand;
+using TensorMember = LaunchReader::TensorMember;
+
+#include "runtime/generated/field_reads.inc"
+
+// Parts that several kernels have.
+
+int64_t checkHeads(LaunchReader &r, TensorMember tensor, int dimension) {
+  r.expectRank(tensor, 3, 3);
+  const int64_t heads = r.constant(tensor, dimension);
+  r.expectRange("heads", heads, 1, limits::kHeads);
+  return heads;
 }
 
-/// Read after the output, as the one input that may share its slot.
-const Tensor *readResidual(LaunchReader &reader, int index, const Operand &out) {
-  if (index == kAbsent)
-    return nullptr;
-  const Operand residual = reader.input("residual", index);
-  reader.expectShape(residual, out.view.dimensions());
-  if (residual.view.slot != out.view.slot)
-    return residual.tensor;
-  reader.require(residual.view == out.view,
-                 "`residual` shares a slot with `out` but is not the same view");
-  return out.tensor;
+/// Of [T, heads, size]. Returns the heads and their size.
+std::pair<int64_t, int64_t> checkPerHead(LaunchReader &r, TensorMember tensor,
+                                         std::string_view what, int64_t leastSize = 1) {
+  const int64_t heads = checkHeads(r, tensor, 1);
+  const int64_t size = r.constant(tensor, 2);
+  r.expectRange(what, size, leastSize, limits::kHeadDim);
+  r.expectShape(tensor, {kTokens, {heads}, {size}});
+  return {heads, size};
 }
 
-/// Of routes, which are [rows, 2, active].
-int64_t readActiveExperts(LaunchReader &reader, const Operand &routes, const Extent &rows) {
-  const int64_t active = reader.constant(routes, 2);
-  reader.require(rows == kTokens || rows == kOutputs, "experts work on T or R rows");
-  reader.expectShape(routes, {rows, {2}, {active}});
-  reader.check(checkRange("active experts", active, 1, limits::kActiveExperts));
+/// Angles for the first `least` to `most` entries of a head.
+void checkAngles(LaunchReader &r, TensorMember angles, int64_t least, int64_t most) {
+  const int64_t width = std::clamp(r.constant(angles, 1), lesser(least, most), most);
+  r.require(angles == nullptr || width % 2 == 0, "it rotates heads of the odd size {}", width);
+  r.expectShape(angles, {kTokens, {width}});
+}
+
+/// Of [T, n].
+int64_t checkPerToken(LaunchReader &r, TensorMember tensor) {
+  const int64_t width = r.constant(tensor, 1);
+  r.expectShape(tensor, {kTokens, {width}});
+  return width;
+}
+
+/// Returns the length of a row.
+int64_t checkNorm(const auto &k, LaunchReader &r) {
+  r.expectRank(k.input, 2, 3);
+  const int64_t width = r.constant(k.input, r.view(k.input).rank - 1);
+  r.expectLength(k.norm.gain, width);
+  r.expectShape(k.out, r.shape(k.input));
+  return width;
+}
+
+/// Of [rows, 2, active]. Returns how many are active.
+int64_t checkRoutes(LaunchReader &r, TensorMember routes, const Extent &rows) {
+  const int64_t active = r.constant(routes, 2);
+  r.require(rows == kTokens || rows == kOutputs, "experts work on T or R rows");
+  r.expectShape(routes, {rows, {2}, {active}});
+  r.expectRange("active experts", active, 1, limits::kActiveExperts);
   return active;
 }
 
-// One function a kernel. Each reads its inputs before its output.
-
-Kernel read(const fb::Embed &entry, LaunchReader &reader) {
-  const Operand out = reader.output(entry.out());
-  const int64_t width = reader.constant(out, 1);
-  reader.expectShape(out, {kTokens, {width}});
-  return kernel::Embed{
-      .table = reader.matrix("table_weight", entry.table_weight(), reader.info().vocabSize, width),
-      .out = out.tensor};
+void expectNoMixing(LaunchReader &r, const Extent &summed) {
+  r.require(!r.info().ragged || summed.degree() == 0,
+            "it mixes tokens, which a ragged plan may not do");
 }
 
-Kernel read(const fb::RmsNorm &entry, LaunchReader &reader) {
-  const Operand input = reader.input("input", entry.input());
-  reader.expectRank(input, 2, 3);
-  const int64_t width = reader.constant(input, input.view.rank - 1);
-  return kernel::RmsNorm{
-      .input = input.tensor,
-      .norm = readNorm(reader, "gain_weight", entry.gain_weight(), entry.epsilon(), width),
-      .out = readOutputLike(reader, entry.out(), input)};
+/// Returns the number of heads.
+Extent checkQueries(LaunchReader &r, TensorMember queries, const CacheLayer &layer) {
+  const int64_t heads = checkHeads(r, queries, 1);
+  r.require(heads % layer.heads == 0,
+            "`queries` has {} heads, expected a multiple of the cache layer's {}", heads,
+            layer.heads);
+  r.expectShape(queries, {kTokens, {heads}, {layer.keyDim}});
+  return {heads};
 }
 
-Kernel read(const fb::Linear &entry, LaunchReader &reader) {
-  const Operand input = reader.input("input", entry.input());
-  const Operand out = reader.output(entry.out());
-  reader.expectRank(input, 2, 2);
-  const int64_t columns = reader.constant(input, 1);
-  const int64_t width = reader.constant(out, 1);
-  reader.expectShape(out, {input[0], {width}});
-  const int64_t rows = entry.swiglu() ? 2 * roundUp(width, format::kPanelRows) : width;
-  kernel::Linear linear = {.input = input.tensor,
-                           .matrix =
-                               reader.matrix("matrix_weight", entry.matrix_weight(), rows, columns),
-                           .out = out.tensor,
-                           .alpha = reader.finite("alpha", entry.alpha()),
-                           .norm = readOptionalNorm(entry, reader, columns),
-                           .swiglu = entry.swiglu()};
-  if (entry.bias_weight() != kAbsent)
-    linear.bias = reader.dense("bias_weight", entry.bias_weight(), rows);
-  linear.residual = readResidual(reader, entry.residual(), out);
-  return linear;
-}
-
-Kernel read(const fb::Gemm &entry, LaunchReader &reader) {
-  const Operand a = readGemmOperand(reader, "a", entry.a());
-  const Operand b = readGemmOperand(reader, "b", entry.b());
-  const int inner = entry.transpose_b() ? 2 : 1;
-  const int outer = 3 - inner;
-  reader.require(a[2] == b[inner], "the inner dimensions of `a` and `b` differ");
-  if (a[0] != b[0]) {
-    const int64_t batch = reader.constant(a, 0);
-    const int64_t shared = reader.constant(b, 0);
-    reader.require(batch % shared == 0,
-                   "the batch of `a`, {}, is not a multiple of that of `b`, {}", batch, shared);
+void checkMoba(LaunchReader &r, const Moba &moba, const CacheLayer &layer) {
+  r.require(r.has(moba), "it has no `moba`");
+  r.require(layer.summaryBlock != 0, "MoBA needs block summaries, but cache layer {} has none",
+            layer.index);
+  r.expectRange("keep_first", moba.keepFirst, 0, INT32_MAX);
+  r.expectRange("keep_recent", moba.keepRecent, 1, INT32_MAX);
+  const int64_t forced = moba.keepFirst + moba.keepRecent;
+  for (const auto &[phase, budget] :
+       {std::pair{"prefill", moba.prefill}, {"decode", moba.decode}}) {
+    r.require(budget.topK == 0 || budget.topK >= forced,
+              "the {} `top_k` is {}, expected 0 or at least keep_first + keep_recent = {}", phase,
+              budget.topK, forced);
+    r.expectRange("dense_below", budget.denseBelow, 0, INT32_MAX);
   }
-  reader.require(!reader.info().ragged || (b[inner].degree() == 0 && b[outer].degree() == 0),
-                 "it mixes tokens, which a ragged plan may not do");
-  return kernel::Gemm{.a = a.tensor,
-                      .b = b.tensor,
-                      .out = reader.expectShape(reader.output(entry.out()), {a[0], a[1], b[outer]}),
-                      .alpha = reader.finite("alpha", entry.alpha()),
-                      .transposeB = entry.transpose_b()};
 }
 
-Kernel read(const fb::Copy &entry, LaunchReader &reader) {
-  const Operand input = reader.stridedInput("input", entry.input());
-  return kernel::Copy{.input = input.tensor, .out = readOutputLike(reader, entry.out(), input)};
+bool uses(const kernel::Attention &k, AttentionKernel kind) {
+  return k.prefillKernel == kind || k.decodeKernel == kind;
 }
 
-Kernel read(const fb::SelectRows &entry, LaunchReader &reader) {
-  const Operand input = reader.input("input", entry.input());
-  const int64_t width = reader.constant(input, 1);
-  return kernel::SelectRows{
-      .input = reader.expectShape(input, {kTokens, {width}}),
-      .out = reader.expectShape(reader.output(entry.out()), {kOutputs, {width}})};
+/// What all attention has, but for its queries and output. Clears what neither phase uses.
+void checkKeyChoice(kernel::Attention &k, LaunchReader &r) {
+  r.require(k.layer.valueDim > 0, "cache layer {} has no values", k.layer.index);
+  checkAngles(r, k.angles, k.layer.keyDim, k.layer.keyDim);
+  if (uses(k, AttentionKernel::Swa))
+    r.expectRange("window", k.window, 1, INT32_MAX);
+  else
+    k.window = 0;
+  if (uses(k, AttentionKernel::Moba))
+    checkMoba(r, k.moba, k.layer);
+  else
+    k.moba = {};
+  const bool alwaysSlides =
+      k.prefillKernel == AttentionKernel::Swa && k.decodeKernel == AttentionKernel::Swa;
+  r.require(k.layer.window == 0 || (alwaysSlides && k.window <= k.layer.window),
+            "it looks further back than the {} keys that cache layer {} keeps", k.layer.window,
+            k.layer.index);
 }
 
-Kernel read(const fb::Unary &entry, LaunchReader &reader) {
-  reader.check(checkEnum("kind", entry.kind()));
-  const Operand input = reader.input("input", entry.input());
-  return kernel::Unary{.kind = static_cast<kernel::Unary::Kind>(entry.kind()),
-                       .input = input.tensor,
-                       .factor = reader.finite("factor", entry.factor()),
-                       .out = readOutputLike(reader, entry.out(), input)};
+// One function a kernel.
+
+void check(const kernel::Embed &k, LaunchReader &r) {
+  r.expectShape(k.table, r.info().vocabSize, checkPerToken(r, k.out));
 }
 
-Kernel read(const fb::Binary &entry, LaunchReader &reader) {
-  reader.check(checkEnum("kind", entry.kind()));
-  const Operand lhs = reader.input("lhs", entry.lhs());
-  return kernel::Binary{
-      .kind = static_cast<kernel::Binary::Kind>(entry.kind()),
-      .lhs = lhs.tensor,
-      .rhs = reader.expectShape(reader.input("rhs", entry.rhs()), lhs.view.dimensions()),
-      .out = readOutputLike(reader, entry.out(), lhs)};
+void check(const kernel::RmsNorm &k, LaunchReader &r) { checkNorm(k, r); }
+
+void check(const kernel::LayerNorm &k, LaunchReader &r) { r.expectLength(k.bias, checkNorm(k, r)); }
+
+void check(const kernel::Linear &k, LaunchReader &r) {
+  r.expectRank(k.input, 2, 2);
+  const int64_t columns = r.constant(k.input, 1);
+  const int64_t width = r.constant(k.out, 1);
+  const int64_t rows = k.swiglu ? 2 * roundUp(width, format::kPanelRows) : width;
+  r.expectShape(k.out, {r.shape(k.input)[0], {width}});
+  r.expectShape(k.matrix, rows, columns);
+  r.expectLength(k.norm.gain, columns);
+  r.expectLength(k.bias, rows);
+  r.expectShape(k.residual, r.shape(k.out));
 }
 
-Kernel read(const fb::BiasAdd &entry, LaunchReader &reader) {
-  const Operand input = reader.input("input", entry.input());
-  reader.expectRank(input, 2, 2);
-  return kernel::BiasAdd{
-      .input = input.tensor,
-      .bias = reader.dense("bias_weight", entry.bias_weight(), reader.constant(input, 1)),
-      .out = readOutputLike(reader, entry.out(), input)};
+void check(const kernel::HeadLinear &k, LaunchReader &r) {
+  const auto [heads, columns] = checkPerHead(r, k.input, "head size");
+  const int64_t rows = r.constant(k.out, 2);
+  r.expectShape(k.matrices, heads, rows, columns);
+  r.expectShape(k.out, {kTokens, {heads}, {rows}});
 }
 
-Kernel read(const fb::RopeTable &entry, LaunchReader &reader) {
-  const int64_t count = sizeOf(entry.frequencies());
-  const Status counted = checkRange("length of frequencies", count, 1, limits::kHeadDim / 2);
-  reader.check(counted);
-  if (!counted)
-    return {};
-  for (const float frequency : *entry.frequencies())
-    reader.finite("frequencies", frequency);
-  return kernel::RopeTable{
-      .frequencies = entry.frequencies()->data(),
-      .amplitude = reader.finite("amplitude", entry.amplitude()),
-      .out = reader.expectShape(reader.output(entry.out()), {kTokens, {2 * count}})};
+void check(const kernel::Gemm &k, LaunchReader &r) {
+  for (const auto *operand : {&k.a, &k.b}) {
+    r.expectRank(*operand, 3, 3);
+    const auto &strides = r.view(*operand).strides;
+    r.require(strides[1] == Extent{1} || strides[2] == Extent{1},
+              "neither of the last two strides of `{}` is 1", r.fieldOf(*operand));
+  }
+  const auto &a = r.view(k.a).shape;
+  const auto &b = r.view(k.b).shape;
+  const Extent inner = b[k.transposeB ? 2 : 1];
+  const Extent outer = b[k.transposeB ? 1 : 2];
+  r.require(a[2] == inner, "the inner dimensions of `a` and `b` differ");
+  if (a[0] != b[0]) {
+    const int64_t batch = r.constant(k.a, 0);
+    const int64_t shared = r.constant(k.b, 0);
+    r.require(batch % shared == 0, "the batch of `a`, {}, is not a multiple of that of `b`, {}",
+              batch, shared);
+  }
+  expectNoMixing(r, inner);
+  expectNoMixing(r, outer);
+  r.expectShape(k.out, {a[0], a[1], outer});
 }
 
-Kernel read(const fb::Rope &entry, LaunchReader &reader) {
-  const Operand input = reader.input("input", entry.input());
-  const int64_t heads = readHeads(reader, input, 1);
-  const int64_t headDim = reader.constant(input, 2);
-  reader.check(checkRange("head size", headDim, 1, limits::kHeadDim));
-  return kernel::Rope{.input = reader.expectShape(input, {kTokens, {heads}, {headDim}}),
-                      .angles = readAngles(reader, entry.angles(), 2, headDim),
-                      .out = readOutputLike(reader, entry.out(), input),
-                      .adjacent = entry.adjacent()};
+void check(const kernel::Copy &k, LaunchReader &r) { r.expectShape(k.out, r.shape(k.input)); }
+
+void check(const kernel::SelectRows &k, LaunchReader &r) {
+  r.expectShape(k.out, {kOutputs, {checkPerToken(r, k.input)}});
 }
 
-Kernel read(const fb::Softmax &entry, LaunchReader &reader) {
-  const Operand input = reader.input("input", entry.input());
-  reader.expectRank(input, 3, 3);
-  reader.require(!reader.info().ragged || input[2].degree() == 0,
-                 "it mixes tokens, which a ragged plan may not do");
-  return kernel::Softmax{.input = input.tensor, .out = readOutputLike(reader, entry.out(), input)};
+void check(const kernel::Unary &k, LaunchReader &r) { r.expectShape(k.out, r.shape(k.input)); }
+
+void check(const kernel::Binary &k, LaunchReader &r) {
+  r.expectShape(k.rhs, r.shape(k.lhs));
+  r.expectShape(k.out, r.shape(k.lhs));
 }
 
-Kernel read(const fb::LayerNorm &entry, LaunchReader &reader) {
-  const Operand input = reader.input("input", entry.input());
-  reader.expectRank(input, 2, 3);
-  const int64_t width = reader.constant(input, input.view.rank - 1);
-  return kernel::LayerNorm{
-      .input = input.tensor,
-      .norm = readNorm(reader, "gain_weight", entry.gain_weight(), entry.epsilon(), width),
-      .bias = reader.dense("bias_weight", entry.bias_weight(), width),
-      .out = readOutputLike(reader, entry.out(), input)};
+void check(const kernel::BiasAdd &k, LaunchReader &r) {
+  r.expectRank(k.input, 2, 2);
+  r.expectLength(k.bias, r.constant(k.input, 1));
+  r.expectShape(k.out, r.shape(k.input));
 }
 
-Kernel read(const fb::HeadLinear &entry, LaunchReader &reader) {
-  const Operand input = reader.input("input", entry.input());
-  const Operand out = reader.output(entry.out());
-  const int64_t heads = readHeads(reader, input, 1);
-  const int64_t columns = reader.constant(input, 2);
-  const int64_t rows = reader.constant(out, 2);
-  reader.check(checkRange("head size", columns, 1, limits::kHeadDim));
-  return kernel::HeadLinear{
-      .input = reader.expectShape(input, {kTokens, {heads}, {columns}}),
-      .matrices = reader.stack("matrices_weight", entry.matrices_weight(), heads, rows, columns),
-      .out = reader.expectShape(out, {kTokens, {heads}, {rows}})};
+void check(const kernel::Softmax &k, LaunchReader &r) {
+  r.expectRank(k.input, 3, 3);
+  expectNoMixing(r, r.view(k.input).shape[2]);
+  r.expectShape(k.out, r.shape(k.input));
 }
 
-Kernel read(const fb::Route &entry, LaunchReader &reader) {
-  const Operand logits = reader.input("logits", entry.logits());
-  const Operand out = reader.output(entry.out());
-  const int64_t experts = reader.constant(logits, 1);
-  const int64_t active = readActiveExperts(reader, out, logits[0]);
-  reader.check(checkRange("experts", experts, 1, limits::kExperts));
-  reader.check(checkEnum("score", entry.score()));
-  reader.check(checkEnum("group_score", entry.group_score()));
-  reader.check(checkRange("groups", entry.groups(), 1, experts));
-  reader.check(checkRange("kept_groups", entry.kept_groups(), 1, entry.groups()));
-  const int64_t groupSize = experts / greater(entry.groups(), 1);
-  reader.require(groupSize * entry.groups() == experts, "{} `groups` do not divide {} experts",
-                 entry.groups(), experts);
-  reader.require(groupSize >= 2 || entry.group_score() != fb::GroupScore::BestTwo,
-                 "`group_score` is BestTwo, but a group has one expert");
-  reader.require(active <= groupSize * entry.kept_groups(),
-                 "it chooses {} experts from the {} of its kept groups", active,
-                 groupSize * entry.kept_groups());
-  return kernel::Route{.logits = reader.expectShape(logits, {logits[0], {experts}}),
-                       .bias = entry.bias_weight() == kAbsent
-                                   ? nullptr
-                                   : reader.dense("bias_weight", entry.bias_weight(), experts),
-                       .score = static_cast<kernel::Route::Score>(entry.score()),
-                       .groups = entry.groups(),
-                       .keptGroups = entry.kept_groups(),
-                       .groupScore = static_cast<kernel::Route::GroupScore>(entry.group_score()),
-                       .normalise = entry.normalise(),
-                       .scale = reader.finite("scale", entry.scale()),
-                       .out = out.tensor};
+void check(const kernel::Route &k, LaunchReader &r) {
+  const Extent rows = r.shape(k.logits)[0];
+  const int64_t experts = r.constant(k.logits, 1);
+  const int64_t active = checkRoutes(r, k.out, rows);
+  r.expectRange("experts", experts, 1, limits::kExperts);
+  r.expectRange("groups", k.groups, 1, experts);
+  r.expectRange("kept_groups", k.keptGroups, 1, k.groups);
+  const int64_t groupSize = experts / greater(k.groups, 1);
+  r.require(groupSize * k.groups == experts, "{} `groups` do not divide {} experts", k.groups,
+            experts);
+  r.require(groupSize >= 2 || k.groupScore != GroupScore::BestTwo,
+            "`group_score` is BestTwo, but a group has one expert");
+  r.require(active <= groupSize * k.keptGroups,
+            "it chooses {} experts from the {} of its kept groups", active,
+            groupSize * k.keptGroups);
+  r.expectShape(k.logits, {rows, {experts}});
+  r.expectLength(k.bias, experts);
 }
 
-Kernel read(const fb::Experts &entry, LaunchReader &reader) {
-  const Operand input = reader.input("input", entry.input());
-  const Operand routes = reader.input("routes", entry.routes());
-  const Operand out = reader.output(entry.out());
-  readActiveExperts(reader, routes, input[0]);
-  const int64_t width = reader.constant(input, 1);
-  const MatrixStack down =
-      reader.stack("down_weight", entry.down_weight(), kAnySize, width, kAnySize);
-  reader.check(checkRange("experts", down.count, 1, limits::kExperts));
-  return kernel::Experts{
-      .input = reader.expectShape(input, {input[0], {width}}),
-      .routes = routes.tensor,
-      .gateUp = reader.stack("gate_up_weight", entry.gate_up_weight(), down.count,
-                             2 * roundUp(down.first.columns, format::kPanelRows), width),
-      .down = down,
-      .residual = readResidual(reader, entry.residual(), out),
-      .out = reader.expectShape(out, {input[0], {width}})};
+void check(const kernel::Experts &k, LaunchReader &r) {
+  const Extent rows = r.shape(k.input)[0];
+  const int64_t width = r.constant(k.input, 1);
+  const int64_t inner = k.down.first.columns;
+  checkRoutes(r, k.routes, rows);
+  r.expectShape(k.down, k.down.count, width, inner);
+  r.expectRange("experts", k.down.count, 1, limits::kExperts);
+  r.expectShape(k.gateUp, k.down.count, 2 * roundUp(inner, format::kPanelRows), width);
+  for (const auto *tensor : {&k.input, &k.residual, &k.out})
+    r.expectShape(*tensor, {rows, {width}});
 }
 
-template <class Entry>
-Kernel readAs(const fb::Launch &launch, LaunchReader &reader) {
-  return read(*static_cast<const Entry *>(launch.kernel()), reader);
+void check(const kernel::RopeTable &k, LaunchReader &r) {
+  const int64_t count = r.lengthOf(k.frequencies);
+  r.expectRange("length of frequencies", count, 1, limits::kHeadDim / 2);
+  r.expectShape(k.out, {kTokens, {2 * count}});
 }
 
-/// Indexed by the union's tag.
-template <class... Entries>
-constexpr auto makeReaders() {
-  static_assert(sizeof...(Entries) == static_cast<size_t>(fb::Kernel::MAX));
-  std::array<Kernel (*)(const fb::Launch &, LaunchReader &), sizeof...(Entries) + 1> readers = {};
-  ((readers[static_cast<size_t>(fb::KernelTraits<Entries>::enum_value)] = readAs<Entries>), ...);
-  return readers;
+void check(const kernel::Rope &k, LaunchReader &r) {
+  checkAngles(r, k.angles, 2, checkPerHead(r, k.input, "head size").second);
+  r.expectShape(k.out, r.shape(k.input));
 }
 
-constexpr auto kReaders =
-    makeReaders<fb::Embed, fb::RmsNorm, fb::Linear, fb::Gemm, fb::Copy, fb::SelectRows, fb::Unary,
-                fb::Binary, fb::BiasAdd, fb::RopeTable, fb::Rope, fb::CacheAppend, fb::CacheRead,
-                fb::MobaSelect, fb::Mask, fb::Softmax, fb::Attention, fb::LayerNorm, fb::HeadLinear,
-                fb::Route, fb::Experts, fb::DsaSelect, fb::LatentAttention>();
+void check(const kernel::CacheAppend &k, LaunchReader &r) {
+  r.require(k.values != nullptr || k.layer.valueDim == 0, "it has no `values`");
+  r.expectShape(k.keys, {kTokens, {k.layer.heads}, {k.layer.keyDim}});
+  r.expectShape(k.values, {kTokens, {k.layer.heads}, {k.layer.valueDim}});
+  r.expectLength(k.norm.gain, k.layer.normDim());
+  checkAngles(r, k.angles, 2, k.layer.keyDim);
+}
+
+void check(const kernel::CacheRead &k, LaunchReader &r) {
+  const int64_t width = k.stream == CacheStream::Keys ? k.layer.keyDim : k.layer.valueDim;
+  r.expectShape(k.out, {{k.layer.heads}, kKeys, {width}});
+}
+
+void check(const kernel::MobaSelect &k, LaunchReader &r) {
+  const Extent heads = checkQueries(r, k.queries, k.layer);
+  checkMoba(r, k.moba, k.layer);
+  r.require(k.layer.latent == (k.latentQueries != nullptr),
+            "expected `latent_queries` just if cache layer {} is latent", k.layer.index);
+  r.expectShape(k.latentQueries, {kTokens, heads, {k.layer.valueDim}});
+  r.expectShape(k.out, {heads, kTokens, kKeys});
+}
+
+void check(const kernel::DsaSelect &k, LaunchReader &r) {
+  r.require(k.layer.heads == 1 && k.layer.window == 0 && !k.layer.latent,
+            "cache layer {} must have one head and no window, and not be latent", k.layer.index);
+  r.expectShape(k.weights, {kTokens, checkQueries(r, k.queries, k.layer)});
+  checkPerToken(r, k.out);
+}
+
+void check(const kernel::Mask &k, LaunchReader &r) {
+  r.expectShape(k.input, {{checkHeads(r, k.input, 0)}, kTokens, kKeys});
+  r.expectRange("window", k.window, 0, INT32_MAX);
+  r.expectShape(k.selection, r.shape(k.input));
+  checkPerToken(r, k.positions);
+  r.expectShape(k.out, r.shape(k.input));
+}
+
+void check(kernel::Attention &k, LaunchReader &r) {
+  checkKeyChoice(k, r);
+  r.require(!k.layer.latent && !uses(k, AttentionKernel::Dsa),
+            "a latent cache layer, or the Dsa kernel, needs LatentAttention");
+  r.expectShape(k.out, {kTokens, checkQueries(r, k.queries, k.layer), {k.layer.valueDim}});
+  r.expectLength(k.norm.gain, k.layer.keyDim);
+}
+
+void check(kernel::LatentAttention &k, LaunchReader &r) {
+  kernel::Attention &attention = k.attention;
+  const CacheLayer &layer = attention.layer;
+  checkKeyChoice(attention, r);
+  r.require(layer.latent, "cache layer {} is not latent", layer.index);
+  const auto [heads, queryDim] = checkPerHead(r, attention.queries, "query size", layer.keyDim + 1);
+  const int64_t outDim = checkPerHead(r, attention.out, "output size").second;
+  r.expectShape(attention.out, {kTokens, {heads}, {outDim}});
+  r.require(uses(attention, AttentionKernel::Dsa) == (k.positions != nullptr),
+            "expected `positions` just if a kernel is Dsa");
+  checkPerToken(r, k.positions);
+
+  const int64_t plainDim = greater(queryDim - layer.keyDim, 1);
+  r.expectShape(k.keyUp, heads, plainDim, layer.valueDim);
+  r.expectShape(k.valueUp, heads, outDim, layer.valueDim);
+  r.expectShape(k.queryDown, heads, layer.valueDim, plainDim);
+  r.require(k.keyUp.first.type == k.valueUp.first.type,
+            "`key_up_weight` and `value_up_weight` differ in type");
+}
 
 } // namespace
 
 Kernel readKernel(const fb::Launch &launch, LaunchReader &reader) {
-  return kReaders[static_cast<size_t>(launch.kernel_type())](launch, reader);
+  return visitEntry(launch, [&](const auto &entry, auto kernel) -> Kernel {
+    readFields(entry, kernel, reader);
+    if (!reader.failed())
+      check(kernel, reader);
+    return kernel;
+  });
 }
 
 } // namespace attnrt

@@ -4,11 +4,7 @@
 
 namespace attnrt {
 
-namespace fb {
-struct Launch;
-} // namespace fb
-
-/// Applies the rules that plan.fbs gives for the launch's kernel, which must be present and known.
+/// Reads the launch's kernel, which must be present and known, and applies its rules.
 /// The result means something only if `reader` finishes without an error.
 Kernel readKernel(const fb::Launch &launch, LaunchReader &reader);
 

@@ -1,13 +1,9 @@
 #include "runtime/plan/launch_reader.h"
 
-#include "runtime/plan/fields.h"
-
 #include <cmath>
 
 namespace attnrt {
 namespace {
-
-constexpr CacheLayer kPlaceholderLayer = {.heads = 1, .keyDim = 1, .valueDim = 1};
 
 /// Whether the dimensions nest, in some order: each one's stride steps over all of those inside it.
 /// Then no two elements share an address, in any step.
@@ -32,6 +28,11 @@ bool stridesNest(const View &view) {
   return true;
 }
 
+Matrix firstMatrix(const PlanWeight &packed) {
+  return {packed.data.data(), packed.type, packed.shape[packed.shape.size() - 2],
+          packed.shape.back()};
+}
+
 } // namespace
 
 void LaunchReader::check(const Status &status) {
@@ -39,122 +40,174 @@ void LaunchReader::check(const Status &status) {
     status_ = status;
 }
 
-Operand LaunchReader::operand(std::string_view field, int index) {
+bool LaunchReader::tensor(std::string_view field, int index, const Tensor *&member) {
   check(checkIndex(field, index, std::ssize(program_.views), "views"));
-  if (!status_)
-    return {.field = field, .view = {.rank = 1}};
-  return {.field = field, .view = program_.views[index], .tensor = &program_.tensors[index]};
+  if (failed())
+    return false;
+  member = &program_.tensors[index];
+  fields_.push_back({.member = &member, .field = field, .view = &program_.views[index]});
+  return true;
 }
 
-void LaunchReader::expectUnitStride(const Operand &operand) {
-  require(operand.view.strides[operand.view.rank - 1] == Extent{1},
-          "the last stride of `{}` is not 1", operand.field);
+void LaunchReader::expectUnitStride(std::string_view field, int index) {
+  const View &view = program_.views[index];
+  require(view.strides[view.rank - 1] == Extent{1}, "the last stride of `{}` is not 1", field);
 }
 
-Operand LaunchReader::stridedInput(std::string_view field, int index) {
-  const Operand result = operand(field, index);
-  if (status_) {
-    require(written_.slots[result.view.slot], "`{}` is in slot {}, which nothing has written yet",
-            field, result.view.slot);
-    launch_.inputs.push_back(index);
-  }
-  return result;
+void LaunchReader::stridedInput(std::string_view field, int index, const Tensor *&member) {
+  if (!tensor(field, index, member))
+    return;
+  const int slot = program_.views[index].slot;
+  require(written_.slots[slot], "`{}` is in slot {}, which nothing has written yet", field, slot);
+  launch_.inputs.push_back(index);
 }
 
-Operand LaunchReader::input(std::string_view field, int index) {
-  const Operand result = stridedInput(field, index);
-  expectUnitStride(result);
-  return result;
+void LaunchReader::input(std::string_view field, int index, const Tensor *&member) {
+  stridedInput(field, index, member);
+  if (!failed())
+    expectUnitStride(field, index);
 }
 
-Operand LaunchReader::output(int index) {
-  const Operand result = operand("out", index);
-  expectUnitStride(result);
-  require(stridesNest(result.view), "the strides of `out` make it overlap itself");
+void LaunchReader::output(std::string_view field, int index, const Tensor *&member) {
+  if (!tensor(field, index, member))
+    return;
+  const View &out = program_.views[index];
+  expectUnitStride(field, index);
+  require(stridesNest(out), "the strides of `out` make it overlap itself");
   for (const int input : launch_.inputs) {
     const View &view = program_.views[input];
-    require(view.slot != result.view.slot, "`out` shares slot {} with an input", view.slot);
+    require(view.slot != out.slot, "`out` shares slot {} with an input", view.slot);
     // A launch with an empty output is skipped, so that no kernel meets an empty tensor.
-    require(!usesOutputs(view.shape) || usesOutputs(result.view.shape),
+    require(!usesOutputs(view.shape) || usesOutputs(out.shape),
             "an input's shape uses R, which may be 0, but that of `out` does not");
   }
-  if (status_)
-    launch_.output = index;
-  return result;
+  launch_.output = index;
 }
 
-const CacheLayer *LaunchReader::layer(int index) {
-  check(checkIndex("layer", index, std::ssize(program_.layers), "cache layers"));
-  return status_ ? &program_.layers[index] : nullptr;
+void LaunchReader::residual(std::string_view field, int index, const Tensor *&member) {
+  input(field, index, member);
+  if (failed() || program_.views[index].slot != program_.views[launch_.output].slot)
+    return;
+  require(program_.views[index] == program_.views[launch_.output],
+          "`{}` shares a slot with `out` but is not the same view", field);
+  member = &program_.tensors[launch_.output];
 }
 
-const CacheLayer &LaunchReader::layerToAppend(int index) {
-  const CacheLayer *result = layer(index);
-  if (result == nullptr)
-    return kPlaceholderLayer;
+bool LaunchReader::layer(std::string_view field, int index, CacheLayer &member) {
+  check(checkIndex(field, index, std::ssize(program_.layers), "cache layers"));
+  if (!failed())
+    member = program_.layers[index];
+  return !failed();
+}
+
+void LaunchReader::layerToAppend(std::string_view field, int index, CacheLayer &member) {
+  if (!layer(field, index, member))
+    return;
   require(!written_.layers[index], "cache layer {} already has a CacheAppend", index);
   written_.layers[index] = true;
-  return *result;
 }
 
-const CacheLayer &LaunchReader::layerToRead(int index) {
-  const CacheLayer *result = layer(index);
-  if (result == nullptr)
-    return kPlaceholderLayer;
-  require(written_.layers[index], "it reads cache layer {} before any CacheAppend to it", index);
-  return *result;
+void LaunchReader::layerToRead(std::string_view field, int index, CacheLayer &member) {
+  if (layer(field, index, member))
+    require(written_.layers[index], "it reads cache layer {} before any CacheAppend to it", index);
 }
 
-const float *LaunchReader::dense(std::string_view field, int index, int64_t size) {
-  const auto values = readDenseWeight(info_, field, index, {size});
-  if (values)
-    return *values;
-  check(values.error());
-  return nullptr;
+const PlanWeight *LaunchReader::weightAt(std::string_view field, int index, bool packed,
+                                         const void *member) {
+  const Result<const PlanWeight *> weight = findWeight(info_, field, index, packed);
+  if (!weight) {
+    check(weight.error());
+    return nullptr;
+  }
+  fields_.push_back({.member = member, .field = field, .weight = *weight});
+  return *weight;
 }
 
-Matrix LaunchReader::matrix(std::string_view field, int index, int64_t rows, int64_t columns) {
-  const auto result = readMatrix(info_, field, index, rows, columns);
-  if (result)
-    return *result;
-  check(result.error());
-  return {};
+void LaunchReader::weight(std::string_view field, int index, const float *&member) {
+  if (const PlanWeight *weight = weightAt(field, index, false, &member))
+    member = reinterpret_cast<const float *>(weight->data.data());
 }
 
-MatrixStack LaunchReader::stack(std::string_view field, int index, int64_t count, int64_t rows,
-                                int64_t columns) {
-  const auto result = readStack(info_, field, index, count, rows, columns);
-  if (result)
-    return *result;
-  check(result.error());
-  return {};
+void LaunchReader::weight(std::string_view field, int index, Matrix &member) {
+  if (const PlanWeight *weight = weightAt(field, index, true, &member))
+    member = firstMatrix(*weight);
 }
 
-void LaunchReader::expectRank(const Operand &operand, int least, int most) {
-  const int rank = operand.view.rank;
-  require(rank >= least && rank <= most, "`{}` has rank {}, expected {}", operand.field, rank,
-          std::clamp(rank, least, most));
+void LaunchReader::weight(std::string_view field, int index, MatrixStack &member) {
+  if (const PlanWeight *weight = weightAt(field, index, true, &member))
+    member = {firstMatrix(*weight), weight->shape.front()};
 }
 
-const Tensor *LaunchReader::expectShape(const Operand &operand, std::span<const Extent> shape) {
-  if (!std::ranges::equal(operand.view.dimensions(), shape))
-    check(fail("`{}` has shape {}, expected {}", operand.field, toString(operand.view.dimensions()),
-               toString(shape)));
-  return operand.tensor;
-}
-
-int64_t LaunchReader::constant(const Operand &operand, int dimension) {
-  require(operand[dimension].degree() == 0, "dimension {} of `{}` must be the same in every step",
-          dimension, operand.field);
-  return operand[dimension].factor;
-}
-
-float LaunchReader::finite(std::string_view field, float value) {
+void LaunchReader::number(std::string_view field, float value, float &member) {
   require(std::isfinite(value), "`{}` is not finite", field);
-  return value;
+  member = value;
+}
+
+void LaunchReader::epsilon(std::string_view field, float value, float &member) {
+  number(field, value, member);
+  require(value >= 0, "`{}` is negative", field);
+}
+
+void LaunchReader::numbers(std::string_view field, const flatbuffers::Vector<float> *values,
+                           const float *&member) {
+  fields_.push_back({.member = &member, .field = field, .length = sizeOf(values)});
+  if (values == nullptr)
+    return;
+  member = values->data();
+  require(std::all_of(values->begin(), values->end(), [](float x) { return std::isfinite(x); }),
+          "`{}` is not finite", field);
+}
+
+void LaunchReader::moba(std::string_view field, const fb::Moba *entry, Moba &member) {
+  if (entry == nullptr)
+    return;
+  const auto budget = [&](std::string_view phase, const fb::MobaBudget *stored) {
+    require(stored != nullptr, "`{}` has no `{}` budget", field, phase);
+    return stored == nullptr ? MobaBudget() : MobaBudget{stored->top_k(), stored->dense_below()};
+  };
+  member = {.prefill = budget("prefill", entry->prefill()),
+            .decode = budget("decode", entry->decode()),
+            .keepFirst = entry->keep_first(),
+            .keepRecent = entry->keep_recent(),
+            .perHead = entry->per_head()};
+  fields_.push_back({.member = &member, .field = field, .checked = true});
+}
+
+LaunchReader::Resolved LaunchReader::find(const void *member) {
+  const auto found = std::ranges::find(fields_, member, &Resolved::member);
+  if (found == fields_.end())
+    return {};
+  found->checked = true;
+  return *found;
+}
+
+int64_t LaunchReader::constant(TensorMember tensor, int dimension) {
+  const Extent size = view(tensor).shape[dimension];
+  require(size.degree() == 0, "dimension {} of `{}` must be the same in every step", dimension,
+          fieldOf(tensor));
+  return size.factor;
+}
+
+void LaunchReader::expectRank(TensorMember tensor, int least, int most) {
+  const int rank = view(tensor).rank;
+  require(tensor == nullptr || (rank >= least && rank <= most), "`{}` has rank {}, expected {}",
+          fieldOf(tensor), rank, std::clamp(rank, least, most));
+}
+
+void LaunchReader::expectShape(TensorMember tensor, std::span<const Extent> expected) {
+  if (tensor != nullptr && !std::ranges::equal(shape(tensor), expected))
+    check(fail("`{}` has shape {}, expected {}", fieldOf(tensor), toString(shape(tensor)),
+               toString(expected)));
+}
+
+void LaunchReader::expectWeight(const void *member, std::initializer_list<int64_t> expected) {
+  if (const Resolved resolved = find(member); resolved.weight != nullptr)
+    check(checkShape(resolved.field, *resolved.weight, expected));
 }
 
 Status LaunchReader::finish() {
+  for (const Resolved &resolved : fields_)
+    require(resolved.checked, "this runtime has no rule for the shape of `{}`", resolved.field);
   if (status_ && launch_.output != kAbsent)
     written_.slots[program_.views[launch_.output].slot] = true;
   return status_;

@@ -16,8 +16,6 @@
 namespace attnrt {
 namespace {
 
-static_assert(static_cast<int>(fb::WeightType::MAX) == static_cast<int>(WeightType::Q4));
-
 /// Steps that show a view to leave its slot when the plan is opened, and not in the midst of a run.
 /// Every real step is checked too.
 constexpr std::array<StepShape, 5> kTrialSteps = {

@@ -26,6 +26,8 @@ struct View {
 
 struct Launch {
   std::string_view name;
+  int layer = -1;          // of the model; -1 outside the layers
+  std::string_view part;   // in a layer, what its like in the others have too
   std::string_view kind;   // the kernel's name in plan.fbs
   std::vector<int> inputs; // views
   int output = -1;         // a view; CacheAppend has none

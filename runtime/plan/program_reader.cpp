@@ -1,5 +1,6 @@
 #include "runtime/plan/program_reader.h"
 
+#include "runtime/format/version1.h"
 #include "runtime/plan/fields.h"
 #include "runtime/plan/kernel_reader.h"
 #include "runtime/plan/launch_reader.h"
@@ -8,8 +9,6 @@
 
 namespace attnrt {
 namespace {
-
-static_assert(static_cast<int>(fb::CacheType::MAX) == static_cast<int>(CacheType::Q4));
 
 using Extents = flatbuffers::Vector<const fb::Extent *>;
 
@@ -57,9 +56,11 @@ Result<CacheLayer> readLayer(const fb::CacheLayer &entry, const PlanInfo &info, 
   if (layer.window != 0)
     return fail("it has both a `window` and a `summary_block`, whose blocks the window would free");
   if (entry.summary_gate_weight() != kAbsent) {
-    ATTN_ASSIGN(layer.summaryGate,
-                readDenseWeight(info, "summary_gate_weight", entry.summary_gate_weight(),
-                                {layer.heads, layer.summaryBlock, layer.scoredDim()}));
+    constexpr std::string_view kField = "summary_gate_weight";
+    ATTN_ASSIGN(const PlanWeight *gate,
+                findWeight(info, kField, entry.summary_gate_weight(), false));
+    ATTN_TRY(checkShape(kField, *gate, {layer.heads, layer.summaryBlock, layer.scoredDim()}));
+    layer.summaryGate = reinterpret_cast<const float *>(gate->data.data());
   }
   return layer;
 }
@@ -107,6 +108,14 @@ Status readLaunch(const fb::Launch &entry, const PlanInfo &info, Program &progra
                   Written &written) {
   Launch &launch = program.launches.emplace_back();
   ATTN_ASSIGN(launch.name, readName("name", entry.name()));
+  ATTN_ASSIGN(launch.part, readName("part", entry.part()));
+  ATTN_TRY(checkRange("model_layer", entry.model_layer(), -1, INT32_MAX));
+  launch.layer = entry.model_layer();
+  if (info.formatVersion == 1)
+    if (const auto found = format::version1::findLayer(launch.name)) {
+      launch.layer = found->layer;
+      launch.part = found->part;
+    }
   ATTN_TRY(checkEnum("kernel", entry.kernel_type()));
   if (entry.kernel_type() == fb::Kernel::NONE || entry.kernel() == nullptr)
     return fail("it has no `kernel`");

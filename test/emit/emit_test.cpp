@@ -28,7 +28,7 @@ attn.model @step {model_type = "toy", context_length = 64, opt_level = 2}
 attn.cache_layer @recent q4 {heads = 1, key_dim = 4, value_dim = 4, window = 9}
 attn.cache_layer @blocks bf16 {heads = 1, key_dim = 4, value_dim = 4, summary_block = 16}
 func.func @step(%seq: !attn.sequence) -> !attn.tensor<R x 20> {
-  %out = attn.weight "model.layers.0.out.weight" : <12 x 4>
+  %out = attn.weight "model.layers.0.out.weight" {layer = 0} : <12 x 4>
   %packed = attn.pack %out : <12 x 4> -> <12 x 4, q4>
   %gate = attn.weight "gate" : <1 x 16 x 4>
   %gain = attn.weight "gain" : <4>
@@ -40,10 +40,12 @@ func.func @step(%seq: !attn.sequence) -> !attn.tensor<R x 20> {
   %kv = attn.cache_append @blocks, %seq, %k, %k gate(%gate : !attn.weight<1 x 16 x 4>)
       : <T x 1 x 4, strides [12, 4, 1]>, <T x 1 x 4, strides [12, 4, 1]>
   %o = attn.attention %k, %kv norm(%gain : !attn.weight<4>)
-      {scale = 0.5 : f32, norm_epsilon = 0.25 : f32, moba = #moba}
+      {scale = 0.5 : f32, norm_epsilon = 0.25 : f32, moba = #moba,
+       prefill_kernel = #attn.kernel<moba>, decode_kernel = #attn.kernel<moba>}
       : <T x 1 x 4, strides [12, 4, 1]> -> <T x 1 x 4>
   %kv2 = attn.cache_append @recent, %seq, %o, %o : <T x 1 x 4>, <T x 1 x 4>
-  %o2 = attn.attention %o, %kv2 {scale = 0.5 : f32, window = 7} : <T x 1 x 4> -> <T x 1 x 4>
+  %o2 = attn.attention %o, %kv2 {scale = 0.5 : f32, window = 7,
+      prefill_kernel = #attn.kernel<swa>, decode_kernel = #attn.kernel<swa>} : <T x 1 x 4> -> <T x 1 x 4>
   %flat = attn.reshape %o2 : <T x 1 x 4> -> <T x 4>
   %y = attn.linear %flat, %packed residual(%x : !attn.tensor<T x 12>) {alpha = 3.0 : f32}
       : <T x 4>, <12 x 4, q4> -> <T x 12>
@@ -181,6 +183,16 @@ TEST_F(Emit, GivesEqualViewsOneIndex) {
   const fb::LinearT &inPlace = *plan.launches[5]->kernel.AsLinear();
   EXPECT_EQ(inPlace.out, inPlace.residual);
   EXPECT_EQ(inPlace.alpha, 3);
+}
+
+TEST_F(Emit, TakesALaunchsLayerFromItsWeightAndNotItsName) {
+  const fb::PlanT plan = emitValid(kFused).plan;
+  EXPECT_EQ(plan.launches.at(0)->model_layer, -1);
+  EXPECT_EQ(plan.launches.at(5)->model_layer, 0);
+  EXPECT_EQ(plan.launches.at(5)->part, "out");
+  EXPECT_EQ(emitValid(replaced(kFused, "layer = 0", "layer = 7")).plan.launches.at(5)->model_layer,
+            7);
+  EXPECT_EQ(emitValid(replaced(kFused, "{layer = 0}", "")).plan.launches.at(5)->model_layer, -1);
 }
 
 TEST_F(Emit, RepeatsWithAStrideOfZero) {

@@ -7,6 +7,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <fstream>
@@ -79,6 +80,29 @@ TEST(Compatibility, Version1) {
   expectLogits("v1/window-q8.bin", "mistral-swa", 0.05);
   expectLogits("v1/window-q4.bin", "mistral-swa", 0.4);
   expectLogits("v1/latent-q8.bin", "kimi-k2", 0.4); // a few tokens go to other experts
+}
+
+TEST(Compatibility, Version2) {
+  expectLogits("v2/window-O0.bin", "mistral-swa", 0.05);
+  expectLogits("v2/window-q4.bin", "mistral-swa", 0.4);
+  expectLogits("v2/latent-q8.bin", "kimi-k2", 0.4);
+}
+
+TEST(Compatibility, Version1GetsTheLayersThatVersion2States) {
+  const auto layersOf = [](const std::string &path) {
+    const auto plan = *Plan::open(kFixtures + "plans/" + path);
+    std::vector<std::pair<int, std::string>> layers;
+    layers.reserve(plan->program().launches.size());
+    for (const Launch &launch : plan->program().launches)
+      layers.emplace_back(launch.layer, launch.part);
+    return layers;
+  };
+  for (const std::string name : {"window-O0.bin", "latent-q8.bin"}) {
+    const auto layers = layersOf("v1/" + name);
+    EXPECT_EQ(layers, layersOf("v2/" + name));
+    EXPECT_EQ(layers.front().first, -1);
+    EXPECT_EQ(std::ranges::count(layers, std::pair<int, std::string>(1, "self_attn.o_proj")), 1);
+  }
 }
 
 } // namespace

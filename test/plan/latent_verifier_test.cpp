@@ -34,7 +34,7 @@ TEST(LatentVerifier, Layers) {
   LATENT("it is latent, so expected one head", p.layer(0).heads = 2);
   LATENT("to sum to at most 1024", p.layer(0).value_dim = 1021);
   LATENT("`value_dim` is 0, expected 1", p.layer(1).latent = true);
-  LATENT("`values` is -1", p["latent_append"].AsCacheAppend()->values = -1);
+  LATENT("it has no `values`", p["latent_append"].AsCacheAppend()->values = -1);
   LATENT("expected [T, 1, 0]", p["index_append"].AsCacheAppend()->values = p.shaped({kT, 1, 4}));
   LATENT("expected [T, 4]", p["latent_append"].AsCacheAppend()->angles = p.shaped({kT, 6}));
 }
@@ -43,7 +43,7 @@ TEST(LatentVerifier, Attention) {
   LATENT("cache layer 1 has no values", p.attention().layer = 1);
   LATENT("`query size` is 4, expected 5", p.attention().queries = p.shaped({kT, 2, 4}));
   LATENT("`output size` is 2000", p.attention().out = p.buffer({kT, 2, 2000}));
-  LATENT("`positions` is -1", p.attention().positions = -1);
+  LATENT("expected `positions` just if a kernel is Dsa", p.attention().positions = -1);
   LATENT("dimension 1 of `positions` must be the same",
          p.attention().positions = p.shaped({kT, kS}));
   LATENT("expected [T, 4]", p.attention().angles = p.shaped({kT, 2}));
@@ -51,14 +51,14 @@ TEST(LatentVerifier, Attention) {
   LATENT("expected [2, 12, 6]", p.attention().query_down_weight = p.attention().key_up_weight);
   LATENT("differ in type", fb::WeightT &weight = *p.plan.weights[p.attention().key_up_weight];
          weight.type = fb::WeightType::F16; weight.bytes /= 2);
-  LATENT("needs LatentAttention", p.launch("plain", fb::AttentionT()));
+  LATENT("needs LatentAttention", p.launch("plain", fb::AttentionT{.out = p.buffer({kT, 2, 12})}));
 }
 
 TEST(LatentVerifier, Selections) {
   LATENT("not be latent", p.indexer().layer = 0);
   LATENT("one head and no window", p.layer(1).window = 9);
   LATENT("expected [T, 2]", p.indexer().weights = p.shaped({kT, 3}));
-  LATENT("`latent_queries` is -1", p["moba_select"].AsMobaSelect()->latent_queries = -1);
+  LATENT("expected `latent_queries` just if", p["moba_select"].AsMobaSelect()->latent_queries = -1);
   LATENT("expected [T, 7]", p["mask"].AsMask()->positions = p.shaped({3, 7}));
 }
 

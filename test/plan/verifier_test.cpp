@@ -119,6 +119,8 @@ TEST(Verifier, SlotsAndViews) {
 TEST(Verifier, Operands) {
   FUSED("launch 0 (embed): it has no `kernel`", p["embed"].Reset());
   FUSED("(layers.0.qkv_proj): `input` is -1, but the plan has", p.linear("qkv_proj").input = -1);
+  FUSED("`model_layer` is -2", p.find("qkv_proj").model_layer = -2);
+  FUSED("`part` has a control character", p.find("qkv_proj").part = "\n");
   FUSED("`out` is 999", p.linear("qkv_proj").out = 999);
   FUSED("which nothing has written yet", p.linear("qkv_proj").input = p.buffer({kT, 24}));
   FUSED("the last stride of `input` is not 1",
@@ -133,7 +135,7 @@ TEST(Verifier, Operands) {
   FUSED("must have the Dense layout", p.linear("o_proj").bias_weight = 0);
   FUSED("`bias_weight` is -2", p.linear("o_proj").bias_weight = -2);
   FUSED("`alpha` is not finite", p.linear("o_proj").alpha = NAN);
-  FUSED("`epsilon` is negative", p.linear("qkv_proj").norm_epsilon = -1);
+  FUSED("`norm_epsilon` is negative", p.linear("qkv_proj").norm_epsilon = -1);
 }
 
 TEST(Verifier, UnionsThatFlatBuffersAccepts) {

@@ -8,22 +8,6 @@
 #include <map>
 
 namespace attnrt::tool {
-namespace {
-
-/// "layers.3.mlp" becomes "layers.*.mlp".
-std::string withoutIndices(std::string_view name) {
-  std::string pattern;
-  for (size_t begin = 0; begin <= name.size();) {
-    const size_t end = std::min(name.find('.', begin), name.size());
-    const std::string_view part = name.substr(begin, end - begin);
-    const bool isIndex = !part.empty() && part.find_first_not_of("0123456789") == part.npos;
-    pattern.append(begin > 0 ? "." : "").append(isIndex ? "*" : part);
-    begin = end + 1;
-  }
-  return printable(pattern);
-}
-
-} // namespace
 
 void Profile::Row::add(const Row &other) {
   launches += other.launches;
@@ -38,7 +22,9 @@ void Profile::add(const KernelEvent &event) {
     rows.resize(event.index + 1);
   Row &row = rows[event.index];
   if (row.launches == 0)
-    row = {withoutIndices(event.name), std::string(event.kernel)};
+    row = {printable(event.layer < 0 ? std::string(event.name)
+                                     : fmt::format("layers.*.{}", event.part)),
+           std::string(event.kernel)};
   row.add({.launches = 1, .seconds = event.seconds, .bytes = event.bytes, .flops = event.flops});
 }
 

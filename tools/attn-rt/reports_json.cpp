@@ -75,12 +75,17 @@ std::string toJson(const ModelInfo &info, bool verified) {
                        {"bytes", summary.bytes}});
   Json layers = Json::array();
   for (const LayerInfo &layer : info.layers)
-    layers.push_back({{"kv_type", layer.cacheType},
-                      {"kv_heads", layer.kvHeads},
-                      {"key_dim", layer.keyDim},
-                      {"value_dim", layer.valueDim},
-                      {"prefill_attention", layer.prefillAttention},
-                      {"decode_attention", layer.decodeAttention}});
+    layers.push_back(
+        {{"kv_type", layer.cacheType},
+         {"kv_heads", layer.kvHeads},
+         {"key_dim", layer.keyDim},
+         {"value_dim", layer.valueDim},
+         {"latent", layer.latent},
+         {"indexer", layer.indexerKeyDim == 0 ? Json()
+                                              : Json{{"kv_type", layer.indexerCacheType},
+                                                     {"key_dim", layer.indexerKeyDim}}},
+         {"prefill_attention", layer.prefillAttention},
+         {"decode_attention", layer.decodeAttention}});
   Json object = {{"model_type", info.modelType},
                  {"producer", info.producer},
                  {"format_version", info.formatVersion},

@@ -19,6 +19,16 @@ std::string describeDevice(const std::string &device, int threads) {
   return fmt::format("{}, {} thread{}", device, threads, threads == 1 ? "" : "s");
 }
 
+std::string describeCache(const LayerInfo &layer) {
+  std::string text = layer.latent ? fmt::format("{} cache, a latent of {} + a RoPE key of {} (MLA)",
+                                                layer.cacheType, layer.valueDim, layer.keyDim)
+                                  : fmt::format("{} cache, {} KV heads of {} + {}", layer.cacheType,
+                                                layer.kvHeads, layer.keyDim, layer.valueDim);
+  if (layer.indexerKeyDim > 0)
+    text += fmt::format("; {} indexer keys of {}", layer.indexerCacheType, layer.indexerKeyDim);
+  return text;
+}
+
 /// Neighbouring layers that are alike share a line.
 void addLayers(std::string &text, const std::vector<LayerInfo> &layers) {
   for (size_t first = 0, last = 0; first < layers.size(); first = ++last) {
@@ -32,8 +42,7 @@ void addLayers(std::string &text, const std::vector<LayerInfo> &layers) {
     addLine(text,
             first == last ? fmt::format("layer {}", first)
                           : fmt::format("layers {}-{}", first, last),
-            "{}; {} cache, {} KV heads of {} + {}", attention, layer.cacheType, layer.kvHeads,
-            layer.keyDim, layer.valueDim);
+            "{}; {}", attention, describeCache(layer));
   }
 }
 

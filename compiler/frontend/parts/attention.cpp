@@ -72,18 +72,19 @@ Value AttentionWriter::weigh(Value scores, Value kept, Value positions) const {
 
 Value AttentionWriter::projectOut(Value heads, int64_t width) const {
   const Extent shape[] = {kTokens, part.heads * GraphWriter::widthOf(heads)};
-  return g.project(part.output, ReshapeOp::create(g.b, swapTokensAndHeads(heads), shape), width);
+  return g.project(Role::Output, part.output,
+                   ReshapeOp::create(g.b, swapTokensAndHeads(heads), shape), width);
 }
 
 Value addPart(const GraphWriter &g, const Attention &part, Value x, Value sum) {
   const AttentionWriter a = {g, part};
-  const auto project = [&](const Attention::Input &input, int64_t heads) {
-    return a.splitHeads(g.norm(input.norm, g.project(input.projection, x, heads * part.keyDim)),
-                        heads);
+  const auto project = [&](Role role, const Attention::Input &input, int64_t heads) {
+    return a.splitHeads(
+        g.norm(input.norm, g.project(role, input.projection, x, heads * part.keyDim)), heads);
   };
-  Value q = project(part.query, part.heads);
-  Value k = project(part.key, part.kvHeads);
-  Value v = project(part.value, part.kvHeads);
+  Value q = project(Role::Query, part.query, part.heads);
+  Value k = project(Role::Key, part.key, part.kvHeads);
+  Value v = project(Role::Value, part.value, part.kvHeads);
   q = g.norm(part.query.headNorm, q);
   k = g.norm(part.key.headNorm, k);
   v = g.norm(part.value.headNorm, v);

@@ -9,8 +9,8 @@ using mlir::Value;
 // An activation has two writers: one for a network, and one for routed experts.
 
 Value activate(const GraphWriter &g, SwiGlu, const GatedMlp &mlp, Value x) {
-  const Value gate = SiluOp::create(g.b, g.project(mlp.gate, x, mlp.width));
-  return MulOp::create(g.b, gate, g.project(mlp.up, x, mlp.width));
+  const Value gate = SiluOp::create(g.b, g.project(Role::Gate, mlp.gate, x, mlp.width));
+  return MulOp::create(g.b, gate, g.project(Role::Up, mlp.up, x, mlp.width));
 }
 
 Value runExperts(const GraphWriter &g, SwiGlu, Value x, Value routes, Value gateUp, Value down) {
@@ -18,7 +18,7 @@ Value runExperts(const GraphWriter &g, SwiGlu, Value x, Value routes, Value gate
 }
 
 Value route(const GraphWriter &g, const Experts &experts, Value x) {
-  const Value logits = g.projectExactly("gate", x, experts.count);
+  const Value logits = g.projectExactly(Role::Router, "gate", x, experts.count);
   const Value bias =
       experts.biased ? g.weight("gate.e_score_correction_bias", {experts.count}) : Value();
   const auto routing = RoutingAttr::get(
@@ -31,7 +31,7 @@ Value route(const GraphWriter &g, const Experts &experts, Value x) {
 
 Value addPart(const GraphWriter &g, const GatedMlp &part, Value x, Value sum) {
   const Value hidden = std::visit([&](auto f) { return activate(g, f, part, x); }, part.activation);
-  return g.add(sum, g.project(part.down, hidden, GraphWriter::widthOf(x)));
+  return g.add(sum, g.project(Role::Down, part.down, hidden, GraphWriter::widthOf(x)));
 }
 
 Value addPart(const GraphWriter &g, const Experts &part, Value x, Value sum) {
@@ -39,14 +39,15 @@ Value addPart(const GraphWriter &g, const Experts &part, Value x, Value sum) {
   const GatedMlp &mlp = part.expert;
   const GraphWriter each = g.in(mlp.name);
   const int64_t width = GraphWriter::widthOf(x);
-  const auto stack = [&](const Projection &matrix, int64_t rows, int64_t columns) {
-    return each.weight("*." + matrix.name + ".weight", {part.count, rows, columns});
+  const auto stack = [&](Role role, const Projection &matrix, int64_t rows, int64_t columns) {
+    return each.weight(role, "*." + matrix.name + ".weight", {part.count, rows, columns});
   };
-  const Value gate = stack(mlp.gate, mlp.width, width);
-  const Value up = stack(mlp.up, mlp.width, width);
+  const Value gate = stack(Role::Gate, mlp.gate, mlp.width, width);
+  const Value up = stack(Role::Up, mlp.up, mlp.width, width);
   const Value gateUp =
       each.pack(InterleaveRowsOp::create(g.b, gate, up), "0." + mlp.gate.name + ".weight");
-  const Value down = each.pack(stack(mlp.down, width, mlp.width), "0." + mlp.down.name + ".weight");
+  const Value down =
+      each.pack(stack(Role::Down, mlp.down, width, mlp.width), "0." + mlp.down.name + ".weight");
   sum = g.add(sum, std::visit([&](auto f) { return runExperts(g, f, x, routes, gateUp, down); },
                               mlp.activation));
   return part.shared ? addPart(g.in(part.shared->name), *part.shared, x, sum) : sum;

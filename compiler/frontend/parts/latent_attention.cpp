@@ -22,15 +22,16 @@ Value selectKeys(const AttentionWriter &a, const Indexer &indexer, Value x, Valu
                  Value angles) {
   const auto [heads, dim, topK] = indexer;
   const GraphWriter g = a.g.in("indexer");
-  Value k = a.splitHeads(g.project({"wk"}, x, dim), 1);
+  Value k = a.splitHeads(g.project(Role::Indexer, {"wk"}, x, dim), 1);
   const Value gain = g.weight("k_norm.weight", {dim});
   k = LayerNormOp::create(g.b, k, gain, g.weight("k_norm.bias", {dim}), kInnerEpsilon);
   k = RopeOp::create(g.b, k, angles);
   const CacheLayerOp cache = g.declareCache("indexer", {.heads = 1, .keyDim = dim});
   const Value keys = CacheAppendOp::create(g.b, cache, g.sequence, k, Value());
-  Value q = a.splitHeads(g.project({"wq_b"}, queryLatent, heads * dim), heads);
+  Value q = a.splitHeads(g.project(Role::Indexer, {"wq_b"}, queryLatent, heads * dim), heads);
   q = RopeOp::create(g.b, q, angles);
-  return DsaSelectOp::create(g.b, q, g.projectExactly("weights_proj", x, heads), keys, topK);
+  return DsaSelectOp::create(g.b, q, g.projectExactly(Role::Indexer, "weights_proj", x, heads),
+                             keys, topK);
 }
 
 } // namespace
@@ -43,11 +44,12 @@ Value addPart(const GraphWriter &g, const LatentAttention &part, Value x, Value 
   Value queryLatent = x;
   if (part.queryRank != 0)
     queryLatent = g.norm(Norm{"q_a_layernorm", kInnerEpsilon},
-                         g.project({"q_a_proj", part.biased}, x, part.queryRank));
-  const Value q = g.project({part.queryRank != 0 ? "q_b_proj" : "q_proj"}, queryLatent,
+                         g.project(Role::Query, {"q_a_proj", part.biased}, x, part.queryRank));
+  const Value q = g.project(Role::Query, {part.queryRank != 0 ? "q_b_proj" : "q_proj"}, queryLatent,
                             heads * (part.plainDim + part.keyDim));
   auto [qn, qr] = split(g, a.splitHeads(q, heads), part.plainDim);
-  const Value stored = g.project({"kv_a_proj_with_mqa", part.biased}, x, rank + part.keyDim);
+  const Value stored =
+      g.project(Role::Value, {"kv_a_proj_with_mqa", part.biased}, x, rank + part.keyDim);
   auto [c, kr] = split(g, a.splitHeads(stored, 1), rank);
   c = g.norm(Norm{"kv_a_layernorm", kInnerEpsilon}, c);
   const Value angles = a.angles();
@@ -55,7 +57,8 @@ Value addPart(const GraphWriter &g, const LatentAttention &part, Value x, Value 
   const Value kv = a.append(RopeOp::create(g.b, kr, angles, /*adjacent=*/true), c);
 
   const std::string upName = "kv_b_proj.weight";
-  const Value up = g.weight(upName, {heads * (part.plainDim + part.valueDim), rank});
+  const Value up =
+      g.weight(Role::Expansion, upName, {heads * (part.plainDim + part.valueDim), rank});
   Value kept;
   if (part.moba) {
     const Value down = HeadRowsOp::create(

@@ -67,8 +67,8 @@ void store(const Row &row, CacheType type, float *out) {
   std::replace_if(
       out, out + row.size(), [&](float value) { return std::abs(value) >= overflowBound(type); },
       NAN);
-  if (type == CacheType::Q8 || type == CacheType::Q4)
-    roundToCodes(out, std::ssize(row), type == CacheType::Q8 ? 256 : 16);
+  if (isQuantised(type))
+    roundToCodes(out, std::ssize(row), 1 << bitsOf(type));
   if (type == CacheType::F16)
     std::transform(out, out + row.size(), out, roundedToF16);
   if (type == CacheType::BF16)

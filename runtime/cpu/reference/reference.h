@@ -5,8 +5,9 @@
 #include <memory>
 #include <vector>
 
-// Every kernel as plain loops in double precision, written like its formula in plan.fbs. It is what
-// the other backends are tested against, so it shares no arithmetic with them and is never tuned.
+// Every kernel as plain loops in double precision, written like its formula in the reference. It is
+// what the other backends are tested against, so it shares no arithmetic with them and is never
+// tuned.
 namespace attnrt::reference {
 
 std::unique_ptr<Backend> createBackend();

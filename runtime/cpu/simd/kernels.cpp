@@ -17,13 +17,7 @@ constinit const VectorKernels kKernels = {
     .finishQueries = finishQueries,
     .prepareIndexQueries = prepareIndexQueries,
     .scoreIndexKeys = scoreIndexKeys,
-    .rmsNorm = rmsNorm,
-    .layerNorm = layerNorm,
-    .unary = unary,
-    .binary = binary,
-    .biasAdd = biasAdd,
-    .rope = rope,
-    .softmax = softmax,
+    .rowwise = rowwise,
 };
 
 } // namespace attnrt::cpu::ATTN_TARGET

@@ -55,12 +55,6 @@ void finishQueries(const AttentionJob &job, const QueryGroup &group, float *stat
 void prepareIndexQueries(const IndexJob &job, int64_t token);
 void scoreIndexKeys(const IndexJob &job, Range pages, float *widened);
 
-void rmsNorm(const kernel::RmsNorm &norm, Range rows);
-void layerNorm(const kernel::LayerNorm &norm, Range rows);
-void unary(const kernel::Unary &unary, Range rows);
-void binary(const kernel::Binary &binary, Range rows);
-void biasAdd(const kernel::BiasAdd &add, Range rows);
-void rope(const kernel::Rope &rope, Range rows);
-void softmax(const kernel::Softmax &softmax, Range rows);
+void rowwise(int index, const void *kernel, Range rows);
 
 } // namespace attnrt::cpu::ATTN_TARGET

@@ -32,7 +32,7 @@ using PairFunction = void (*)(Tile);
 
 PairFunction pairFunction(WeightType type, int64_t rows) {
   PairFunction function = nullptr;
-  withEnum<WeightType::Q4>(type, [&](auto constant) {
+  withEnum<kLastWeightType>(type, [&](auto constant) {
     withConstant<kTileRows>(
         rows, [&](auto count) { function = multiplyPair<decltype(constant)::value, count>; });
   });

@@ -88,6 +88,7 @@ ATTN_INLINE void floatStep(F (&sums)[Rows][Vectors], const Tile &tile, int64_t o
   } else if constexpr (Type == WeightType::F16) {
     addColumn(0, [&](int v) { return loadF16(vectorAt<2>(tile, v, offset)); });
   } else {
+    static_assert(Type == WeightType::BF16);
     const auto pairs = [&](int v) { return load<U>(vectorAt<4>(tile, v, offset)); };
 #if ATTN_BF16_DOT
     outerProduct(
@@ -155,6 +156,7 @@ ATTN_INLINE U unpackGroup(const std::byte *planes, int half) {
   if constexpr (Type == WeightType::Q8) {
     return plane(half * kHalfGroups + Group) ^ (kSignedCodes<Type> ? 0x80808080U : 0U);
   } else {
+    static_assert(Type == WeightType::Q6 || Type == WeightType::Q5 || Type == WeightType::Q4);
     const U low = (plane(half * kHalfGroups / 2 + Group / 2) >> (Group % 2 * 4)) & 0x0F0F0F0FU;
     constexpr int kExtraBits = format::bitsOf(Type) - 4;
     if constexpr (kExtraBits == 0)

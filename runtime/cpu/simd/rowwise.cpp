@@ -21,14 +21,12 @@ ATTN_INLINE void combine(const Tensor &lhs, RhsRow rhsRow, const Tensor &out, Ra
   }
 }
 
-} // namespace
-
-void rmsNorm(const kernel::RmsNorm &norm, Range rows) {
+void run(const kernel::RmsNorm &norm, Range rows) {
   for (int64_t row = rows.begin; row < rows.end; ++row)
     normalise(rowAt(*norm.input, row), rowLength(*norm.out), norm.norm, rowAt(*norm.out, row));
 }
 
-void layerNorm(const kernel::LayerNorm &norm, Range rows) {
+void run(const kernel::LayerNorm &norm, Range rows) {
   const int64_t size = rowLength(*norm.out);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float *input = rowAt(*norm.input, row);
@@ -46,27 +44,27 @@ void layerNorm(const kernel::LayerNorm &norm, Range rows) {
   }
 }
 
-void unary(const kernel::Unary &unary, Range rows) {
+void run(const kernel::Unary &unary, Range rows) {
   const bool scales = unary.kind == kernel::Unary::Kind::Scale;
   combine(
       *unary.input, [&](int64_t row) { return rowAt(*unary.input, row); }, *unary.out, rows,
       [&](F x, F) { return scales ? x * unary.factor : silu(x); });
 }
 
-void binary(const kernel::Binary &binary, Range rows) {
+void run(const kernel::Binary &binary, Range rows) {
   const bool adds = binary.kind == kernel::Binary::Kind::Add;
   combine(
       *binary.lhs, [&](int64_t row) { return rowAt(*binary.rhs, row); }, *binary.out, rows,
       [&](F a, F b) { return adds ? a + b : a * b; });
 }
 
-void biasAdd(const kernel::BiasAdd &add, Range rows) {
+void run(const kernel::BiasAdd &add, Range rows) {
   combine(
       *add.input, [&](int64_t) { return add.bias; }, *add.out, rows,
       [](F a, F b) { return a + b; });
 }
 
-void rope(const kernel::Rope &rope, Range rows) {
+void run(const kernel::Rope &rope, Range rows) {
   const int64_t size = rowLength(*rope.angles);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float *input = rowAt(*rope.input, row);
@@ -80,7 +78,7 @@ void rope(const kernel::Rope &rope, Range rows) {
   }
 }
 
-void softmax(const kernel::Softmax &softmax, Range rows) {
+void run(const kernel::Softmax &softmax, Range rows) {
   const int64_t size = rowLength(*softmax.out);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float *scores = rowAt(*softmax.input, row);
@@ -103,6 +101,17 @@ void softmax(const kernel::Softmax &softmax, Range rows) {
       store(out + i, load(out + i, count) * inverse, count);
     });
   }
+}
+
+} // namespace
+
+void rowwise(int index, const void *kernel, Range rows) {
+  repeat<std::variant_size_v<Kernel>>([&](auto alternative) ATTN_INLINE_LAMBDA {
+    using K = std::variant_alternative_t<alternative(), Kernel>;
+    if constexpr (K::kTraits.rowwise)
+      if (index == K::kTraits.index)
+        run(*static_cast<const K *>(kernel), rows);
+  });
 }
 
 } // namespace attnrt::cpu::ATTN_TARGET

@@ -15,8 +15,10 @@ ATTN_INLINE F loadElements(const std::byte *source, int64_t row) {
     return loadBf16(source);
   else if constexpr (Type == CacheType::Q8)
     return toFloat(loadI8(source));
-  else
+  else {
+    static_assert(Type == CacheType::Q4);
     return toFloat(I(U(loadI8(source)) << U(splat(28 - static_cast<int32_t>(row & 1) * 4))) >> 28);
+  }
 }
 
 template <CacheType Type, int Rows, int Vectors>
@@ -70,7 +72,7 @@ void multiplyRows(const TileProduct &product) {
 } // namespace
 
 void multiplyTile(const TileProduct &product) {
-  withEnum<CacheType::Q4>(product.type, [&](auto type) {
+  withEnum<kLastCacheType>(product.type, [&](auto type) {
     withConstant<kProductRows>(
         product.rows, [&](auto rows) { multiplyRows<decltype(type)::value, rows>(product); });
   });
@@ -78,7 +80,7 @@ void multiplyTile(const TileProduct &product) {
 
 void widenTile(CacheType type, const std::byte *b, int64_t rows, int64_t stride,
                const std::byte *ahead, float *out) {
-  withEnum<CacheType::Q4>(type, [&](auto constant) {
+  withEnum<kLastCacheType>(type, [&](auto constant) {
     constexpr CacheType kType = decltype(constant)::value;
     for (int64_t k = 0; k < rows; ++k)
       for (int64_t column = 0; column < stride; column += kLanes) {
@@ -91,7 +93,7 @@ void widenTile(CacheType type, const std::byte *b, int64_t rows, int64_t stride,
 
 void widenRow(CacheType type, const std::byte *b, int64_t row, int64_t stride, Affine affine,
               const std::byte *ahead, float *out) {
-  withEnum<CacheType::Q4>(type, [&](auto constant) {
+  withEnum<kLastCacheType>(type, [&](auto constant) {
     constexpr CacheType kType = decltype(constant)::value;
     const std::byte *elements = b + tileOffset(kType, row, 0, stride);
     for (int64_t first = 0; first < stride; first += kRowPadding) {

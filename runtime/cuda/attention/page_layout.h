@@ -22,16 +22,6 @@ inline constexpr int kScalesBytes = 8;
 
 constexpr int padded(int64_t dim) { return static_cast<int>(roundUp(dim, 16)); }
 
-constexpr bool isQuantised(CacheType type) {
-  return type == CacheType::Q8 || type == CacheType::Q4;
-}
-
-constexpr int bitsOf(CacheType type) {
-  if (isQuantised(type))
-    return type == CacheType::Q8 ? 8 : 4;
-  return type == CacheType::F32 ? 32 : 16;
-}
-
 /// A query scores [lead | key]. An ordinary row has no lead. A latent row's lead is its value, and
 /// an expanded one, [value | lead | key], has its own. Widths and offsets count elements.
 struct RowLayout {

@@ -137,8 +137,12 @@ void quantisedGemv(const Product &product, Queue &queue) {
     return launchFor<WeightType::Q6>(product, queue);
   case WeightType::Q5:
     return launchFor<WeightType::Q5>(product, queue);
-  default:
+  case WeightType::Q4:
     return launchFor<WeightType::Q4>(product, queue);
+  case WeightType::F32:
+  case WeightType::F16:
+  case WeightType::BF16:
+    return queue.fail("a quantised product got weights that are not");
   }
 }
 

@@ -116,8 +116,10 @@ void tiledGemm(const Product &product, Queue &queue) {
     return launchGemm<QuantisedStep<WeightType::Q6>>(product, queue);
   case WeightType::Q5:
     return launchGemm<QuantisedStep<WeightType::Q5>>(product, queue);
-  default:
+  case WeightType::Q4:
     return launchGemm<QuantisedStep<WeightType::Q4>>(product, queue);
+  case WeightType::F32:
+    return queue.fail("the tiled product has no form for f32 weights");
   }
 }
 

@@ -20,6 +20,10 @@ struct KernelEvent {
   int64_t index = 0;
   /// Such as "layers.3.mlp.down_proj". These are bytes from the plan, and need not be printable.
   std::string_view name;
+  /// The model's layer, or -1 outside the layers.
+  int layer = -1;
+  /// In a layer, what it has in common with its like in the others, such as "mlp.down_proj".
+  std::string_view part;
   std::string_view kernel; // such as "Linear"
   /// The pass has no prefill tokens.
   bool decodeOnly = false;

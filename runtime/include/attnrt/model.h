@@ -28,6 +28,11 @@ struct LayerInfo {
   int64_t kvHeads = 0;
   int64_t keyDim = 0;
   int64_t valueDim = 0;
+  /// MLA: the values are the latent, and the keys the RoPE key that all heads share.
+  bool latent = false;
+  /// Of the keys that DSA's indexer keeps besides; empty and 0 without one.
+  std::string indexerCacheType;
+  int64_t indexerKeyDim = 0;
   /// For people: "dense", "unfused", or a kernel with its parameters, such as "swa (window 1024)".
   std::string prefillAttention;
   std::string decodeAttention;

@@ -349,3 +349,11 @@ func.func @mul_C1(%a: !attn.tensor<T x 4>, %b: !attn.tensor<T x 4>) {
   %y = attn.mul %a, %b : <T x 4>, <T x 4> -> <T x 5>
   return
 }
+
+// -----
+
+func.func @gemm_c5(%a: !attn.tensor<1 x 4 x R>, %b: !attn.tensor<1 x R x 4>) {
+  // expected-error @below {{C5: expected no sum over R}}
+  %0 = attn.gemm %a, %b : <1 x 4 x R>, <1 x R x 4> -> <1 x 4 x 4>
+  return
+}

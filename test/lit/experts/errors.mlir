@@ -168,29 +168,3 @@ func.func @f(%a: !attn.weight<2 x 4 x 4>, %b: !attn.weight<3 x 4 x 4>) {
   %0 = attn.importance %a from(%b : !attn.weight<3 x 4 x 4>) : <2 x 4 x 4> -> <2 x 4>
   return
 }
-
-// -----
-
-// plan_route_C4
-plan.program attributes {context_length = 8, model_type = "m", opt_level = 0} {
-  %w = attn.weight "w" : <8 x 8>
-  %table = attn.pack %w : <8 x 8> -> <8 x 8, f32>
-  %x = plan.embed "embed" %table : <8 x 8, f32> -> <T x 8>
-  // expected-error @+1 {{C4: cannot choose 9}}
-  %0 = plan.route "route" %x {routing = #attn.routing<score = softmax, groups = 1, kept_groups = 1, group_top = 1, normalise = false>} : <T x 8> -> <T x 2 x 9>
-  plan.return %x : <T x 8>
-}
-
-// -----
-
-// plan_experts_C1
-plan.program attributes {context_length = 8, model_type = "m", opt_level = 0} {
-  %w = attn.weight "w" : <8 x 8>
-  %table = attn.pack %w : <8 x 8> -> <8 x 8, f32>
-  %e = attn.weight "e.*" : <2 x 8 x 8>
-  %stack = attn.pack %e : <2 x 8 x 8> -> <2 x 8 x 8, q8>
-  %x = plan.embed "embed" %table : <8 x 8, f32> -> <T x 8>
-  // expected-error @+1 {{C1: expected the routes to be}}
-  %0 = plan.experts "experts" %x, %x, %stack, %stack : <T x 8>, <T x 8>, <2 x 8 x 8, q8>, <2 x 8 x 8, q8> -> <T x 8>
-  plan.return %x : <T x 8>
-}

@@ -13,13 +13,13 @@
 // O0: %[[N:.+]] = plan.rms_norm
 // O0: %[[L:.+]] = plan.linear "layers.0.mlp.gate" %[[N]],
 // O0: %[[R:.+]] = plan.route "layers.0.route" %[[L]] bias({{.*}}group_top = 2{{.*}}scale = 2.5{{.*}} -> <T x 2 x 3>
-// O0: %[[Y:.+]] = plan.experts "layers.0.mlp.experts" %[[N]], %[[R]], %{{[0-9]+}}, %{{[0-9]+}} :
+// O0: %[[Y:.+]] = plan.experts "layers.0.mlp.experts" %[[N]], %[[R]], %{{[0-9]+}}, %{{[0-9]+}} {model_layer = 0 : i64} :
 // O0-NEXT: plan.add "layers.0.add" %{{.*}}, %[[Y]]
 
 // Only the wanted rows are routed, and the experts add to the residual where it lies.
-// O2: %[[X:.+]] = plan.select_rows {{.*}} in %[[SLOT:slot[_0-9]*]] :
+// O2: %[[X:.+]] = plan.select_rows {{.*}} in %[[SLOT:slot[_0-9]*]] {
 // O2: plan.route {{.*}} <R x 6> -> <R x 2 x 3>
-// O2: plan.experts {{.*}} residual(%[[X]] : !attn.tensor<R x 8>) in %[[SLOT]] :
+// O2: plan.experts {{.*}} residual(%[[X]] : !attn.tensor<R x 8>) in %[[SLOT]] {
 // O2-NOT: plan.add
 
 // Each expert has its own importance, and the router keeps its type.
@@ -34,25 +34,25 @@
 // Q4: attn.pack %[[DOWN]] importance(%[[J]] : {{.*}} -> <6 x 8 x 20, q4>
 attn.model @step {model_type = "mixture", context_length = 64}
 func.func @step(%seq: !attn.sequence) -> !attn.tensor<R x 8> {
-  %w = attn.weight "model.embed_tokens.weight" : <8 x 8>
+  %w = attn.weight "model.embed_tokens.weight" {role = #attn.role<embedding>} : <8 x 8>
   %table = attn.pack %w : <8 x 8> -> <8 x 8, bf16>
   %x = attn.embed %table, %seq : <8 x 8, bf16> -> <T x 8>
-  %gain = attn.weight "model.layers.0.norm.weight" : <8>
+  %gain = attn.weight "model.layers.0.norm.weight" {layer = 0} : <8>
   %n = attn.rms_norm %x, %gain {epsilon = 0.25 : f32} : <T x 8>, <8> -> <T x 8>
 
-  %wr = attn.weight "model.layers.0.mlp.gate.weight" : <6 x 8>
+  %wr = attn.weight "model.layers.0.mlp.gate.weight" {layer = 0, role = #attn.role<router>} : <6 x 8>
   %router = attn.pack %wr {fixed} : <6 x 8> -> <6 x 8, f32>
   %logits = attn.linear %n, %router : <T x 8>, <6 x 8, f32> -> <T x 6>
-  %bias = attn.weight "model.layers.0.mlp.gate.e_score_correction_bias" : <6>
+  %bias = attn.weight "model.layers.0.mlp.gate.e_score_correction_bias" {layer = 0} : <6>
   %routes = attn.route %logits bias(%bias : !attn.weight<6>) {scale = 2.5 : f32, routing =
       #attn.routing<score = sigmoid, groups = 3, kept_groups = 2, group_top = 2, normalise = true>}
       : <T x 6> -> <T x 2 x 3>
 
-  %gate = attn.weight "model.layers.0.mlp.experts.*.gate_proj.weight" : <6 x 20 x 8>
-  %up = attn.weight "model.layers.0.mlp.experts.*.up_proj.weight" : <6 x 20 x 8>
+  %gate = attn.weight "model.layers.0.mlp.experts.*.gate_proj.weight" {layer = 0, role = #attn.role<gate>} : <6 x 20 x 8>
+  %up = attn.weight "model.layers.0.mlp.experts.*.up_proj.weight" {layer = 0, role = #attn.role<up>} : <6 x 20 x 8>
   %both = attn.interleave_rows %gate, %up : <6 x 20 x 8> -> <6 x 64 x 8>
   %gate_up = attn.pack %both : <6 x 64 x 8> -> <6 x 64 x 8, bf16>
-  %wd = attn.weight "model.layers.0.mlp.experts.*.down_proj.weight" : <6 x 8 x 20>
+  %wd = attn.weight "model.layers.0.mlp.experts.*.down_proj.weight" {layer = 0, role = #attn.role<down>} : <6 x 8 x 20>
   %down = attn.pack %wd : <6 x 8 x 20> -> <6 x 8 x 20, bf16>
   %y = attn.experts %n, %routes, %gate_up, %down
       : <T x 8>, <T x 2 x 3>, <6 x 64 x 8, bf16>, <6 x 8 x 20, bf16> -> <T x 8>

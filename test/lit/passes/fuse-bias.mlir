@@ -12,7 +12,7 @@
 // CHECK-NEXT: %[[Y:.*]] = attn.linear {{.*}} bias(%[[B]] :
 // CHECK-NEXT: return %[[Y]]
 func.func @bias_defined_later(%x: !x) -> !x {
-  %w = attn.weight "model.layers.3.self_attn.q_proj.weight" : <4 x 4>
+  %w = attn.weight "model.layers.3.self_attn.q_proj.weight" {layer = 3} : <4 x 4>
   %p = attn.pack %w : <4 x 4> -> !w
   %0 = attn.linear %x, %p : !x, !w -> !x
   %b = attn.weight "bias" : !b

@@ -22,13 +22,13 @@
 // CHECK-NEXT: attn.slice %[[Y]] from 4 : <T x 10> -> <T x 6, strides [10, 1]>
 // CHECK-NEXT: attn.reshape {{.*}} -> <T x 2 x 3, strides [10, 3, 1]>
 func.func @with_biases(%x: !x) -> (!x, !attn.tensor<T x 2 x 3>) {
-  %qw = attn.weight "layers.0.attn.q.weight" : !w
-  %qb = attn.weight "layers.0.attn.q.bias" : <4>
+  %qw = attn.weight "layers.0.attn.q.weight" {layer = 0} : !w
+  %qb = attn.weight "layers.0.attn.q.bias" {layer = 0} : <4>
   %qp = attn.pack %qw : !w -> !p
   %q = attn.linear %x, %qp bias(%qb : !attn.weight<4>) {alpha = 2.0 : f32} : !x, !p -> !x
   %0 = attn.silu %q : !x -> !x
-  %kw = attn.weight "layers.0.attn.k.weight" : <6 x 4>
-  %kb = attn.weight "layers.0.attn.k.bias" : <6>
+  %kw = attn.weight "layers.0.attn.k.weight" {layer = 0} : <6 x 4>
+  %kb = attn.weight "layers.0.attn.k.bias" {layer = 0} : <6>
   %kp = attn.pack %kw : <6 x 4> -> <6 x 4, f16>
   %k = attn.linear %x, %kp bias(%kb : !attn.weight<6>) {alpha = 2.0 : f32} : !x, <6 x 4, f16> -> <T x 6>
   %1 = attn.reshape %k : <T x 6> -> <T x 2 x 3>

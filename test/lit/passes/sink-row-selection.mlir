@@ -71,3 +71,13 @@ func.func @different_selections(%seq: !attn.sequence, %other: !attn.sequence, %x
   %2 = attn.select_rows %0, %other : !x -> !r
   return %1, %2 : !r, !r
 }
+
+// Any kernel that is defined as token-wise follows.
+// CHECK-LABEL: @layer_norm(
+// CHECK: attn.select_rows
+// CHECK-NEXT: attn.layer_norm {{.*}} -> <R x 8>
+func.func @layer_norm(%seq: !attn.sequence, %x: !attn.tensor<T x 8>, %g: !attn.weight<8>) -> !attn.tensor<R x 8> {
+  %n = attn.layer_norm %x, %g, %g {epsilon = 0.25 : f32} : <T x 8>, <8>, <8> -> <T x 8>
+  %r = attn.select_rows %n, %seq : <T x 8> -> <R x 8>
+  return %r : !attn.tensor<R x 8>
+}

@@ -1,4 +1,4 @@
-// RUN: attn-opt %s --split-input-file --lower-to-plan --mlir-print-local-scope | FileCheck %s
+// RUN: attn-opt %s --split-input-file --attn-select-kernels --lower-to-plan --mlir-print-local-scope | FileCheck %s
 
 // Each op that computes becomes one launch, named after its weight or else its layer and kind.
 // CHECK-LABEL: plan.program attributes {context_length = 64 : i64, model_type = "mlp", opt_level = 1 : i64, ragged}
@@ -11,12 +11,12 @@ func.func @step(%seq: !attn.sequence) -> !attn.tensor<R x 8> {
   %table = attn.pack %w : <8 x 8> -> <8 x 8, bf16>
   %x = attn.embed %table, %seq : <8 x 8, bf16> -> <T x 8>
   // CHECK: %[[GAIN:.+]] = attn.weight "model.layers.3.norm.weight"
-  // CHECK: %[[N:.+]] = plan.rms_norm "layers.3.norm" %[[X]], %[[GAIN]] {epsilon = 2.500000e-01 : f32}
-  %gain = attn.weight "model.layers.3.norm.weight" : <8>
+  // CHECK: %[[N:.+]] = plan.rms_norm "layers.3.norm" %[[X]], %[[GAIN]] {epsilon = 2.500000e-01 : f32, model_layer = 3 : i64}
+  %gain = attn.weight "model.layers.3.norm.weight" {layer = 3} : <8>
   %n = attn.rms_norm %x, %gain {epsilon = 0.25 : f32} : <T x 8>, <8> -> <T x 8>
   // CHECK: %[[BIAS:.+]] = attn.weight "model.layers.3.proj.bias"
   // CHECK: %[[B:.+]] = plan.bias_add "layers.3.proj.bias" %[[N]], %[[BIAS]]
-  %bias = attn.weight "model.layers.3.proj.bias" : <8>
+  %bias = attn.weight "model.layers.3.proj.bias" {layer = 3} : <8>
   %b = attn.bias_add %n, %bias : <T x 8>, <8> -> <T x 8>
   // CHECK: %[[SILU:.+]] = plan.silu "layers.3.silu" %[[B]]
   // CHECK: %[[MUL:.+]] = plan.mul "layers.3.mul" %[[SILU]], %[[N]]

@@ -200,3 +200,16 @@ plan.program attributes {context_length = 8, model_type = "toy", opt_level = 0} 
   %bad = plan.silu "two\nlines" %x : <T x 8> -> <T x 8>
   plan.return %x : <T x 8>
 }
+
+// -----
+
+// program C3
+plan.program attributes {context_length = 8, model_type = "toy", opt_level = 0} {
+  %w = attn.weight "w" : <8 x 8>
+  %m = attn.pack %w : <8 x 8> -> <8 x 8, f16>
+  %x = plan.embed "x" %m : <8 x 8, f16> -> <T x 8>
+  %k = plan.view %x at 0 : <T x 8> -> <T x 2 x 4>
+  // expected-error @below {{C3: expected @layer to be an attn.cache_layer}}
+  plan.cache_append "bad" @layer, %k, %k : <T x 2 x 4>, <T x 2 x 4>
+  plan.return %x : <T x 8>
+}

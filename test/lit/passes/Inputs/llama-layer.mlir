@@ -3,21 +3,21 @@ attn.model @step {model_type = "llama", context_length = 2048}
 attn.cache_layer @layer0 f16 {heads = 2, key_dim = 8, value_dim = 8}
 
 func.func @step(%seq: !attn.sequence) -> !attn.tensor<R x 100> {
-  %table_w = attn.weight "model.embed_tokens.weight" : <100 x 32>
+  %table_w = attn.weight "model.embed_tokens.weight" {role = #attn.role<embedding>} : <100 x 32>
   %table = attn.pack %table_w : <100 x 32> -> <100 x 32, bf16>
   %x = attn.embed %table, %seq : <100 x 32, bf16> -> <T x 32>
 
-  %in_gain = attn.weight "model.layers.0.input_layernorm.weight" : <32>
+  %in_gain = attn.weight "model.layers.0.input_layernorm.weight" {layer = 0} : <32>
   %n = attn.rms_norm %x, %in_gain {epsilon = 1.0e-5 : f32} : <T x 32>, <32> -> <T x 32>
-  %q_w = attn.weight "model.layers.0.self_attn.q_proj.weight" : <32 x 32>
+  %q_w = attn.weight "model.layers.0.self_attn.q_proj.weight" {layer = 0, role = #attn.role<query>} : <32 x 32>
   %q_p = attn.pack %q_w : <32 x 32> -> <32 x 32, bf16>
   %q = attn.linear %n, %q_p : <T x 32>, <32 x 32, bf16> -> <T x 32>
   %qh = attn.reshape %q : <T x 32> -> <T x 4 x 8>
-  %k_w = attn.weight "model.layers.0.self_attn.k_proj.weight" : <16 x 32>
+  %k_w = attn.weight "model.layers.0.self_attn.k_proj.weight" {layer = 0, role = #attn.role<key>} : <16 x 32>
   %k_p = attn.pack %k_w : <16 x 32> -> <16 x 32, bf16>
   %k = attn.linear %n, %k_p : <T x 32>, <16 x 32, bf16> -> <T x 16>
   %kh = attn.reshape %k : <T x 16> -> <T x 2 x 8>
-  %v_w = attn.weight "model.layers.0.self_attn.v_proj.weight" : <16 x 32>
+  %v_w = attn.weight "model.layers.0.self_attn.v_proj.weight" {layer = 0, role = #attn.role<value>} : <16 x 32>
   %v_p = attn.pack %v_w : <16 x 32> -> <16 x 32, bf16>
   %v = attn.linear %n, %v_p : <T x 32>, <16 x 32, bf16> -> <T x 16>
   %vh = attn.reshape %v : <T x 16> -> <T x 2 x 8>
@@ -41,22 +41,22 @@ func.func @step(%seq: !attn.sequence) -> !attn.tensor<R x 100> {
   %at = attn.transpose %a [1, 0, 2] : <4 x T x 8> -> <T x 4 x 8, strides [8, 8 * T, 1]>
   %ac = attn.contiguous %at : <T x 4 x 8, strides [8, 8 * T, 1]> -> <T x 4 x 8>
   %ar = attn.reshape %ac : <T x 4 x 8> -> <T x 32>
-  %o_w = attn.weight "model.layers.0.self_attn.o_proj.weight" : <32 x 32>
+  %o_w = attn.weight "model.layers.0.self_attn.o_proj.weight" {layer = 0, role = #attn.role<output>} : <32 x 32>
   %o_p = attn.pack %o_w : <32 x 32> -> <32 x 32, bf16>
   %o = attn.linear %ar, %o_p : <T x 32>, <32 x 32, bf16> -> <T x 32>
   %h = attn.add %x, %o : <T x 32>, <T x 32> -> <T x 32>
 
-  %post_gain = attn.weight "model.layers.0.post_attention_layernorm.weight" : <32>
+  %post_gain = attn.weight "model.layers.0.post_attention_layernorm.weight" {layer = 0} : <32>
   %hn = attn.rms_norm %h, %post_gain {epsilon = 1.0e-5 : f32} : <T x 32>, <32> -> <T x 32>
-  %gate_w = attn.weight "model.layers.0.mlp.gate_proj.weight" : <40 x 32>
+  %gate_w = attn.weight "model.layers.0.mlp.gate_proj.weight" {layer = 0, role = #attn.role<gate>} : <40 x 32>
   %gate_p = attn.pack %gate_w : <40 x 32> -> <40 x 32, bf16>
   %gate = attn.linear %hn, %gate_p : <T x 32>, <40 x 32, bf16> -> <T x 40>
   %act = attn.silu %gate : <T x 40> -> <T x 40>
-  %up_w = attn.weight "model.layers.0.mlp.up_proj.weight" : <40 x 32>
+  %up_w = attn.weight "model.layers.0.mlp.up_proj.weight" {layer = 0, role = #attn.role<up>} : <40 x 32>
   %up_p = attn.pack %up_w : <40 x 32> -> <40 x 32, bf16>
   %up = attn.linear %hn, %up_p : <T x 32>, <40 x 32, bf16> -> <T x 40>
   %gated = attn.mul %act, %up : <T x 40>, <T x 40> -> <T x 40>
-  %down_w = attn.weight "model.layers.0.mlp.down_proj.weight" : <32 x 40>
+  %down_w = attn.weight "model.layers.0.mlp.down_proj.weight" {layer = 0, role = #attn.role<down>} : <32 x 40>
   %down_p = attn.pack %down_w : <32 x 40> -> <32 x 40, bf16>
   %down = attn.linear %gated, %down_p : <T x 40>, <32 x 40, bf16> -> <T x 32>
   %y = attn.add %h, %down : <T x 32>, <T x 32> -> <T x 32>

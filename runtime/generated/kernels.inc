@@ -1,0 +1,247 @@
+// Made from dialects/attn/*.td by `cmake --build build -t generated`. Do not edit.
+
+struct KernelTraits {
+  /// Of its alternative in Kernel.
+  int index = 0;
+  /// It is an Attention, or holds one.
+  bool attends = false;
+  /// A token reads one row of its weights.
+  bool looksUp = false;
+  /// A token reads only the part of its weights that was chosen for it.
+  bool routed = false;
+  /// Each row of `out` is computed alone, without the step or the cache.
+  bool rowwise = false;
+  /// It writes to the cache, so it runs even if no logits are wanted.
+  bool writesState = false;
+  /// Of a rowwise kernel.
+  int flopsPerOutput = 0;
+};
+
+namespace kernel {
+
+struct Embed {
+  static constexpr KernelTraits kTraits = {.index = 0, .looksUp = true};
+  Matrix table;
+  const Tensor *out = nullptr;
+};
+
+struct RmsNorm {
+  static constexpr KernelTraits kTraits = {.index = 1, .rowwise = true, .flopsPerOutput = 4};
+  const Tensor *input = nullptr;
+  Norm norm;
+  const Tensor *out = nullptr;
+};
+
+struct Linear {
+  static constexpr KernelTraits kTraits = {.index = 2};
+  const Tensor *input = nullptr;
+  Matrix matrix;
+  const Tensor *out = nullptr;
+  float alpha = 1;
+  Norm norm;
+  const float *bias = nullptr;
+  bool swiglu = false;
+  const Tensor *residual = nullptr;
+};
+
+struct Gemm {
+  static constexpr KernelTraits kTraits = {.index = 3};
+  const Tensor *a = nullptr;
+  const Tensor *b = nullptr;
+  const Tensor *out = nullptr;
+  float alpha = 1;
+  bool transposeB = false;
+};
+
+struct Copy {
+  static constexpr KernelTraits kTraits = {.index = 4};
+  const Tensor *input = nullptr;
+  const Tensor *out = nullptr;
+};
+
+struct SelectRows {
+  static constexpr KernelTraits kTraits = {.index = 5};
+  const Tensor *input = nullptr;
+  const Tensor *out = nullptr;
+};
+
+struct Unary {
+  static constexpr KernelTraits kTraits = {.index = 6, .rowwise = true, .flopsPerOutput = 1};
+  using Kind = attnrt::UnaryKind;
+  UnaryKind kind = {};
+  const Tensor *input = nullptr;
+  float factor = 1;
+  const Tensor *out = nullptr;
+};
+
+struct Binary {
+  static constexpr KernelTraits kTraits = {.index = 7, .rowwise = true, .flopsPerOutput = 1};
+  using Kind = attnrt::BinaryKind;
+  BinaryKind kind = {};
+  const Tensor *lhs = nullptr;
+  const Tensor *rhs = nullptr;
+  const Tensor *out = nullptr;
+};
+
+struct BiasAdd {
+  static constexpr KernelTraits kTraits = {.index = 8, .rowwise = true, .flopsPerOutput = 1};
+  const Tensor *input = nullptr;
+  const float *bias = nullptr;
+  const Tensor *out = nullptr;
+};
+
+struct RopeTable {
+  static constexpr KernelTraits kTraits = {.index = 9};
+  const float *frequencies = nullptr;
+  float amplitude = 1;
+  const Tensor *out = nullptr;
+};
+
+struct Rope {
+  static constexpr KernelTraits kTraits = {.index = 10, .rowwise = true, .flopsPerOutput = 3};
+  const Tensor *input = nullptr;
+  const Tensor *angles = nullptr;
+  const Tensor *out = nullptr;
+  bool adjacent = false;
+};
+
+struct CacheAppend {
+  static constexpr KernelTraits kTraits = {.index = 11, .writesState = true};
+  CacheLayer layer;
+  const Tensor *keys = nullptr;
+  const Tensor *values = nullptr;
+  Norm norm;
+  const Tensor *angles = nullptr;
+};
+
+struct CacheRead {
+  static constexpr KernelTraits kTraits = {.index = 12};
+  CacheLayer layer;
+  using Stream = attnrt::CacheStream;
+  CacheStream stream = {};
+  const Tensor *out = nullptr;
+};
+
+struct MobaSelect {
+  static constexpr KernelTraits kTraits = {.index = 13};
+  CacheLayer layer;
+  const Tensor *queries = nullptr;
+  Moba moba;
+  const Tensor *out = nullptr;
+  const Tensor *latentQueries = nullptr;
+};
+
+struct Mask {
+  static constexpr KernelTraits kTraits = {.index = 14};
+  const Tensor *input = nullptr;
+  int64_t window = 0;
+  const Tensor *selection = nullptr;
+  const Tensor *out = nullptr;
+  const Tensor *positions = nullptr;
+};
+
+struct Softmax {
+  static constexpr KernelTraits kTraits = {.index = 15, .rowwise = true, .flopsPerOutput = 4};
+  const Tensor *input = nullptr;
+  const Tensor *out = nullptr;
+};
+
+struct Attention {
+  static constexpr KernelTraits kTraits = {.index = 16, .attends = true};
+  CacheLayer layer;
+  const Tensor *queries = nullptr;
+  const Tensor *out = nullptr;
+  float scale = 1;
+  using PrefillKernel = attnrt::AttentionKernel;
+  AttentionKernel prefillKernel = {};
+  using DecodeKernel = attnrt::AttentionKernel;
+  AttentionKernel decodeKernel = {};
+  int64_t window = 0;
+  Moba moba;
+  Norm norm;
+  const Tensor *angles = nullptr;
+};
+
+struct LayerNorm {
+  static constexpr KernelTraits kTraits = {.index = 17, .rowwise = true, .flopsPerOutput = 6};
+  const Tensor *input = nullptr;
+  Norm norm;
+  const float *bias = nullptr;
+  const Tensor *out = nullptr;
+};
+
+struct HeadLinear {
+  static constexpr KernelTraits kTraits = {.index = 18};
+  const Tensor *input = nullptr;
+  MatrixStack matrices;
+  const Tensor *out = nullptr;
+};
+
+struct Route {
+  static constexpr KernelTraits kTraits = {.index = 19};
+  const Tensor *logits = nullptr;
+  const float *bias = nullptr;
+  using Score = attnrt::ExpertScore;
+  ExpertScore score = {};
+  int64_t groups = 1;
+  int64_t keptGroups = 1;
+  using GroupScore = attnrt::GroupScore;
+  GroupScore groupScore = {};
+  bool normalise = false;
+  float scale = 1;
+  const Tensor *out = nullptr;
+};
+
+struct Experts {
+  static constexpr KernelTraits kTraits = {.index = 20, .routed = true};
+  const Tensor *input = nullptr;
+  const Tensor *routes = nullptr;
+  MatrixStack gateUp;
+  MatrixStack down;
+  const Tensor *residual = nullptr;
+  const Tensor *out = nullptr;
+};
+
+struct DsaSelect {
+  static constexpr KernelTraits kTraits = {.index = 21};
+  CacheLayer layer;
+  const Tensor *queries = nullptr;
+  const Tensor *weights = nullptr;
+  const Tensor *out = nullptr;
+};
+
+struct LatentAttention {
+  static constexpr KernelTraits kTraits = {.index = 22, .attends = true};
+  Attention attention;
+  const Tensor *positions = nullptr;
+  MatrixStack keyUp;
+  MatrixStack valueUp;
+  MatrixStack queryDown;
+};
+
+} // namespace kernel
+
+using Kernel = std::variant<
+    kernel::Embed,
+    kernel::RmsNorm,
+    kernel::Linear,
+    kernel::Gemm,
+    kernel::Copy,
+    kernel::SelectRows,
+    kernel::Unary,
+    kernel::Binary,
+    kernel::BiasAdd,
+    kernel::RopeTable,
+    kernel::Rope,
+    kernel::CacheAppend,
+    kernel::CacheRead,
+    kernel::MobaSelect,
+    kernel::Mask,
+    kernel::Softmax,
+    kernel::Attention,
+    kernel::LayerNorm,
+    kernel::HeadLinear,
+    kernel::Route,
+    kernel::Experts,
+    kernel::DsaSelect,
+    kernel::LatentAttention>;

@@ -1,0 +1,152 @@
+// Made from dialects/attn/*.td by `cmake --build build -t generated`. Do not edit.
+
+void forEachOperand(kernel::Embed &k, auto &&visit) {
+  visit(k.table);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::RmsNorm &k, auto &&visit) {
+  visit(k.input);
+  visit(k.norm.gain, rowLength(*k.out));
+  visit(k.out);
+}
+
+void forEachOperand(kernel::Linear &k, auto &&visit) {
+  visit(k.input);
+  visit(k.matrix);
+  visit(k.out);
+  visit(k.norm.gain, k.matrix.columns);
+  visit(k.bias, k.matrix.rows);
+  visit(k.residual);
+}
+
+void forEachOperand(kernel::Gemm &k, auto &&visit) {
+  visit(k.a);
+  visit(k.b);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::Copy &k, auto &&visit) {
+  visit(k.input);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::SelectRows &k, auto &&visit) {
+  visit(k.input);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::Unary &k, auto &&visit) {
+  visit(k.input);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::Binary &k, auto &&visit) {
+  visit(k.lhs);
+  visit(k.rhs);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::BiasAdd &k, auto &&visit) {
+  visit(k.input);
+  visit(k.bias, rowLength(*k.out));
+  visit(k.out);
+}
+
+void forEachOperand(kernel::RopeTable &k, auto &&visit) {
+  visit(k.frequencies, rowLength(*k.out) / 2);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::Rope &k, auto &&visit) {
+  visit(k.input);
+  visit(k.angles);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::CacheAppend &k, auto &&visit) {
+  visit(k.layer);
+  visit(k.keys);
+  visit(k.values);
+  visit(k.norm.gain, k.layer.normDim());
+  visit(k.angles);
+}
+
+void forEachOperand(kernel::CacheRead &k, auto &&visit) {
+  visit(k.layer);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::MobaSelect &k, auto &&visit) {
+  visit(k.layer);
+  visit(k.queries);
+  visit(k.out);
+  visit(k.latentQueries);
+}
+
+void forEachOperand(kernel::Mask &k, auto &&visit) {
+  visit(k.input);
+  visit(k.selection);
+  visit(k.out);
+  visit(k.positions);
+}
+
+void forEachOperand(kernel::Softmax &k, auto &&visit) {
+  visit(k.input);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::Attention &k, auto &&visit) {
+  visit(k.layer);
+  visit(k.queries);
+  visit(k.out);
+  visit(k.norm.gain, k.layer.keyDim);
+  visit(k.angles);
+}
+
+void forEachOperand(kernel::LayerNorm &k, auto &&visit) {
+  visit(k.input);
+  visit(k.norm.gain, rowLength(*k.out));
+  visit(k.bias, rowLength(*k.out));
+  visit(k.out);
+}
+
+void forEachOperand(kernel::HeadLinear &k, auto &&visit) {
+  visit(k.input);
+  visit(k.matrices);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::Route &k, auto &&visit) {
+  visit(k.logits);
+  visit(k.bias, rowLength(*k.logits));
+  visit(k.out);
+}
+
+void forEachOperand(kernel::Experts &k, auto &&visit) {
+  visit(k.input);
+  visit(k.routes);
+  visit(k.gateUp);
+  visit(k.down);
+  visit(k.residual);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::DsaSelect &k, auto &&visit) {
+  visit(k.layer);
+  visit(k.queries);
+  visit(k.weights);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::LatentAttention &k, auto &&visit) {
+  visit(k.attention.layer);
+  visit(k.attention.queries);
+  visit(k.attention.out);
+  visit(k.positions);
+  visit(k.attention.angles);
+  visit(k.keyUp);
+  visit(k.valueUp);
+  visit(k.queryDown);
+}
+
