@@ -47,7 +47,7 @@ def cpu_name() -> str:
 
 
 def parse_arguments() -> argparse.Namespace:
-    suites = "\n".join(f"  {name:9} {suite.__doc__}" for name, suite in SUITES.items())
+    suites = "\n".join(f"  {name:11} {suite.__doc__}" for name, suite in SUITES.items())
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description="Measures attnc and its peers in turn, and prints Markdown tables.",
@@ -82,6 +82,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--model", type=Path, default=MODEL, help="a real checkpoint; default: %(default)s")
     add("--text-tokens", type=positive, help="default: the suite's own")
     add("--pass-keys", type=count, default=5, help="retrieval trials for each row (5)")
+    add = parser.add_argument_group("speculation, with --model as the draft").add_argument
+    add("--target", type=Path, help="a real checkpoint")
+    add("--gguf", nargs=2, type=Path, default=[], metavar=("TARGET", "DRAFT"), help="for --server")
     add = parser.add_argument_group("deepseek").add_argument
     add("--deepseek-layers", type=positive, default=4, help="of V2-Lite's 27; one is dense (4)")
     add("--latent-depth", type=positive, default=8192, help="of V2-Lite's deep decode (8192)")
@@ -107,6 +110,8 @@ def make_context(arguments: argparse.Namespace) -> Context:
         long_prompt=arguments.long_prompt,
         plot=arguments.plot,
         model_folder=arguments.model,
+        target=arguments.target,
+        ggufs=arguments.gguf,
         text_tokens=arguments.text_tokens,
         pass_keys=arguments.pass_keys,
         deepseek_layers=arguments.deepseek_layers,

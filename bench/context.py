@@ -31,6 +31,8 @@ class Context:
     long_prompt: int
     plot: Path | None
     model_folder: Path
+    target: Path | None
+    ggufs: list[Path]
     text_tokens: int | None
     pass_keys: int
     deepseek_layers: int

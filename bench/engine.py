@@ -12,6 +12,9 @@ from bench.process import log, run
 from bench.shapes import Shape
 from bench.workload import Rates, Workload
 
+# Random weights repeat themselves, which would flatter speculation.
+PLAIN = "--no-speculation"
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -25,10 +28,11 @@ class Engine:
 
     def runtime(self, plan: Path, *flags: str | int | Path) -> list[str | int | Path]:
         """The command that runs `plan`."""
-        return [self.tools / "attn-rt", plan, "--threads", self.threads, *flags]
+        return [self.tools / "attn-rt", plan, "--threads", self.threads, PLAIN, *flags]
 
-    def server(self, plan: Path) -> list[str | int | Path]:
-        return [self.tools / "attn-serve", plan, "--threads", self.threads]
+    def server(self, plan: Path, speculates: bool = False) -> list[str | int | Path]:
+        flags = [] if speculates else [PLAIN]
+        return [self.tools / "attn-serve", plan, "--threads", self.threads, *flags]
 
     def config(self, shape: Shape | DeepseekShape) -> Path:
         path = self.cache / shape.name / "config.json"

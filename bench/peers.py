@@ -34,15 +34,25 @@ class Peer:
             if not path.exists():
                 write_gguf(path, shape, gguf_format, with_vocabulary)
             return path
-        path = folder / f"{shape.name}-{gguf_format}-{self.name}.gguf"
+        return self.quantised(self.model(shape, "F16", with_vocabulary), gguf_format, folder)
+
+    def quantised(self, source: Path, gguf_format: str, folder: Path | None = None) -> Path:
+        name = f"{source.stem.removesuffix('-F16')}-{gguf_format}-{self.name}.gguf"
+        path = (folder or self.cache / "gguf") / name
         if not path.exists():
             quantize = self.program.with_name("llama-quantize")
             if not quantize.exists():
                 raise BenchError(f"{quantize} is needed for {gguf_format}; build that target too")
-            source = self.model(shape, "F16", with_vocabulary)
             with creating(path) as partial:
                 run([quantize, source, partial, gguf_format, self.threads])
         return path
+
+    def draft_flags(self, draft: Path) -> Command:
+        """The length and the confidence are the best of a few that were tried."""
+        if self.is_ik:
+            return ["-md", draft, "--spec-type", "draft:n_max=7,p_min=0.5"]
+        limits: Command = ["--spec-draft-n-max", 7, "--spec-draft-p-min", "0.5"]
+        return ["-md", draft, "--spec-type", "draft-simple", *limits]
 
     def server(self, model: Path, load: Load) -> Command:
         """A slot for each client, and no time spent on saving prompts that will not come again."""

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from bench.process import BenchError, Command
 from bench.random_models import FIRST_WORD
@@ -41,7 +42,7 @@ def _is_healthy(port: int) -> bool:
 
 
 @contextmanager
-def _serving(command: Command) -> Iterator[int]:
+def running(command: Command) -> Iterator[int]:
     """The server's port, once it is ready."""
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
@@ -62,24 +63,46 @@ def _serving(command: Command) -> Iterator[int]:
             server.kill()
 
 
-def _complete(port: int, prompt: list[int], new_tokens: int) -> float:
-    """Seconds to the first token. Checks that the server did all the work that was asked."""
-    body = {"prompt": prompt, "max_tokens": new_tokens, "temperature": 0, "ignore_eos": True}
-    body |= {"stream": True, "stream_options": {"include_usage": True}}
+def _stream(port: int, route: str, body: dict[str, Any]) -> list[tuple[float, Any]]:
+    """A greedy request's events, each with the seconds until it came. The last has the usage."""
+    body = body | {"temperature": 0, "stream": True, "stream_options": {"include_usage": True}}
     with closing(http.client.HTTPConnection(HOST, port, timeout=SILENCE_SECONDS)) as connection:
         start = time.perf_counter()
-        headers = {"Content-Type": "application/json"}
-        connection.request("POST", "/v1/completions", json.dumps(body), headers)
-        lines = [(time.perf_counter(), line) for line in connection.getresponse()]
+        connection.request("POST", route, json.dumps(body), {"Content-Type": "application/json"})
+        lines = [(time.perf_counter() - start, line) for line in connection.getresponse()]
     # Parsing waits until now, to leave the cores to the server.
     events = [(at, json.loads(line[5:])) for at, line in lines if line.startswith(b"data: {")]
-    usage = (events[-1][1].get("usage") if events else None) or {}
-    cached = usage.get("prompt_tokens_details", {}).get("cached_tokens", 0)
-    done = (usage.get("prompt_tokens"), usage.get("completion_tokens"), cached)
-    if done != (len(prompt), new_tokens, 0):
+    if not events or not events[-1][1].get("usage"):
         ending = b"".join(line for _, line in lines[-4:]).decode(errors="replace")
-        raise BenchError(f"expected {len(prompt)} + {new_tokens} tokens, none cached:\n{ending}")
-    return next(at for at, event in events if event["choices"][0]["text"]) - start
+        raise BenchError(f"expected a stream that ends with its usage:\n{ending}")
+    return events
+
+
+def _complete(port: int, prompt: list[int], new_tokens: int) -> float:
+    """Seconds to the first token. Checks that the server did all the work that was asked."""
+    body = {"prompt": prompt, "max_tokens": new_tokens, "ignore_eos": True}
+    events = _stream(port, "/v1/completions", body)
+    usage = events[-1][1]["usage"]
+    cached = usage.get("prompt_tokens_details", {}).get("cached_tokens", 0)
+    if (usage["prompt_tokens"], usage["completion_tokens"], cached) != (len(prompt), new_tokens, 0):
+        raise BenchError(f"expected {len(prompt)} + {new_tokens} tokens, none cached: {usage}")
+    return next(at for at, event in events if event["choices"][0]["text"])
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    tokens: int
+    rate: float  # from the first token to the last
+
+
+def chat(port: int, message: str, new_tokens: int) -> Answer:
+    body = {"messages": [{"role": "user", "content": message}], "max_tokens": new_tokens}
+    events = _stream(port, "/v1/chat/completions", body)
+    deltas = [(at, event["choices"][0]["delta"]) for at, event in events if event["choices"]]
+    pieces = [(at, delta["content"]) for at, delta in deltas if delta.get("content")]
+    end, tokens = events[-1][0], events[-1][1]["usage"]["completion_tokens"]
+    return Answer("".join(text for _, text in pieces), tokens, (tokens - 1) / (end - pieces[0][0]))
 
 
 def measure_server(command: Command, vocabulary: int, load: Load) -> dict[str, float]:
@@ -90,7 +113,7 @@ def measure_server(command: Command, vocabulary: int, load: Load) -> dict[str, f
     rest = range(load.prompt_tokens - 1)
     prompts = [[first, *(draw.randrange(FIRST_WORD, vocabulary) for _ in rest)] for first in firsts]
     warm_up, timed = prompts[: load.clients], prompts[load.clients :]
-    with _serving(command) as port, ThreadPoolExecutor(load.clients) as clients:
+    with running(command) as port, ThreadPoolExecutor(load.clients) as clients:
         list(clients.map(lambda prompt: _complete(port, prompt[:16], 4), warm_up))
         start = time.perf_counter()
         waits = list(clients.map(lambda prompt: _complete(port, prompt, load.new_tokens), timed))

@@ -102,6 +102,8 @@ Fields describe(const EngineStats &stats) {
   fields["decode_tokens"] = stats.decodeTokens;
   fields["cached_tokens"] = stats.cachedTokens;
   fields["preemptions"] = stats.preemptions;
+  fields["drafted_tokens"] = stats.draftedTokens;
+  fields["accepted_tokens"] = stats.acceptedTokens;
   return fields;
 }
 
@@ -129,6 +131,8 @@ Fields describe(const Completion &completion) {
   fields["prefill_seconds"] = completion.timings.prefillSeconds;
   fields["decode_seconds"] = completion.timings.decodeSeconds;
   fields["peak_kv_bytes"] = completion.peakKvBytes;
+  fields["drafted_tokens"] = completion.timings.draftedTokens;
+  fields["accepted_tokens"] = completion.timings.acceptedTokens;
   return fields;
 }
 
@@ -172,7 +176,9 @@ void bindEngineOptions(nb::module_ &module) {
       .def_rw("chunk", &EngineOptions::chunk)
       .def_rw("cache_bytes", &EngineOptions::cacheBytes)
       .def_rw("prefix_reuse", &EngineOptions::prefixReuse)
-      .def_rw("prefix_cache_bytes", &EngineOptions::prefixCacheBytes);
+      .def_rw("prefix_cache_bytes", &EngineOptions::prefixCacheBytes)
+      .def_rw("speculation", &EngineOptions::speculation)
+      .def_rw("draft", &EngineOptions::draft);
 }
 
 /// Raises a refusal as the package documents it.

@@ -13,6 +13,7 @@ from bench.suites.long_context import long_context
 from bench.suites.quality import quality
 from bench.suites.quantisation import quantisation
 from bench.suites.serving import serving
+from bench.suites.speculation import speculation
 from bench.suites.startup import startup
 
 SUITES: dict[str, Callable[[Context], Iterator[Table]]] = {
@@ -20,6 +21,7 @@ SUITES: dict[str, Callable[[Context], Iterator[Table]]] = {
     "levels": levels,
     "batch": batch,
     "serving": serving,
+    "speculation": speculation,
     "startup": startup,
     "compile": compiling,
     "long": long_context,

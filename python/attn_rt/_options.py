@@ -2,6 +2,7 @@
 
 import json
 import operator
+import os
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, TypeAlias, TypedDict
 
@@ -37,6 +38,10 @@ class EngineOptions(TypedDict, total=False):
     """Whether a prompt reuses what earlier requests left in the cache. Default: True."""
     prefix_cache_bytes: int
     """The most of the cache kept for that. Default: all of `cache_bytes`, or else a quarter."""
+    speculation: bool
+    """Whether a step checks guesses at the next tokens, which changes none. Default: True."""
+    draft: str | os.PathLike[str]
+    """The plan of a smaller model with the same vocabulary, to make such guesses."""
 
 
 class GenerateOptions(TypedDict, total=False):
@@ -132,7 +137,7 @@ def make_engine_options(options: EngineOptions) -> _native.EngineOptions:
     check_names(options, EngineOptions)
     made = _native.EngineOptions()
     for name, value in options.items():
-        assign(made, name, value)
+        assign(made, name, os.fspath(value) if isinstance(value, os.PathLike) else value)
     return made
 
 

@@ -34,6 +34,8 @@ class Stats:
     decode_tokens: int
     cached_tokens: int
     preemptions: int
+    drafted_tokens: int
+    accepted_tokens: int
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,9 @@ class Completion:
     prefill_seconds: float = field(repr=False, compare=False)
     decode_seconds: float = field(repr=False, compare=False)
     peak_kv_bytes: int = field(repr=False, compare=False)
+    drafted_tokens: int = field(repr=False, compare=False)
+    accepted_tokens: int = field(repr=False, compare=False)
+    """Of the guesses that were run, those that were right."""
 
     def __str__(self) -> str:
         return self.text

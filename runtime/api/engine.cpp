@@ -1,27 +1,25 @@
 #include "attnrt/engine.h"
 
-#include "runtime/api/cuda_plugin.h"
 #include "runtime/api/engine_internals.h"
+#include "runtime/api/placing.h"
 #include "runtime/cpu/cpu_backend.h"
-#include "runtime/engine/device_backend.h"
 #include "runtime/engine/executor.h"
 #include "runtime/machine/cores.h"
-#include "runtime/machine/system_memory.h"
 #include "runtime/model/loaded_model.h"
 #include "runtime/scheduling/scheduler.h"
+#include "runtime/speculation/draft_model.h"
+#include "runtime/speculation/lookup.h"
 #include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
-#include "runtime/support/utf8.h"
 
 #include <algorithm>
-#include <charconv>
 
 namespace attnrt {
 namespace {
 
-static_assert(kMaxEngineThreads <= cpu::kMaxThreads);
-
-constexpr int64_t kCpuChunk = 256;
+/// About how many rows' arithmetic takes as long as reading the weights, until it is measured.
+constexpr double kCpuBalancedRows = 12;
+constexpr double kGpuBalancedRows = 64;
 
 /// Reports the executor's launches in the public terms.
 class LaunchReporter final : public Observer {
@@ -58,33 +56,6 @@ Status checkRange(std::string_view name, int64_t value, int64_t least, int64_t m
   return {};
 }
 
-/// N, for "cuda:N".
-Result<int> gpuIndex(std::string_view device) {
-  constexpr std::string_view kPrefix = "cuda:";
-  if (device == "cuda")
-    return 0;
-  if (device.starts_with(kPrefix)) {
-    const char *end = device.data() + device.size();
-    int index = 0;
-    const auto [rest, error] = std::from_chars(device.data() + kPrefix.size(), end, index);
-    if (error == std::errc() && rest == end && index >= 0)
-      return index;
-  }
-  return fail(R"(there is no device {}; expected "cpu", "cuda" or "cuda:N")", quote(device));
-}
-
-Result<DeviceBackend> createGpuBackend(const Plan &plan, const EngineOptions &options,
-                                       std::unique_ptr<Backend> cpu) {
-  ATTN_ASSIGN(const int index, gpuIndex(options.device));
-  ATTN_ASSIGN(const DevicePlugin *plugin, cudaPlugin());
-  ATTN_ASSIGN(auto device, plugin->open({.index = index, .budgetBytes = options.vramBytes}));
-  return createDeviceBackend(plan, std::move(device), std::move(cpu),
-                             {.context = options.context,
-                              .chunk = options.chunk,
-                              .outputs = mostLogitRows(plan.info().vocabSize),
-                              .cacheBytes = options.cacheBytes});
-}
-
 /// All but the sizes, which depend on the device.
 Result<EngineOptions> resolve(EngineOptions options, const PlanInfo &plan) {
   ATTN_TRY(checkRange("the thread count", options.threads, 0, kMaxEngineThreads));
@@ -99,6 +70,8 @@ Result<EngineOptions> resolve(EngineOptions options, const PlanInfo &plan) {
     return fail("the VRAM budget is {} bytes; expected 0 or more", options.vramBytes);
   if (options.vramBytes > 0 && options.device == "cpu")
     return fail("a VRAM budget is given, but the device is the CPU; add --device cuda");
+  if (!options.draft.empty() && !options.speculation)
+    return fail("a draft is given, but speculation is off; leave out one or the other");
 
   if (options.threads == 0)
     options.threads = std::min(usableCores(allowedProcessors()), kMaxEngineThreads);
@@ -113,6 +86,23 @@ void settleSizes(EngineOptions &options, int64_t chunk, int64_t cacheBytes) {
     options.prefixCacheBytes = options.cacheBytes == 0 ? cacheBytes / 4 : cacheBytes;
   options.chunk = chunk;
   options.cacheBytes = cacheBytes;
+}
+
+/// `options` are the target's, with their sizes settled.
+Result<std::unique_ptr<Proposer>> createDraft(std::shared_ptr<const LoadedModel> draft,
+                                              Placed placed, const EngineOptions &options) {
+  DraftModel::Options sizes = {.chunk = placed.chunk,
+                               .logitRows = mostLogitRows(draft->info.vocabSize),
+                               .cacheBytes = placed.cacheBytes};
+  if (options.prefixReuse)
+    sizes.prefixCacheBytes = static_cast<int64_t>(
+        static_cast<double>(placed.cacheBytes) *
+        std::min(static_cast<double>(options.prefixCacheBytes) /
+                     static_cast<double>(std::max<int64_t>(options.cacheBytes, 1)),
+                 1.0));
+  ATTN_ASSIGN(auto executor, Executor::create(*draft->plan, std::move(placed.backend)));
+  return std::unique_ptr<Proposer>(
+      std::make_unique<DraftModel>(std::move(draft), std::move(executor), sizes));
 }
 
 } // namespace
@@ -135,21 +125,30 @@ Result<Engine> Engine::create(const Model &model, const EngineOptions &options) 
     parts->model = model.loaded_;
     const Plan &plan = *parts->model->plan;
     ATTN_ASSIGN(parts->options, resolve(options, plan.info()));
-    ATTN_ASSIGN(auto backend, cpu::createBackend({.threads = parts->options.threads,
-                                                  .instructionSet = options.instructionSet}));
-    if (options.device == "cpu") {
-      settleSizes(parts->options, options.chunk > 0 ? options.chunk : kCpuChunk,
-                  options.cacheBytes > 0 ? options.cacheBytes
-                                         : defaultCacheLimit(plan.info().weightBytes));
-    } else {
-      ATTN_ASSIGN(DeviceBackend gpu, createGpuBackend(plan, parts->options, std::move(backend)));
-      backend = std::move(gpu.backend);
-      settleSizes(parts->options, gpu.split.limits.tokens, gpu.split.cacheBytes);
-      parts->placement = gpu.split.placement;
+    std::shared_ptr<const LoadedModel> draft;
+    if (!options.draft.empty()) {
+      ATTN_ASSIGN(const Model opened, Model::open(options.draft));
+      ATTN_TRY(checkSameVocabulary(opened, model));
+      draft = opened.loaded_;
     }
-    parts->deviceName = backend->name();
-    ATTN_ASSIGN(parts->executor, Executor::create(plan, std::move(backend)));
+    ATTN_ASSIGN(PlacedPlans placed,
+                place(plan, draft ? draft->plan.get() : nullptr, parts->options));
+    settleSizes(parts->options, placed.target.chunk, placed.target.cacheBytes);
+    parts->placement = placed.target.placement;
+    parts->deviceName = placed.target.backend->name();
+    ATTN_ASSIGN(parts->executor, Executor::create(plan, std::move(placed.target.backend)));
     parts->scheduler = std::make_unique<Scheduler>(*parts->model, *parts->executor, parts->options);
+
+    if (options.speculation) {
+      std::vector<std::unique_ptr<Proposer>> proposers;
+      proposers.push_back(std::make_unique<Lookup>());
+      if (draft) {
+        ATTN_ASSIGN(proposers.emplace_back(),
+                    createDraft(draft, *std::move(placed.draft), parts->options));
+      }
+      parts->scheduler->speculateWith(std::make_unique<Speculator>(
+          std::move(proposers), PassCost(parts->placement ? kGpuBalancedRows : kCpuBalancedRows)));
+    }
     return Engine(std::move(parts));
   });
 }
@@ -176,6 +175,10 @@ StepReport Engine::step() { return parts_->scheduler->step(parts_->reporter.get(
 
 void EngineInternals::setFillerTokens(const Engine &engine, int64_t count) {
   engine.parts_->scheduler->setFillerTokens(count);
+}
+
+void EngineInternals::speculateWith(const Engine &engine, std::unique_ptr<Speculator> speculator) {
+  engine.parts_->scheduler->speculateWith(std::move(speculator));
 }
 
 void Engine::setObserver(KernelObserver observer) {

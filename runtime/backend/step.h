@@ -10,6 +10,12 @@ namespace attnrt {
 /// Tokens in a page of keys and values, and block summaries in a page of those.
 inline constexpr int64_t kPageEntries = 64;
 
+/// The most tokens that a sequence can be cut back by.
+///
+/// A block's summary is a running sum. So that it can be rewound, a step of no more tokens leaves a
+/// trail in the summary page: for each position p, in entry p % kTrailEntries, the sum before p.
+inline constexpr int64_t kTrailEntries = 32;
+
 enum class Phase : uint8_t { Prefill, Decode };
 
 /// One sequence's pages in one cache layer. They cover the step's new tokens, and are given to
@@ -27,6 +33,8 @@ struct StepSequence {
   int64_t firstPosition = 0;
   Phase phase = Phase::Prefill;
   const BlockTable *tables = nullptr; // [cache layers]
+  /// Its first position has been written before, so its block's sum starts from the trail.
+  bool wasCutBack = false;
 };
 
 struct Step {

@@ -62,6 +62,17 @@ void attnrt_options_set_prefix_cache_bytes(attnrt_options *options, int64_t byte
   options->engine.prefixCacheBytes = bytes;
 }
 
+void attnrt_options_set_speculation(attnrt_options *options, bool speculate) {
+  options->engine.speculation = speculate;
+}
+
+attnrt_error *attnrt_options_set_draft(attnrt_options *options, const char *path) {
+  return guarded({{"options", options}, {"path", path}}, [&] {
+    options->engine.draft = path;
+    return Status();
+  });
+}
+
 attnrt_error *attnrt_engine_create(const attnrt_model *model, const attnrt_options *options,
                                    attnrt_engine **engine) {
   return guarded({{"model", model}, {"engine", engine}}, [&]() -> Status {
@@ -107,6 +118,10 @@ int64_t attnrt_engine_get(const attnrt_engine *engine, int key) {
     return stats.cachedTokens;
   case ATTNRT_ENGINE_PREEMPTIONS:
     return stats.preemptions;
+  case ATTNRT_ENGINE_DRAFTED_TOKENS:
+    return stats.draftedTokens;
+  case ATTNRT_ENGINE_ACCEPTED_TOKENS:
+    return stats.acceptedTokens;
   default:
     return -1;
   }

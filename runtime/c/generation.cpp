@@ -246,6 +246,10 @@ int64_t attnrt_completion_get(const attnrt_completion *completion, int key) {
     return nanoseconds(ended.timings.decodeSeconds);
   case ATTNRT_COMPLETION_PEAK_KV_BYTES:
     return ended.peakKvBytes;
+  case ATTNRT_COMPLETION_DRAFTED_TOKENS:
+    return ended.timings.draftedTokens;
+  case ATTNRT_COMPLETION_ACCEPTED_TOKENS:
+    return ended.timings.acceptedTokens;
   default:
     return -1;
   }

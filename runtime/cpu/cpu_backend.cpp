@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace attnrt::cpu {
 
 std::vector<std::string> supportedInstructionSets() {
@@ -16,17 +18,29 @@ std::vector<std::string> supportedInstructionSets() {
   return names;
 }
 
-Result<std::unique_ptr<Backend>> createBackend(const BackendOptions &options) {
+Result<std::vector<std::unique_ptr<Backend>>> createBackends(const BackendOptions &options,
+                                                             int count) {
   if (options.threads < 1 || options.threads > kMaxThreads)
     return fail("the thread count is {}; expected 1 to {}", options.threads, kMaxThreads);
   const std::string &wanted = options.instructionSet;
-  for (const InstructionSet &set : detectInstructionSets())
-    if (wanted.empty() || wanted == set.name)
-      return createVectorBackend(set, options.threads);
-  if (wanted.empty() || wanted == "reference")
-    return reference::createBackend();
-  return fail("this processor has no instruction set '{}'; it has {}", wanted,
-              fmt::join(supportedInstructionSets(), ", "));
+  std::vector<std::unique_ptr<Backend>> backends(count);
+  for (const InstructionSet &set : detectInstructionSets()) {
+    if (wanted.empty() || wanted == set.name) {
+      ATTN_ASSIGN(const std::shared_ptr<ThreadPool> pool, ThreadPool::create(options.threads));
+      std::ranges::generate(backends, [&] { return createVectorBackend(set, pool); });
+      return backends;
+    }
+  }
+  if (!wanted.empty() && wanted != "reference")
+    return fail("this processor has no instruction set '{}'; it has {}", wanted,
+                fmt::join(supportedInstructionSets(), ", "));
+  std::ranges::generate(backends, reference::createBackend);
+  return backends;
+}
+
+Result<std::unique_ptr<Backend>> createBackend(const BackendOptions &options) {
+  ATTN_ASSIGN(auto backends, createBackends(options, 1));
+  return std::move(backends[0]);
 }
 
 } // namespace attnrt::cpu

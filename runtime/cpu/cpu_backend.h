@@ -20,5 +20,8 @@ struct BackendOptions {
 std::vector<std::string> supportedInstructionSets();
 
 Result<std::unique_ptr<Backend>> createBackend(const BackendOptions &options);
+/// Backends that share their threads, and so must not run at the same time.
+Result<std::vector<std::unique_ptr<Backend>>> createBackends(const BackendOptions &options,
+                                                             int count);
 
 } // namespace attnrt::cpu

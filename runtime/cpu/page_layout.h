@@ -18,7 +18,8 @@
 // A latent layer's keys are [64 tokens][keyStride], like its values: both serve as rows, and DSA
 // gathers them token by token.
 //
-// A summary page holds, head after head, f32 [scored entries][64 blocks].
+// A summary page holds, head after head, f32 [scored entries][64 blocks] and the trail as
+// f32 [kTrailEntries][scored entries].
 namespace attnrt::cpu {
 
 inline constexpr int64_t kMaxHeadDim = 1024;
@@ -63,7 +64,8 @@ struct PageLayout {
           .keyScales = end,
           .valueScales = end + scales,
           .headBytes = end + 2 * scales,
-          .summaryHeadBytes = tileOffset(CacheType::F32, layer.scoredDim(), 0, kPageEntries)};
+          .summaryHeadBytes =
+              tileOffset(CacheType::F32, layer.scoredDim(), 0, kPageEntries + kTrailEntries)};
 }
 
 } // namespace attnrt::cpu

@@ -24,7 +24,7 @@ bool isFlattened(const Tensor &tensor, const Tensor &rows) {
 
 class VectorBackend final : public Backend {
 public:
-  VectorBackend(const InstructionSet &set, std::unique_ptr<ThreadPool> pool)
+  VectorBackend(const InstructionSet &set, std::shared_ptr<ThreadPool> pool)
       : name_(set.name), pool_(std::move(pool)), workers_{*pool_, *set.kernels, watcher_},
         linear_(workers_), experts_(workers_), attention_(workers_), index_(workers_) {}
 
@@ -99,7 +99,7 @@ private:
   }
 
   std::string name_;
-  std::unique_ptr<ThreadPool> pool_;
+  std::shared_ptr<ThreadPool> pool_;
   WeightWatcher *watcher_ = nullptr;
   Workers workers_;
   LinearRunner linear_;
@@ -113,9 +113,9 @@ private:
 
 } // namespace
 
-Result<std::unique_ptr<Backend>> createVectorBackend(const InstructionSet &set, int threads) {
-  ATTN_ASSIGN(auto pool, ThreadPool::create(threads));
-  return std::unique_ptr<Backend>(std::make_unique<VectorBackend>(set, std::move(pool)));
+std::unique_ptr<Backend> createVectorBackend(const InstructionSet &set,
+                                             std::shared_ptr<ThreadPool> pool) {
+  return std::make_unique<VectorBackend>(set, std::move(pool));
 }
 
 } // namespace attnrt::cpu

@@ -64,7 +64,8 @@ Result<DeviceSequence> StepUploader::uploadTables(const StepSequence &sequence, 
   DeviceSequence result = {.firstToken = static_cast<int32_t>(sequence.firstToken),
                            .tokenCount = static_cast<int32_t>(sequence.tokenCount),
                            .firstPosition = static_cast<int32_t>(sequence.firstPosition),
-                           .phase = sequence.phase};
+                           .phase = sequence.phase,
+                           .wasCutBack = sequence.wasCutBack};
   if (columns_.empty())
     return result;
   const int64_t length = sequence.firstPosition + sequence.tokenCount;

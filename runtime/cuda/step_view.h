@@ -13,6 +13,7 @@ struct DeviceSequence {
   int32_t tokenCount = 0;
   int32_t firstPosition = 0;
   Phase phase = Phase::Prefill;
+  bool wasCutBack = false;
   int64_t layers = 0;
   // [pages][layers], so that a step's new entries are adjacent. Those behind a window, or past the
   // sequence's end, hold garbage.

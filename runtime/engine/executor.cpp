@@ -83,7 +83,8 @@ Status Executor::begin(Group group) {
                                    .tokenCount = std::ssize(entry->tokens),
                                    .firstPosition = entry->sequence->length(),
                                    .phase = entry->phase,
-                                   .tables = entry->sequence->tables()};
+                                   .tables = entry->sequence->tables(),
+                                   .wasCutBack = entry->sequence->wasCutBack()};
     if (sequence.firstToken + sequence.tokenCount > INT32_MAX)
       return fail("a step has more than {} tokens; use a smaller --chunk", INT32_MAX);
     sequences_.push_back(sequence);
@@ -172,7 +173,7 @@ Status Executor::readOutputs(Group group) {
 
   greedyRows_.clear();
   for (const SequenceStep *entry : group)
-    if (entry->outputs == 1 && entry->greedy)
+    for (int64_t i = 0; entry->greedy && i < entry->outputs; ++i)
       greedyRows_.push_back(
           {rowOf(std::ssize(greedyRows_)), entry->greedy->limit, entry->greedy->banned});
   std::span<const int32_t> picks;
@@ -181,6 +182,7 @@ Status Executor::readOutputs(Group group) {
   if (picks.empty())
     backend_->fetch(logits);
   ATTN_TRY(backend_->finish());
+  picks_.insert(picks_.end(), picks.begin(), picks.end());
 
   const int64_t vocabSize = plan_.info().vocabSize;
   int64_t output = 0;
@@ -191,9 +193,9 @@ Status Executor::readOutputs(Group group) {
       entry->logits =
           std::span(logits.data + rowOf(output) * vocabSize, entry->outputs * vocabSize);
     else
-      entry->picked = picks[output];
+      entry->picked = std::span(picks_).last(picks.size()).subspan(output, entry->outputs);
     output += entry->outputs;
-    if (entry->picked == -1 || !allFinite(entry->logits))
+    if (std::ranges::count(entry->picked, -1) > 0 || !allFinite(entry->logits))
       nonFinite_.push_back(entry);
   }
   return {};
@@ -249,7 +251,7 @@ void Executor::run(std::span<SequenceStep> batch) {
   int64_t outputs = 0;
   for (SequenceStep &entry : batch) {
     entry.logits = {};
-    entry.picked.reset();
+    entry.picked = {};
     entry.status = healthy ? admit(entry) : healthy;
     if (entry.status) {
       admitted_.push_back(&entry);
@@ -257,6 +259,8 @@ void Executor::run(std::span<SequenceStep> batch) {
     }
   }
 
+  picks_.clear();
+  picks_.reserve(outputs); // so that no group moves those of an earlier one
   const size_t groupSize = plan_.info().ragged ? admitted_.size() : 1;
   for (size_t first = 0; first < admitted_.size(); first += groupSize) {
     const Group group = Group(admitted_).subspan(first, groupSize);

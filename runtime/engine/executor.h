@@ -22,15 +22,15 @@ struct SequenceStep {
   Phase phase = Phase::Prefill;
   /// How many of the last tokens' logits are wanted: 0 to tokens.size().
   int64_t outputs = 1;
-  /// If its one output is wanted only for this pick, whose row is ignored.
+  /// If each output is wanted only for this pick, whose row is ignored.
   std::optional<GreedyRow> greedy;
 
   /// Set by run(). After an error the sequence is of no further use; its neighbours are unharmed.
   Status status;
   /// Set by run(): [outputs, vocabulary], all finite. Valid until the executor's next call.
   std::span<const float> logits;
-  /// Set by run() instead of the logits, where the backend has made the pick.
-  std::optional<int32_t> picked;
+  /// Set by run() instead of the logits, where the backend has made the picks: [outputs].
+  std::span<const int32_t> picked;
 };
 
 struct ExecutorOptions {
@@ -96,6 +96,7 @@ private:
   std::vector<int32_t> outputRows_;
   std::vector<StepSequence> sequences_;
   std::vector<GreedyRow> greedyRows_;
+  std::vector<int32_t> picks_; // of the whole batch
   std::vector<SequenceStep *> admitted_;
   std::vector<SequenceStep *> nonFinite_;
   /// Logits that a later pass over the workspace would overwrite.

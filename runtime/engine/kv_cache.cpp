@@ -266,6 +266,26 @@ Status Sequence::grow(const Table &table, int64_t count) {
   return {};
 }
 
+void Sequence::shrink(const Table &table, int64_t count) {
+  while (std::ssize(table.ids) > count) {
+    put(table, table.ids.size() - 1, kNoPage);
+    table.ids.pop_back();
+  }
+}
+
+void Sequence::cutBack(int64_t length) {
+  firstTentative_ = INT64_MAX;
+  if (length >= length_)
+    return;
+  length_ = length;
+  // The next token begins a block or has its trail, in a summary page that stays.
+  wasCutBack_ = true;
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    shrink(tokenTable(i), ceilDiv(length, kPageEntries));
+    shrink(summaryTable(i), cache_.layers_[i].summaryPages(length));
+  }
+}
+
 Status Sequence::prepare(int64_t count) {
   if (count < 1 || count > limits_.chunk || count > limits_.length - length_)
     return fail("cannot add {} tokens to a sequence of {} that has room for {} in chunks of {}",
@@ -274,7 +294,7 @@ Status Sequence::prepare(int64_t count) {
   for (size_t i = 0; i < layers_.size(); ++i) {
     const KvCache::Layer &layer = cache_.layers_[i];
     Layer &own = layers_[i];
-    while (own.firstKept < layer.firstVisiblePage(length_))
+    while (own.firstKept < layer.firstVisiblePage(lesser(length_, firstTentative_)))
       put(tokenTable(i), own.firstKept++, kNoPage);
     ATTN_TRY(grow(tokenTable(i), ceilDiv(length, kPageEntries)));
     ATTN_TRY(grow(summaryTable(i), layer.summaryPages(length)));

@@ -58,7 +58,18 @@ public:
   /// [cache layers], valid until the next prepare().
   const BlockTable *tables() const { return tables_.data(); }
   /// After the step: counts those tokens.
-  void advance(int64_t count) { length_ += count; }
+  void advance(int64_t count) {
+    length_ += count;
+    wasCutBack_ = false;
+  }
+
+  /// Lets cutBack() take back the tokens from position `first` on. They, and any step that has
+  /// some, must be no more than a chunk and than kTrailEntries. Said again after each cutBack(), it
+  /// holds.
+  void makeTentative(int64_t first) { firstTentative_ = first; }
+  /// Keeps the first `length` tokens, all but tentative ones among them.
+  void cutBack(int64_t length);
+  bool wasCutBack() const { return wasCutBack_; }
 
 private:
   friend class KvCache;
@@ -84,6 +95,7 @@ private:
   Status adopt(const Prefix &prefix);
   Status makeLastPagePrivate(const Table &table);
   Status grow(const Table &table, int64_t count);
+  void shrink(const Table &table, int64_t count);
   /// Replaces an entry. Either page may be kNoPage.
   void put(const Table &table, size_t index, PageId page);
 
@@ -92,6 +104,8 @@ private:
   std::vector<Layer> layers_;
   std::vector<BlockTable> tables_;
   int64_t length_ = 0;
+  int64_t firstTentative_ = INT64_MAX;
+  bool wasCutBack_ = false;
   int64_t bytesInUse_ = 0;
   int64_t peakBytes_ = 0;
 };
@@ -102,7 +116,7 @@ private:
 /// reservation is only a number: pages are taken as tokens arrive.
 ///
 /// Pages are counted references. Only the sequence that took a page writes to it, and only after
-/// what it has written, so others may read the earlier entries and need a copy only to append.
+/// what it has shared, so others may read the earlier entries and need a copy only to append.
 class KvCache {
 public:
   struct Layer {

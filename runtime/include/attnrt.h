@@ -134,6 +134,10 @@ void attnrt_options_set_prefix_reuse(attnrt_options *options, bool reuse);
 /* The most of the cache that is kept for that. Default: 0, all of a cache whose size was given and
  * a quarter of another. */
 void attnrt_options_set_prefix_cache_bytes(attnrt_options *options, int64_t bytes);
+/* Whether a step checks guesses at the next tokens, which changes none. Default: true. */
+void attnrt_options_set_speculation(attnrt_options *options, bool speculate);
+/* The plan of a smaller model with the same vocabulary, to make guesses. Default: "", none. */
+attnrt_error *attnrt_options_set_draft(attnrt_options *options, const char *path);
 
 /* `options` may be NULL. */
 attnrt_error *attnrt_engine_create(const attnrt_model *model, const attnrt_options *options,
@@ -159,7 +163,9 @@ enum {
   ATTNRT_ENGINE_PREFILL_TOKENS = 9,
   ATTNRT_ENGINE_DECODE_TOKENS = 10,
   ATTNRT_ENGINE_CACHED_TOKENS = 11,
-  ATTNRT_ENGINE_PREEMPTIONS = 12
+  ATTNRT_ENGINE_PREEMPTIONS = 12,
+  ATTNRT_ENGINE_DRAFTED_TOKENS = 13,
+  ATTNRT_ENGINE_ACCEPTED_TOKENS = 14
 };
 int64_t attnrt_engine_get(const attnrt_engine *engine, int key);
 
@@ -246,7 +252,9 @@ enum {
   ATTNRT_COMPLETION_PREFILL_NANOSECONDS = 4,
   ATTNRT_COMPLETION_DECODE_TOKENS = 5,
   ATTNRT_COMPLETION_DECODE_NANOSECONDS = 6,
-  ATTNRT_COMPLETION_PEAK_KV_BYTES = 7
+  ATTNRT_COMPLETION_PEAK_KV_BYTES = 7,
+  ATTNRT_COMPLETION_DRAFTED_TOKENS = 8, /* guesses that were run */
+  ATTNRT_COMPLETION_ACCEPTED_TOKENS = 9 /* and those that were right */
 };
 int64_t attnrt_completion_get(const attnrt_completion *completion, int key);
 

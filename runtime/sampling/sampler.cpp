@@ -6,6 +6,8 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
+#include <random>
 
 namespace attnrt {
 namespace {
@@ -56,20 +58,6 @@ float blockMaximum(const float *block) {
   return std::max({lanes[0], lanes[1], lanes[2], lanes[3]});
 }
 
-int32_t argmax(std::span<const float> scores) {
-  float best = -kInfinity;
-  size_t id = 0;
-  forEachBlock(scores, [&](size_t first, const float *block) {
-    if (const float maximum = blockMaximum(block); maximum > best) {
-      best = maximum;
-      id = first;
-    }
-  });
-  while (scores[id] < best)
-    ++id;
-  return static_cast<int32_t>(id);
-}
-
 /// e^x for x <= 0, to two units in the last place; 0 where that would be subnormal.
 Floats exponential(Floats x) {
   const Floats lowest = splat(-87.0f);
@@ -86,20 +74,59 @@ Floats exponential(Floats x) {
   return x < lowest ? splat(0) : series * std::bit_cast<Floats>(exponent << 23);
 }
 
-/// Finds the item on which `target` falls when the weights are laid end to end, and reduces it to
-/// an offset into that item. If rounding carries it past the end, the last item with weight wins.
-template <class Weight>
-size_t locate(double &target, size_t count, Weight weight) {
-  size_t last = 0;
-  for (size_t i = 0; i < count; ++i) {
-    if (target < weight(i))
-      return i;
-    target -= weight(i);
-    last = weight(i) > 0 ? i : last;
-  }
-  target = kInfinity;
-  return last;
+/// SplitMix64's output for the `index`th state after `key`.
+uint64_t randomBits(uint64_t key, uint64_t index) {
+  uint64_t bits = key + (index + 1) * 0x9E3779B97F4A7C15U;
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9U;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBU;
+  return bits ^ (bits >> 31);
 }
+
+/// Exponential with mean 1, and above `bits` as a fraction of 2^64.
+double waitingTime(uint64_t bits) {
+  return -std::log1p(-(static_cast<double>(bits >> 12) + 0.5) * 0x1p-52);
+}
+
+/// The noise of one block at one position: minus the logarithms of independent waiting times.
+///
+/// The shortest of those is drawn first, with its place, and the others as what they wait beyond
+/// it. One hash thus bounds a whole block, and few blocks need any more.
+class BlockNoise {
+public:
+  BlockNoise(uint64_t positionKey, size_t block) : bits_(randomBits(positionKey, block)) {}
+
+  double bound() const {
+    return (std::countl_zero(bits_) + std::bit_width(kBlock)) * std::numbers::ln2;
+  }
+
+  double at(size_t lane) const {
+    const double beyond = lane == bits_ % kBlock ? 0 : waitingTime(randomBits(bits_, lane));
+    return -std::log(waitingTime(bits_) / kBlock + beyond);
+  }
+
+private:
+  uint64_t bits_;
+};
+
+/// The two largest of some values, and the first id that has the largest.
+struct Leaders {
+  double first = -kInfinity;
+  double second = -kInfinity;
+  size_t id = 0;
+
+  void add(double value, size_t valueId) {
+    second = std::max(second, std::min(first, value));
+    if (value > first) {
+      first = value;
+      id = valueId;
+    }
+  }
+
+  Draw draw(double unit) const {
+    return {static_cast<int32_t>(id),
+            static_cast<float>(std::min<double>((first - second) * unit, kLargest))};
+  }
+};
 
 uint64_t seedFor(const Sampling &settings) {
   if (settings.seed || settings.temperature == 0)
@@ -111,7 +138,9 @@ uint64_t seedFor(const Sampling &settings) {
 } // namespace
 
 Logprobs logprobsOf(std::span<const float> logits, int32_t chosen, size_t top) {
-  const float best = logits[argmax(logits)];
+  float best = -kInfinity;
+  forEachBlock(logits,
+               [&](size_t, const float *block) { best = std::max(best, blockMaximum(block)); });
   double total = 0;
   Logprobs result;
   std::vector<TokenLogprob> &ranked = result.top; // with their logits, at first
@@ -147,7 +176,8 @@ Logprobs logprobsOf(std::span<const float> logits, int32_t chosen, size_t top) {
 
 SamplingState::SamplingState(const Sampling &settings, std::span<const int32_t> prompt,
                              std::span<const int32_t> banned)
-    : settings_(settings), banned_(banned), generator_(seedFor(settings)) {
+    : settings_(settings), banned_(banned), seed_(seedFor(settings)),
+      position_(std::ssize(prompt)) {
   if (settings_.repetitionPenalty == 1)
     return;
   penalised_.assign(prompt.begin(), prompt.end());
@@ -160,7 +190,8 @@ bool SamplingState::shiftsLogits() const {
          settings_.frequencyPenalty != 0 || !settings_.logitBiases.empty();
 }
 
-void SamplingState::remember(int32_t token) {
+void SamplingState::append(int32_t token) {
+  ++position_;
   if (settings_.presencePenalty != 0 || settings_.frequencyPenalty != 0)
     ++timesDrawn_[token];
   if (settings_.repetitionPenalty == 1)
@@ -170,20 +201,9 @@ void SamplingState::remember(int32_t token) {
     penalised_.insert(place, token);
 }
 
-double SamplingState::uniform() { return static_cast<double>(generator_() >> 11) * 0x1p-53; }
-
-bool Sampler::outranks(const Candidate &a, const Candidate &b) {
-  return a.score > b.score || (a.score == b.score && a.id < b.id);
-}
-
-int32_t Sampler::sample(std::span<const float> logits, SamplingState &state) {
-  if (state.takesLargestLogit() && state.banned_.empty())
-    return argmax(logits);
-  const std::span<const float> scores = adjust(logits, state);
-  const int32_t token =
-      state.settings_.temperature == 0 ? argmax(scores) : drawAtRandom(scores, state);
-  state.remember(token);
-  return token;
+Draw Sampler::draw(std::span<const float> logits, const SamplingState &state) {
+  scan(adjust(logits, state));
+  return state.isGreedy() ? largest() : drawAtRandom(state);
 }
 
 std::span<const float> Sampler::adjust(std::span<const float> logits, const SamplingState &state) {
@@ -211,127 +231,119 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, const Samp
   return adjusted_;
 }
 
-int32_t Sampler::drawAtRandom(std::span<const float> scores, SamplingState &state) {
+void Sampler::scan(std::span<const float> scores) {
+  scores_ = scores;
+  maxima_.clear();
+  forEachBlock(scores, [&](size_t, const float *block) { maxima_.push_back(blockMaximum(block)); });
+  bestBlock_ = std::ranges::max_element(maxima_) - maxima_.begin();
+}
+
+std::span<const float> Sampler::block(size_t index) const {
+  const std::span<const float> rest = scores_.subspan(index * kBlock);
+  return rest.first(std::min(rest.size(), kBlock));
+}
+
+Draw Sampler::largest() const {
+  Leaders leaders;
+  for (size_t id = bestBlock_ * kBlock; const float score : block(bestBlock_))
+    leaders.add(score, id++);
+  for (size_t index = 0; index < maxima_.size(); ++index)
+    if (index != bestBlock_ && maxima_[index] > leaders.second)
+      leaders.second = maxima_[index];
+  return leaders.draw(1);
+}
+
+Draw Sampler::drawAtRandom(const SamplingState &state) {
   const Sampling &settings = state.settings_;
-  const float best = scores[argmax(scores)];
-  double total = 0;
-  if (settings.topK > 0 && static_cast<size_t>(settings.topK) < scores.size()) {
-    total = weighTopK(scores, best, settings);
-  } else {
-    total = weighAll(scores, best, settings.temperature);
-    if (settings.topP == 1 && settings.minP == 0)
-      return drawFromAll(state.uniform() * total);
-    // Tokens this light cannot make up the share that top-p drops, even if all of them are.
-    const auto negligible = static_cast<float>((1.0 - settings.topP) * total / scores.size());
-    collectHeavy(scores, std::max(settings.minP, std::min(negligible, 1.0f)));
+  const bool hasTopK = settings.topK > 0 && static_cast<size_t>(settings.topK) < scores_.size();
+  const Rank last = hasTopK ? lastOfBest(settings.topK) : Rank{-kLargest, INT32_MAX};
+  // Top-p needs no sorting: if it drops the winner, it drops all below, and the rest race again.
+  std::optional<double> kept;
+  for (Draw winner = race(last, state);;) {
+    const Rank above = {scores_[winner.token], winner.token - 1};
+    const double better = settings.topP == 1 ? 0 : weightOf(above, settings.temperature);
+    if (better > 0 && !kept)
+      kept = settings.topP * weightOf(last, settings.temperature);
+    if (better == 0 || better < *kept)
+      return winner;
+    winner = race(above, state);
   }
-  // Top-p and min-p each keep a prefix of the ranking, so they commute once `total` is known.
-  if (settings.topP < 1)
-    keepMass(settings.topP * total);
-  return drawFromCandidates(state.uniform());
 }
 
-double Sampler::weighTopK(std::span<const float> scores, float best, const Sampling &settings) {
-  // Pruning only at twice the count keeps the work linear, even when the scores ascend.
-  const auto count = static_cast<size_t>(settings.topK);
-  float threshold = -kInfinity;
-  candidates_.clear();
-  forEachBlock(scores, [&](size_t first, const float *block) {
-    if (blockMaximum(block) <= threshold)
+Draw Sampler::race(const Rank &last, const SamplingState &state) const {
+  const double temperature = state.settings_.temperature;
+  const double lightest = std::log(double{state.settings_.minP});
+  const auto logWeight = [&](double score) { return (score - maxima_[bestBlock_]) / temperature; };
+  const uint64_t key = randomBits(randomBits(state.seed_, 0), state.position_);
+  Leaders leaders;
+  const auto enter = [&](size_t index) {
+    const BlockNoise noise(key, index);
+    const auto mayLead = [&](float score) {
+      return score >= last.score && logWeight(score) >= lightest &&
+             logWeight(score) + noise.bound() > leaders.second;
+    };
+    if (!mayLead(maxima_[index]))
       return;
-    for (size_t i = 0; i < kBlock; ++i)
-      if (block[i] > threshold)
-        candidates_.push_back({static_cast<int32_t>(first + i), block[i]});
-    if (candidates_.size() >= 2 * count)
-      threshold = keepBest(count);
-  });
-  if (candidates_.size() > count)
-    keepBest(count);
-
-  double total = 0;
-  for (Candidate &candidate : candidates_) {
-    candidate.weight = exponential(splat((candidate.score - best) / settings.temperature))[0];
-    total += candidate.weight;
-  }
-  std::erase_if(candidates_, [&](const Candidate &c) { return c.weight < settings.minP; });
-  return total;
-}
-
-double Sampler::weighAll(std::span<const float> scores, float best, float temperature) {
-  blockWeights_.resize((scores.size() + kBlock - 1) / kBlock);
-  weights_.resize(blockWeights_.size() * kBlock);
-  double total = 0;
-  forEachBlock(scores, [&](size_t first, const float *block) {
-    float *weights = weights_.data() + first;
-    Floats sum = splat(0);
-    for (size_t i = 0; i < kBlock; i += kLanes) {
-      const Floats lanes = exponential((load(block + i) - best) / temperature);
-      std::memcpy(weights + i, &lanes, sizeof lanes);
-      sum += lanes;
+    for (size_t id = index * kBlock; const float score : block(index)) {
+      if (mayLead(score) && last.admits({score, static_cast<int32_t>(id)}))
+        leaders.add(logWeight(score) + noise.at(id % kBlock), id);
+      ++id;
     }
-    blockWeights_[first / kBlock] = double{sum[0]} + sum[1] + sum[2] + sum[3];
-    total += blockWeights_[first / kBlock];
-  });
-  return total;
+  };
+  enter(bestBlock_); // first, since it rules out the most
+  for (size_t index = 0; index < maxima_.size(); ++index)
+    if (index != bestBlock_)
+      enter(index);
+  return leaders.draw(temperature);
 }
 
-void Sampler::collectHeavy(std::span<const float> scores, float leastWeight) {
-  candidates_.clear();
-  for (size_t first = 0; first < scores.size(); first += kBlock) {
-    if (blockWeights_[first / kBlock] < leastWeight)
+Sampler::Rank Sampler::lastOfBest(size_t count) {
+  float threshold = -kInfinity;
+  const auto prune = [&] {
+    const auto last = ranked_.begin() + static_cast<ptrdiff_t>(count - 1);
+    std::nth_element(ranked_.begin(), last, ranked_.end(),
+                     [](const Rank &a, const Rank &b) { return !a.admits(b); });
+    threshold = last->score;
+    ranked_.resize(count);
+  };
+  // Pruning only at twice the count keeps the work linear, even when the scores ascend.
+  ranked_.clear();
+  for (size_t index = 0; index < maxima_.size(); ++index) {
+    if (maxima_[index] <= threshold)
       continue;
-    for (size_t id = first; id < std::min(first + kBlock, scores.size()); ++id)
-      if (weights_[id] >= leastWeight)
-        candidates_.push_back({static_cast<int32_t>(id), scores[id], weights_[id]});
-  }
-}
-
-float Sampler::keepBest(size_t count) {
-  ranked_ = candidates_;
-  const auto last = ranked_.begin() + static_cast<ptrdiff_t>(count - 1);
-  std::nth_element(ranked_.begin(), last, ranked_.end(), outranks);
-  keepUpTo(*last);
-  return last->score;
-}
-
-void Sampler::keepMass(double mass) {
-  // Bisects the ranking for the candidate that completes the mass; each half costs half as much.
-  ranked_ = candidates_;
-  auto begin = ranked_.begin();
-  auto end = ranked_.end();
-  while (end - begin > 1) {
-    const auto middle = begin + (end - begin) / 2;
-    std::nth_element(begin, middle, end, outranks);
-    double better = 0;
-    std::for_each(begin, middle, [&](const Candidate &c) { better += c.weight; });
-    if (better >= mass) {
-      end = middle;
-    } else {
-      mass -= better;
-      begin = middle;
+    for (auto id = static_cast<int32_t>(index * kBlock); const float score : block(index)) {
+      if (score > threshold)
+        ranked_.push_back({score, id});
+      ++id;
     }
+    if (ranked_.size() >= 2 * count)
+      prune();
   }
-  keepUpTo(*begin);
+  if (ranked_.size() < count)
+    return {-kLargest, INT32_MAX};
+  prune();
+  return ranked_.back();
 }
 
-void Sampler::keepUpTo(const Candidate &last) {
-  std::erase_if(candidates_, [&](const Candidate &c) { return outranks(last, c); });
-}
-
-int32_t Sampler::drawFromAll(double target) const {
-  const size_t first =
-      kBlock * locate(target, blockWeights_.size(), [&](size_t i) { return blockWeights_[i]; });
-  const size_t offset = locate(target, kBlock, [&](size_t i) { return weights_[first + i]; });
-  return static_cast<int32_t>(first + offset);
-}
-
-int32_t Sampler::drawFromCandidates(double uniform) const {
+double Sampler::weightOf(const Rank &last, float temperature) const {
+  // A million tokens this far below the best weigh less than one rounding of its weight.
+  constexpr float kNegligible = -31;
+  const float best = maxima_[bestBlock_];
   double total = 0;
-  for (const Candidate &candidate : candidates_)
-    total += candidate.weight;
-  double target = uniform * total;
-  const auto weight = [&](size_t i) { return candidates_[i].weight; };
-  return candidates_[locate(target, candidates_.size(), weight)].id;
+  forEachBlock(scores_, [&](size_t first, const float *block) {
+    const float maximum = maxima_[first / kBlock];
+    if (maximum < last.score || (maximum - best) / temperature < kNegligible)
+      return;
+    Floats sum = splat(0);
+    Ints ids = Ints{0, 1, 2, 3} + static_cast<int32_t>(first);
+    for (size_t i = 0; i < kBlock; i += kLanes, ids += int32_t{kLanes}) {
+      const Floats scores = load(block + i);
+      const Ints admitted = (scores > last.score) | ((scores == last.score) & (ids <= last.id));
+      sum += admitted != 0 ? exponential((scores - best) / temperature) : splat(0);
+    }
+    total += double{sum[0]} + sum[1] + sum[2] + sum[3];
+  });
+  return total;
 }
 
 } // namespace attnrt

@@ -4,14 +4,13 @@
 
 #include <cstdint>
 #include <map>
-#include <random>
 #include <span>
 #include <vector>
 
 namespace attnrt {
 
-/// What sampling remembers of one sequence. Each has its own generator, so that its tokens do not
-/// depend on its neighbours in a batch.
+/// What sampling remembers of one sequence. A draw depends only on this and the logits, and its
+/// randomness only on the seed and the position.
 class SamplingState {
 public:
   /// `settings` are valid. `banned` must outlive the state.
@@ -21,61 +20,71 @@ public:
   /// Replaces the banned tokens.
   void ban(std::span<const int32_t> banned) { banned_ = banned; }
 
+  /// Moves on to the next position.
+  void append(int32_t token);
+
+  bool isGreedy() const { return settings_.temperature == 0; }
   /// Whether every draw is the largest raw logit that is not banned.
-  bool takesLargestLogit() const { return settings_.temperature == 0 && !shiftsLogits(); }
+  bool takesLargestLogit() const { return isGreedy() && !shiftsLogits(); }
 
 private:
   friend class Sampler;
 
   bool shiftsLogits() const;
   bool changesLogits() const { return shiftsLogits() || !banned_.empty(); }
-  void remember(int32_t token);
-  /// In [0, 1).
-  double uniform();
 
   Sampling settings_;
   std::span<const int32_t> banned_;
   std::vector<int32_t> penalised_;        // sorted and distinct; empty without a penalty
   std::map<int32_t, int32_t> timesDrawn_; // empty without a presence or frequency penalty
-  std::mt19937_64 generator_;
+  uint64_t seed_;
+  int64_t position_;
+};
+
+struct Draw {
+  int32_t token = 0;
+  /// By how much its logit could fall before another token would be drawn.
+  float lead = 0;
 };
 
 /// Draws tokens in time linear in the vocabulary. It holds only scratch space, which all sequences
 /// share and which stops growing after the first draws.
+///
+/// A random draw adds Gumbel noise to each score and takes the largest. So two models whose logits
+/// are alike mostly draw the same token from the same state.
 class Sampler {
 public:
-  /// Draws an index into `logits`, which are finite and not all banned, and adds it to the state.
-  int32_t sample(std::span<const float> logits, SamplingState &state);
+  /// Draws an index into `logits`, which are finite and not all banned.
+  Draw draw(std::span<const float> logits, const SamplingState &state);
 
 private:
-  struct Candidate {
-    int32_t id = 0;
+  /// A place in the ranking by score, then id. It admits those that rank no lower.
+  struct Rank {
     float score = 0;
-    float weight = 0; // its probability over the likeliest token's
+    int32_t id = 0;
+
+    bool admits(const Rank &other) const {
+      return other.score > score || (other.score == score && other.id <= id);
+    }
   };
-  static bool outranks(const Candidate &a, const Candidate &b);
 
   std::span<const float> adjust(std::span<const float> logits, const SamplingState &state);
-  int32_t drawAtRandom(std::span<const float> scores, SamplingState &state);
+  void scan(std::span<const float> scores);
+  Draw largest() const;
+  Draw drawAtRandom(const SamplingState &state);
+  /// The largest after noise, among those that `last` admits and min-p keeps.
+  Draw race(const Rank &last, const SamplingState &state) const;
+  /// The lowest of the `count` best.
+  Rank lastOfBest(size_t count);
+  /// The probability of those that `last` admits, over the likeliest token's.
+  double weightOf(const Rank &last, float temperature) const;
+  std::span<const float> block(size_t index) const;
 
-  /// Both return the sum of the weights.
-  double weighTopK(std::span<const float> scores, float best, const Sampling &settings);
-  double weighAll(std::span<const float> scores, float best, float temperature);
-
-  void collectHeavy(std::span<const float> scores, float leastWeight);
-  /// Returns the lowest score kept.
-  float keepBest(size_t count);
-  void keepMass(double mass);
-  void keepUpTo(const Candidate &last);
-
-  int32_t drawFromAll(double target) const;
-  int32_t drawFromCandidates(double uniform) const;
-
-  std::vector<float> adjusted_;       // [vocabulary]
-  std::vector<float> weights_;        // [blocks, kBlock]
-  std::vector<double> blockWeights_;  // [blocks]
-  std::vector<Candidate> candidates_; // by id, so no draw depends on how a library partitions
-  std::vector<Candidate> ranked_;     // a copy of them to partition
+  std::vector<float> adjusted_; // [vocabulary]
+  std::span<const float> scores_;
+  std::vector<float> maxima_; // [blocks]
+  size_t bestBlock_ = 0;
+  std::vector<Rank> ranked_;
 };
 
 } // namespace attnrt

@@ -102,8 +102,8 @@ int64_t Generation::start(std::unique_ptr<Sequence> sequence, int64_t seenLength
   return completion_.cachedTokens = storedTokens();
 }
 
-bool Generation::reserveNextToken() {
-  const int64_t length = fillerTokens_ + std::ssize(tokens_);
+bool Generation::reserve(int64_t guesses) {
+  const int64_t length = fillerTokens_ + std::ssize(tokens_) + guesses;
   return length <= sequence_->limits().length ||
          sequence_->reserve(lesser(roundUp(length, kPageEntries), mostCachedTokens()));
 }
@@ -136,12 +136,37 @@ SequenceStep Generation::nextStep(StepBudget &budget) const {
   return step;
 }
 
+Proposal Generation::proposal(RequestId id) const {
+  const int64_t remaining = request_.maxTokens - drawnTokens();
+  // All of a step's rows are under the same bans.
+  const int64_t untilBansEnd = request_.minTokens - drawnTokens();
+  const int64_t draws = untilBansEnd > 0 ? lesser(remaining, untilBansEnd) : remaining;
+  return {.request = id,
+          .text = text(),
+          .sampling = &sampling_,
+          .remaining = remaining,
+          .most = takesGuesses_ && unreadTokens() == 1 ? lesser(draws - 1, kMostGuesses) : 0};
+}
+
+void Generation::addGuesses(SequenceStep &step, std::span<const Guess> guesses) {
+  if (guesses.empty() || !reserve(std::ssize(guesses)))
+    return;
+  trial_ = {tokens_.back()};
+  for (const Guess &guess : guesses)
+    trial_.push_back(guess.token);
+  sequence_->makeTentative(sequence_->length() + 1);
+  step.tokens = trial_;
+  step.outputs = std::ssize(trial_);
+}
+
 Status Generation::absorb(const SequenceStep &step, double seconds, Sampler &sampler) {
   ATTN_TRY(step.status);
   const int64_t vocabulary = model_.info.vocabSize;
   Timings &timings = completion_.timings;
+  const int64_t guesses = step.phase == Phase::Decode ? std::ssize(step.tokens) - 1 : 0;
   if (step.phase == Phase::Decode && step.outputs > 0) {
     ++timings.decodeTokens;
+    timings.draftedTokens += guesses;
     timings.decodeSeconds += seconds;
   } else {
     timings.prefillTokens += std::ssize(step.tokens);
@@ -152,10 +177,17 @@ Status Generation::absorb(const SequenceStep &step, double seconds, Sampler &sam
       readPromptLogits(step.logits.subspan(row * vocabulary, vocabulary));
   if (unreadTokens() > 0)
     return {};
-  if (request_.maxTokens > 0)
-    draw(step, sampler);
-  if (!ended_ && drawnTokens() == request_.maxTokens)
+  if (request_.maxTokens == 0) {
     end(FinishReason::Length);
+    return {};
+  }
+  draw(step, step.outputs - 1 - guesses, sampler);
+  for (int64_t row = 1; row <= guesses && !ended_ && tokens_.back() == step.tokens[row]; ++row) {
+    ++timings.decodeTokens;
+    ++timings.acceptedTokens;
+    draw(step, row, sampler);
+  }
+  sequence_->cutBack(fillerTokens_ + std::ssize(tokens_) - 1);
   return {};
 }
 
@@ -174,16 +206,19 @@ void Generation::addLogprobs(std::span<const float> logits, int32_t token, bool 
     request_.onLogprobs(places.back(), ofPrompt);
 }
 
-void Generation::draw(const SequenceStep &step, Sampler &sampler) {
-  const std::span<const float> logits = step.logits.last(step.picked ? 0 : model_.info.vocabSize);
+void Generation::draw(const SequenceStep &step, int64_t row, Sampler &sampler) {
+  const int64_t width = step.picked.empty() ? model_.info.vocabSize : 0;
+  const std::span<const float> logits = step.logits.subspan(row * width, width);
   const Stopwatch stopwatch;
-  const int32_t token =
-      step.picked ? *step.picked : sampler.sample(logits.first(model_.drawableLimit), sampling_);
+  const int32_t token = step.picked.empty()
+                            ? sampler.draw(logits.first(model_.drawableLimit), sampling_).token
+                            : step.picked[row];
   completion_.timings.sampleSeconds += stopwatch.seconds();
   if (drawnTokens() == 0)
     completion_.timings.firstTokenSeconds = sinceSubmitted_.seconds();
   const bool mayStop = drawnTokens() >= request_.minTokens;
   tokens_.push_back(token);
+  sampling_.append(token);
   sampling_.ban(bannedIds());
   if (request_.logprobs)
     addLogprobs(logits, token, false);
@@ -193,9 +228,10 @@ void Generation::draw(const SequenceStep &step, Sampler &sampler) {
   const bool isStopId = std::ranges::count(model_.info.stopIds, token) > 0 ||
                         std::ranges::count(request_.stopIds, token) > 0;
   if (isStopId || text_.push(token, mayStop))
-    end(FinishReason::Stop);
-  else
-    publishText();
+    return end(FinishReason::Stop);
+  publishText();
+  if (drawnTokens() == request_.maxTokens)
+    end(FinishReason::Length);
 }
 
 void Generation::publishText() {

@@ -6,10 +6,12 @@
 #include "runtime/model/loaded_model.h"
 #include "runtime/sampling/sampler.h"
 #include "runtime/scheduling/answer_text.h"
+#include "runtime/speculation/proposer.h"
 #include "runtime/support/stopwatch.h"
 
 #include <memory>
 #include <optional>
+#include <utility>
 
 namespace attnrt {
 
@@ -62,12 +64,19 @@ public:
   const Sequence &sequence() const { return *sequence_; }
   int64_t seenLength() const { return seenLength_; }
   /// False if the cache has no room for the last token drawn.
-  bool reserveNextToken();
+  bool reserveNextToken() { return reserve(0); }
   void closeSequence();
 
   /// Its part of the next step, which it takes out of a budget that is not exhausted.
   SequenceStep nextStep(StepBudget &budget) const;
-  /// Takes in that part once it has run, in a step that lasted `seconds`.
+  /// What proposers need to know, if that part decodes.
+  Proposal proposal(RequestId id) const;
+  /// Adds these to that part, unless the cache has no room for them.
+  void addGuesses(SequenceStep &step, std::span<const Guess> guesses);
+  /// From now on it takes none. Returns whether it did so far.
+  bool stopGuessing() { return std::exchange(takesGuesses_, false); }
+  /// Takes in that part once it has run, in a step that lasted `seconds`. It draws a token, and
+  /// another for each guess that this proves right.
   Status absorb(const SequenceStep &step, double seconds, Sampler &sampler);
 
   void end(FinishReason reason);
@@ -89,7 +98,8 @@ private:
 
   void readPromptLogits(std::span<const float> logits);
   void addLogprobs(std::span<const float> logits, int32_t token, bool ofPrompt);
-  void draw(const SequenceStep &step, Sampler &sampler);
+  bool reserve(int64_t guesses);
+  void draw(const SequenceStep &step, int64_t row, Sampler &sampler);
   void publishText();
 
   Request request_; // maxTokens is cut to the context, and the prompt is moved out
@@ -98,6 +108,7 @@ private:
   const int64_t fillerTokens_;
   const int64_t promptLength_;
   std::vector<int32_t> tokens_;              // the prompt, then those drawn
+  std::vector<int32_t> trial_;               // the last of those, then guesses
   const std::vector<int32_t> bannedAtFirst_; // before minTokens
   SamplingState sampling_;
   AnswerText text_;
@@ -106,6 +117,7 @@ private:
   Completion completion_;
   int64_t promptLogitRows_ = 0; // given so far
   int64_t seenLength_ = 0;
+  bool takesGuesses_ = true;
   bool started_ = false;
   bool ended_ = false;
 };

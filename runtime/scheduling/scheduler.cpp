@@ -43,6 +43,15 @@ void withPart(StepBudget &budget, const StepBudget &part, const Work &work) {
   budget.logitRows -= part.logitRows - left.logitRows;
 }
 
+/// For work that only saves time.
+template <class Work>
+void asMemoryAllows(const Work &work) {
+  static_cast<void>(withoutExceptions([&] {
+    work();
+    return Status();
+  }));
+}
+
 double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
 } // namespace
@@ -101,8 +110,7 @@ StepReport Scheduler::step(Observer *observer) {
   readInbox();
   deliverEnded();
   growReservations();
-  planStep();
-  StepReport report = runStep(observer);
+  StepReport report = runStep(planStep(), observer);
   for (auto entry = running_.begin(); entry != running_.end();)
     if (const auto current = entry++; current->second->ended())
       close(running_, current, ended_);
@@ -148,7 +156,7 @@ void Scheduler::pauseNewest() {
   ++stats_.preemptions;
 }
 
-void Scheduler::planStep() {
+StepBudget Scheduler::planStep() {
   batch_.clear();
   owners_.clear();
   // Only now, before any is in the step, may requests be paused.
@@ -168,42 +176,43 @@ void Scheduler::planStep() {
   addPrompts(budget);
   addDecoders(budget);
   nextTurn_ = decoders_.empty() ? 0 : decoders_.back()->first;
+  return budget;
 }
 
 void Scheduler::addDecoders(StepBudget &budget) {
   for (; !decoders_.empty() && !budget.exhausted(); decoders_.pop_back())
-    addToStep(*decoders_.back()->second, budget);
+    addToStep(decoders_.back(), budget);
 }
 
 void Scheduler::addPrompts(StepBudget &budget) {
   while (!budget.exhausted()) {
-    Generation *next = nextPrompt();
-    if (next == nullptr)
+    const auto next = nextPrompt();
+    if (next == running_.end())
       return passTheQueue(budget);
-    if (next->unreadTokens() > budget.tokens)
+    if (next->second->unreadTokens() > budget.tokens)
       withPart(budget, {budget.tokens / 2, budget.logitRows / 2},
-               [&](StepBudget &half) { letShortPromptsPass(*next, half); });
-    addToStep(*next, budget);
+               [&](StepBudget &half) { letShortPromptsPass(*next->second, half); });
+    addToStep(next, budget);
   }
 }
 
-bool Scheduler::awaitsPrefill(const Generation &generation) const {
-  return !generation.ended() && generation.phase() == Phase::Prefill &&
-         std::ranges::find(owners_, &generation) == owners_.end();
+bool Scheduler::awaitsPrefill(Queue::const_iterator entry) const {
+  return !entry->second->ended() && entry->second->phase() == Phase::Prefill &&
+         std::find(owners_.begin(), owners_.end(), entry) == owners_.end();
 }
 
-Generation *Scheduler::nextPrompt() {
-  for (const auto &[id, generation] : running_)
-    if (awaitsPrefill(*generation))
-      return generation.get();
-  while (!waiting_.empty()) {
-    Generation *first = waiting_.begin()->second.get();
-    if (!oldestHasSeat() || !start(waiting_.begin()))
+Scheduler::Queue::iterator Scheduler::nextPrompt() {
+  for (auto entry = running_.begin(); entry != running_.end(); ++entry)
+    if (awaitsPrefill(entry))
+      return entry;
+  while (!waiting_.empty() && oldestHasSeat()) {
+    const RequestId oldest = waiting_.begin()->first;
+    if (!start(waiting_.begin()))
       break;
-    if (!first->ended())
-      return first;
+    if (const auto entry = running_.find(oldest); !entry->second->ended())
+      return entry;
   }
-  return nullptr;
+  return running_.end();
 }
 
 bool Scheduler::oldestHasSeat() const {
@@ -234,14 +243,15 @@ void Scheduler::passTheQueue(StepBudget &budget) {
   auto entry = std::next(waiting_.begin());
   for (int i = 0; i < kMostQueuePassers && entry != waiting_.end() && !budget.exhausted(); ++i) {
     const auto current = entry++;
-    Generation &passer = *current->second;
+    const RequestId id = current->first;
+    const Generation &passer = *current->second;
     const int64_t length = firstLimits(passer).length;
     if (length > longest)
       continue;
     if (!start(current))
       longest = length - 1;
     else if (!passer.ended())
-      addToStep(passer, budget);
+      addToStep(running_.find(id), budget);
   }
 }
 
@@ -249,9 +259,9 @@ void Scheduler::passTheQueue(StepBudget &budget) {
 /// the longer one keeps half its speed, and those that they pass in the queue wait a bounded time.
 void Scheduler::letShortPromptsPass(const Generation &longer, StepBudget &half) {
   std::vector<std::pair<int64_t, RequestId>> passers; // with their unread tokens
-  for (const auto &[id, generation] : running_)
-    if (awaitsPrefill(*generation))
-      passers.emplace_back(generation->unreadTokens(), id);
+  for (auto entry = running_.begin(); entry != running_.end(); ++entry)
+    if (awaitsPrefill(entry))
+      passers.emplace_back(entry->second->unreadTokens(), entry->first);
   auto entry = waiting_.begin();
   for (int i = 0; i < kMostPassers && entry != waiting_.end(); ++i, ++entry)
     passers.emplace_back(entry->second->unreadTokens() - match(*entry->second).usable,
@@ -263,18 +273,67 @@ void Scheduler::letShortPromptsPass(const Generation &longer, StepBudget &half) 
       break;
     if (const auto waits = waiting_.find(id); waits != waiting_.end() && !start(waits))
       continue;
-    if (Generation &passer = *running_.at(id); !passer.ended())
+    if (const auto passer = running_.find(id); !passer->second->ended())
       addToStep(passer, half);
   }
 }
 
-void Scheduler::addToStep(Generation &generation, StepBudget &budget) {
-  batch_.push_back(generation.nextStep(budget));
-  owners_.push_back(&generation);
+void Scheduler::addToStep(Queue::iterator entry, StepBudget &budget) {
+  batch_.push_back(entry->second->nextStep(budget));
+  owners_.push_back(entry);
 }
 
-StepReport Scheduler::runStep(Observer *observer) {
+int64_t Scheduler::addGuesses(const StepBudget &budget) {
+  int64_t added = 0;
+  asMemoryAllows([&] {
+    for (const auto owner : owners_)
+      proposals_.push_back(owner->second->proposal(owner->first));
+    speculator_->propose(proposals_, lesser(budget.tokens, budget.logitRows));
+    for (size_t i = 0; i < batch_.size(); ++i) {
+      owners_[i]->second->addGuesses(batch_[i],
+                                     std::span(proposals_[i].guesses).first(proposals_[i].chosen));
+      added += std::ssize(batch_[i].tokens) - 1;
+    }
+  });
+  return added;
+}
+
+int64_t Scheduler::absorb(size_t part, double seconds, bool stepHasGuesses) {
+  const SequenceStep &step = batch_[part];
+  const RequestId id = owners_[part]->first;
+  Generation &generation = *owners_[part]->second;
+  // A guess may fail where no token of the answer would, so the request tries again without any.
+  if (!step.status && stepHasGuesses && generation.stopGuessing()) {
+    close(running_, owners_[part], waiting_);
+    return 0;
+  }
+  const size_t known = generation.text().tokens.size();
+  if (const Status status =
+          withoutExceptions([&] { return generation.absorb(step, seconds, sampler_); });
+      !status) {
+    generation.endWith(status.error());
+    return 0;
+  }
+  if (step.phase == Phase::Prefill)
+    share(generation, false);
+  const std::span<const int32_t> drawn = generation.text().tokens.subspan(known);
+  if (part < proposals_.size())
+    Speculator::judge(proposals_[part], drawn);
+  if (speculator_)
+    asMemoryAllows([&] { speculator_->follow(id, generation.text(), step); });
+  return greater(std::ssize(drawn) - 1, 0);
+}
+
+StepReport Scheduler::runStep(const StepBudget &room, Observer *observer) {
   const Stopwatch stopwatch;
+  // With a prompt in it a pass is bound by arithmetic, and an observer expects a token a step.
+  const auto decodes = [](const SequenceStep &part) { return part.phase == Phase::Decode; };
+  const bool speculates =
+      speculator_ && observer == nullptr && !batch_.empty() && std::ranges::all_of(batch_, decodes);
+  proposals_.clear();
+  const int64_t guesses = speculates ? addGuesses(room) : 0;
+  const double proposingSeconds = stopwatch.seconds();
+
   executor_.setObserver(observer); // only now, so that it does not see filler tokens
   const Status ran = withoutExceptions([&] {
     executor_.run(batch_);
@@ -284,18 +343,27 @@ StepReport Scheduler::runStep(Observer *observer) {
   const double runSeconds = stopwatch.seconds();
 
   StepReport report;
+  int64_t accepted = 0;
   for (size_t i = 0; i < batch_.size(); ++i) {
-    const SequenceStep &part = batch_[i];
-    (part.phase == Phase::Decode ? report.decodeTokens : report.prefillTokens) +=
-        std::ssize(part.tokens);
-    const auto absorb = [&] { return owners_[i]->absorb(part, runSeconds, sampler_); };
-    if (const Status absorbed = ran ? withoutExceptions(absorb) : ran; !absorbed)
-      owners_[i]->endWith(absorbed.error());
-    if (part.phase == Phase::Prefill)
-      share(*owners_[i], false);
+    if (!ran)
+      batch_[i].status = ran;
+    accepted += absorb(i, runSeconds, guesses > 0);
+    if (decodes(batch_[i]))
+      ++report.decodeTokens;
+    else
+      report.prefillTokens += std::ssize(batch_[i].tokens);
   }
+  report.decodeTokens += accepted;
+  if (speculates)
+    speculator_->record({.sequences = std::ssize(batch_),
+                         .guesses = guesses,
+                         .drawn = report.decodeTokens,
+                         .proposingSeconds = proposingSeconds,
+                         .passSeconds = runSeconds - proposingSeconds});
   report.seconds = stopwatch.seconds();
 
+  stats_.draftedTokens += guesses;
+  stats_.acceptedTokens += accepted;
   stats_.steps += batch_.empty() ? 0 : 1;
   stats_.stepSeconds += report.seconds;
   stats_.prefillTokens += report.prefillTokens;
@@ -350,15 +418,13 @@ void Scheduler::share(const Generation &generation, bool isClosing) {
   // ones, or from the end of its answer.
   const std::array resumePoints = {generation.promptLength(), generation.seenLength(),
                                    isClosing ? std::ssize(text.tokens) : 0};
-  // Without memory for the trie, the pages are only not kept.
-  static_cast<void>(withoutExceptions([&] {
-    prefixes_->insert(generation.sequence(), text, resumePoints);
-    return Status();
-  }));
+  asMemoryAllows([&] { prefixes_->insert(generation.sequence(), text, resumePoints); });
 }
 
 void Scheduler::close(Queue &from, Queue::iterator entry, Queue &to) {
   share(*entry->second, true);
+  if (speculator_)
+    asMemoryAllows([&] { speculator_->forget(entry->first, entry->second->text()); });
   entry->second->closeSequence();
   to.insert(from.extract(entry));
 }

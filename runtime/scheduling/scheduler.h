@@ -6,6 +6,7 @@
 #include "runtime/engine/prefix_cache.h"
 #include "runtime/sampling/sampler.h"
 #include "runtime/scheduling/generation.h"
+#include "runtime/speculation/speculator.h"
 
 #include <atomic>
 #include <map>
@@ -31,6 +32,11 @@ public:
   /// `options` have their defaults resolved. The model and the executor must outlive the scheduler.
   Scheduler(const LoadedModel &model, Executor &executor, const EngineOptions &options);
 
+  /// Before the first step; without it, no step has guesses.
+  void speculateWith(std::unique_ptr<Speculator> speculator) {
+    speculator_ = std::move(speculator);
+  }
+
   // For any thread.
   Result<RequestId> submit(Request request);
   /// Puts this many tokens' worth of random keys and values before each later request's prompt.
@@ -49,17 +55,23 @@ private:
 
   void readInbox();
   void growReservations();
-  void planStep();
-  StepReport runStep(Observer *observer);
+  /// Returns the room that is left.
+  StepBudget planStep();
+  /// Returns how many it added.
+  int64_t addGuesses(const StepBudget &budget);
+  StepReport runStep(const StepBudget &room, Observer *observer);
+  /// Returns how many guesses were right.
+  int64_t absorb(size_t part, double seconds, bool stepHasGuesses);
   void deliverEnded();
 
   void addDecoders(StepBudget &budget);
   void addPrompts(StepBudget &budget);
-  Generation *nextPrompt();
+  /// running_.end() if there is none.
+  Queue::iterator nextPrompt();
   void passTheQueue(StepBudget &budget);
   void letShortPromptsPass(const Generation &longer, StepBudget &half);
-  bool awaitsPrefill(const Generation &generation) const;
-  void addToStep(Generation &generation, StepBudget &budget);
+  bool awaitsPrefill(Queue::const_iterator entry) const;
+  void addToStep(Queue::iterator entry, StepBudget &budget);
 
   PrefixCache::Match match(const Generation &generation) const;
   SequenceLimits firstLimits(const Generation &generation) const;
@@ -83,6 +95,7 @@ private:
   std::optional<PrefixCache> prefixes_;
   const GenerationRules rules_;
   Sampler sampler_;
+  std::unique_ptr<Speculator> speculator_;
 
   mutable std::mutex sharedMutex_; // guards the next five, and is never held during a callback
   Queue submitted_;
@@ -99,7 +112,8 @@ private:
   std::vector<Queue::iterator> decoders_; // not yet in the step; the next in turn is last
   RequestId nextTurn_ = 0;
   std::vector<SequenceStep> batch_;
-  std::vector<Generation *> owners_; // [batch_]
+  std::vector<Queue::iterator> owners_; // [batch_]
+  std::vector<Proposal> proposals_;     // [batch_], or none
   EngineStats stats_;
 };
 

@@ -97,7 +97,7 @@ TEST(Scheduler, AShortPromptPassesALongOneWhichKeepsHalfItsSpeed) {
 
 TEST(Scheduler, RequestsWithoutALimitRunTogetherAndEndWithTheCacheFull) {
   const Model model = open(tinyModel());
-  Harness harness(model, {.threads = 1, .cacheBytes = 10 * pageBytes()});
+  Harness harness(model, {.threads = 1, .cacheBytes = 10 * pageBytes(), .speculation = false});
   const Record &first = harness.submit({.prompt = {1}, .maxTokens = kNoTokenLimit});
   const Record &second = harness.submit({.prompt = {2}, .maxTokens = kNoTokenLimit});
   harness.engine.step();

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <random>
 #include <set>
 
 namespace attnrt {
@@ -25,8 +26,13 @@ std::vector<float> randomLogits(size_t count, uint32_t seed, float spread = 2) {
 int32_t draw(const std::vector<float> &logits, const Sampling &settings, const Ids &seen = {},
              const Ids &banned = {}) {
   static Sampler sampler; // shared, as in an engine, so that stale scratch space would show
-  SamplingState state(settings, seen, banned);
-  return sampler.sample(logits, state);
+  return sampler.draw(logits, SamplingState(settings, seen, banned)).token;
+}
+
+int32_t drawNext(const std::vector<float> &logits, SamplingState &state) {
+  const int32_t token = Sampler().draw(logits, state).token;
+  state.append(token);
+  return token;
 }
 
 /// The logits processors of transformers, one after another, in float64 and with a full sort.
@@ -85,7 +91,6 @@ TEST(Sampler, BiasesAndPenaltiesFollowOpenAisFormula) {
   const Sampling settings = {.presencePenalty = 0.75f,
                              .frequencyPenalty = 0.375f,
                              .logitBiases = {{5, 9}, {69, 7.5f}, {0, -100}}};
-  Sampler sampler;
   SamplingState state(settings, Ids{5, 5, 69}, {}); // the prompt does not count
   std::vector<double> scores(logits.begin(), logits.end());
   for (const LogitBias &entry : settings.logitBiases)
@@ -93,7 +98,7 @@ TEST(Sampler, BiasesAndPenaltiesFollowOpenAisFormula) {
   std::set<int32_t> drawn;
   for (int i = 0; i < 100; ++i) {
     const auto best = static_cast<int32_t>(std::ranges::max_element(scores) - scores.begin());
-    ASSERT_EQ(sampler.sample(logits, state), best) << i;
+    ASSERT_EQ(drawNext(logits, state), best) << i;
     scores[best] -= 0.375 + (drawn.insert(best).second ? 0.75 : 0);
   }
   EXPECT_GT(drawn.size(), 5u);
@@ -142,24 +147,60 @@ TEST(Sampler, FrequenciesMatchTheFormulas) {
   }
 }
 
-// This also pins what a seed means: the first output of the standard's mt19937_64, as a quantile
-// of the distribution in the order of ids.
-TEST(Sampler, ASeedPicksItsQuantileInALargeVocabulary) {
+/// The draws' quantiles in the order of rank are uniform, by Kolmogorov and Smirnov's test.
+TEST(Sampler, SuccessiveDrawsFromALargeVocabularyFollowTheFormulas) {
+  constexpr int kDraws = 1500;
   std::vector<float> logits = randomLogits(20'011, 2, 3);
+  std::mt19937 random(1);
   for (const bool ascending : {false, true}) {
     if (ascending) // the worst order for a running threshold
-      std::sort(logits.begin(), logits.end());
+      std::ranges::sort(logits);
+    Ids order(logits.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](int32_t id) { return -logits[id]; });
     for (Sampling settings : kSettings) {
-      const std::vector<double> p = probabilities(logits, settings, {5, 20'010}, {20'009});
-      for (uint64_t seed = 0; seed < 8; ++seed) {
-        settings.seed = seed;
-        const int32_t token = draw(logits, settings, {5, 20'010}, {20'009});
-        const double quantile = std::ldexp(static_cast<double>(std::mt19937_64(seed)()), -64);
-        const double before = std::accumulate(p.begin(), p.begin() + token, 0.0);
-        EXPECT_GT(p[token], 0);
-        EXPECT_NEAR(quantile, before + p[token] / 2, p[token] / 2 + 1e-6);
+      settings.repetitionPenalty = 1;
+      settings.seed = random();
+      const Ids banned = {order[0]};
+      const std::vector<double> p = probabilities(logits, settings, {}, banned);
+      std::vector<int> counts(logits.size());
+      SamplingState state(settings, {}, banned);
+      for (int i = 0; i < kDraws; ++i)
+        ++counts[drawNext(logits, state)];
+      double gap = 0;
+      for (const int32_t id : order) {
+        ASSERT_TRUE(p[id] > 0 || counts[id] == 0);
+        gap += counts[id] - kDraws * p[id];
+        ASSERT_LT(std::abs(gap), 2 * std::sqrt(kDraws));
       }
     }
+  }
+}
+
+TEST(Sampler, ADrawDependsOnThePositionButNotOnEarlierDraws) {
+  const std::vector<float> flat(1000);
+  const Sampling settings = {.temperature = 1, .seed = 9};
+  SamplingState state(settings, Ids{1}, {});
+  std::set<int32_t> drawn;
+  for (size_t position = 1; position < 20; ++position) {
+    const int32_t token = drawNext(flat, state);
+    EXPECT_EQ(token, draw(flat, settings, Ids(position)));
+    drawn.insert(token);
+  }
+  EXPECT_GT(drawn.size(), 15u);
+}
+
+TEST(Sampler, ADrawStandsUntilItsLogitFallsByItsLead) {
+  Sampler sampler;
+  for (uint32_t seed = 0; seed < 200; ++seed) {
+    std::vector<float> logits = randomLogits(3000, seed);
+    const SamplingState state({.temperature = 0.7f * static_cast<float>(seed % 3), .seed = seed},
+                              {}, {});
+    const Draw first = sampler.draw(logits, state);
+    logits[first.token] -= first.lead - 1e-3f;
+    EXPECT_EQ(sampler.draw(logits, state).token, first.token);
+    logits[first.token] -= 2e-3f;
+    EXPECT_NE(sampler.draw(logits, state).token, first.token);
   }
 }
 
@@ -179,10 +220,9 @@ TEST(Sampler, ThePenaltyCountsATokenOnceAndCoversThoseDrawn) {
   const std::vector<float> logits = {4, 3, 1.9f, -1};
   const Ids prompt = {0, 0, 0, 99}; // 99 is a padding id, beyond the logits that may be drawn
   SamplingState state({.repetitionPenalty = 2}, prompt, {});
-  Sampler sampler;
-  EXPECT_EQ(sampler.sample(logits, state), 1); // 2, 3, 1.9
-  EXPECT_EQ(sampler.sample(logits, state), 0); // 2, 1.5, 1.9
-  EXPECT_EQ(sampler.sample(logits, state), 0);
+  EXPECT_EQ(drawNext(logits, state), 1); // 2, 3, 1.9
+  EXPECT_EQ(drawNext(logits, state), 0); // 2, 1.5, 1.9
+  EXPECT_EQ(drawNext(logits, state), 0);
   EXPECT_EQ(draw({-1, -1.5f}, {.repetitionPenalty = 2}, {0}), 1);
 }
 

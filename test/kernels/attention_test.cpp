@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace attnrt::test {
 namespace {
@@ -74,6 +75,18 @@ public:
       next += size;
     }
   }
+
+  /// The first sequence takes back its last tokens, and goes on with others.
+  void cutBack(int64_t count) {
+    Sequence &sequence = sequences_[0];
+    sequence.length -= count;
+    sequence.wasCutBack = true;
+    std::copy_n(rig_.tensor({count, width()})->data, count * width(),
+                rowAt(*sequence.inputs, sequence.length));
+  }
+
+  /// The first sequence's inputs become those of another layer's.
+  void copyInputs(const Layer &other) { sequences_[0].inputs = other.sequences_[0].inputs; }
 
   /// The first sequence's next `count` tokens, through the unfused kernels.
   Values unfusedStep(int64_t count) {
@@ -148,6 +161,7 @@ private:
     Rig::Pages *pages;
     int64_t length = 0;
     Values outputs;
+    bool wasCutBack = false;
   };
 
   int64_t width() const {
@@ -170,7 +184,7 @@ private:
                   rowAt(*packed, first));
       entries_.push_back({first, counts[i], sequence.length,
                           sequence.length >= setting_.prompt ? Phase::Decode : Phase::Prefill,
-                          sequence.pages->table()});
+                          sequence.pages->table(), std::exchange(sequence.wasCutBack, false)});
       for (int64_t t = 0; t < counts[i]; ++t)
         positions_.push_back(static_cast<int32_t>(sequence.length++));
     }
@@ -254,6 +268,28 @@ TEST_P(Conformance, MobaBudgets) {
     EXPECT_TRUE(
         conforms([&](Rig &rig) { return walk(rig, withMoba({.prompt = 1198}, 16, moba)); }, 16))
         << moba.prefill.topK;
+}
+
+TEST_P(Conformance, MobaForgetsTokensThatWereCutBack) {
+  for (const int64_t block : {16, 64}) {
+    Rig rig(GetParam());
+    const Setting setting = withMoba({}, block, kFourBlocks);
+    Layer cut(rig, setting, 700), straight(rig, setting, 700);
+    for (int64_t length = 0; length < 600;) {
+      const int64_t count = 2 + rig.random()() % (kTrailEntries - 1);
+      const int64_t dropped = 1 + rig.random()() % (count - 1);
+      cut.step({count}, false);
+      cut.cutBack(dropped);
+      length += count - dropped;
+      if (length >= 600) {
+        straight.copyInputs(cut);
+        straight.step({length}, false);
+      }
+    }
+    cut.step({40});
+    straight.step({40});
+    EXPECT_TRUE(cut.outputs() == straight.outputs()) << block;
+  }
 }
 
 TEST_P(Conformance, MobaTiesGoToTheEarlierBlock) {

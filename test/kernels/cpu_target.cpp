@@ -37,7 +37,7 @@ std::string absenceOfHardware() { return {}; }
 std::unique_ptr<Target> createTarget(const std::string &backend, int threads) {
   for (const cpu::InstructionSet &set : instructionSets())
     if (backend == set.name)
-      return onHost(*cpu::createVectorBackend(set, threads));
+      return onHost(cpu::createVectorBackend(set, *cpu::ThreadPool::create(threads)));
   return onHost(*cpu::createBackend({.threads = threads, .instructionSet = backend}));
 }
 

@@ -70,7 +70,8 @@ def test_a_window_as_long_as_the_text_is_dense(compile_plan, level, kv_type):
 
 
 def peak_bytes(plan, name, prompt_length, new_tokens):
-    report, _ = plan.generate(random_tokens(name, prompt_length), new_tokens, "--chunk", 64)
+    flags = ("--chunk", 64, "--no-speculation")
+    report, _ = plan.generate(random_tokens(name, prompt_length), new_tokens, *flags)
     return report["peak_kv_bytes"]
 
 

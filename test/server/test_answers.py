@@ -216,3 +216,20 @@ def test_messages_reach_the_template_as_data(server, messages, more, prompt):
     assert answer.usage.prompt_tokens == expected.usage.prompt_tokens
     logprob = answer.choices[0].logprobs.content[0].logprob
     assert [logprob] == expected.choices[0].logprobs.token_logprobs
+
+
+def test_a_draft_changes_no_answer_and_its_guesses_are_counted(compile_plan):
+    plan, found = compile_plan("llama3.1"), []
+    for flags in (("--no-speculation",), ("--draft", plan)):
+        with Server(plan, *flags) as server:
+            options = {
+                "max_tokens": 30,
+                "seed": 1,
+                "logprobs": 2,
+                "extra_body": {"ignore_eos": True},
+            }
+            found.append(complete(server, "Once upon a time", **options).choices)
+            metrics = server.metrics()
+        assert metrics["drafted_tokens_total"] >= metrics["accepted_tokens_total"]
+        assert (metrics["accepted_tokens_total"] > 0) == ("--draft" in flags)
+    assert found[0] == found[1]

@@ -32,8 +32,9 @@ public:
     plan.ragged = options_.fused;
     plan.text = std::make_unique<fb::TextT>();
 
-    int hidden = launch("embed", {kT, kHidden},
-                        fb::EmbedT{.table_weight = matrix(options_.vocabSize, kHidden)});
+    int hidden = launch(
+        "embed", {kT, kHidden},
+        fb::EmbedT{.table_weight = matrix(options_.vocabSize, kHidden, options_.infiniteToken)});
     angles_ = launch("rope_table", {kT, kHeadDim},
                      fb::RopeTableT{.frequencies = {1, 0.1F, 0.01F, 0.001F}});
     for (const TinyLayer &layer : options_.layers) {
@@ -55,10 +56,12 @@ private:
     return values;
   }
 
-  int matrix(int64_t rows, int64_t columns) {
+  int matrix(int64_t rows, int64_t columns, int64_t infiniteRow = -1) {
     const float spread = 2 / std::sqrt(static_cast<float>(columns));
-    return builder_.matrix(rows, columns, randomValues(rows * columns, 0, spread),
-                           options_.weightType);
+    std::vector<float> values = randomValues(rows * columns, 0, spread);
+    if (infiniteRow >= 0)
+      values[infiniteRow * columns] = INFINITY;
+    return builder_.matrix(rows, columns, values, options_.weightType);
   }
 
   template <class KernelT>

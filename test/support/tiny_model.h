@@ -24,6 +24,8 @@ struct TinyModelOptions {
   fb::WeightType weightType = fb::WeightType::F32;
   fb::CacheType cacheType = fb::CacheType::F32;
   uint32_t seed = 1;
+  /// A token whose embedding is infinite; -1 for none.
+  int infiniteToken = -1;
 };
 
 /// A small Llama with seeded random weights and no tokenizer. `plan.text` is there to fill in.

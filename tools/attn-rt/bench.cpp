@@ -95,6 +95,7 @@ Status benchmark(const Options &given) {
   const int64_t needed = contextNeeded(cases);
   Options options = given;
   options.engine.prefixReuse = false; // every run repeats the same prompts
+  options.engine.speculation = false; // and random weights repeat themselves
   if (options.engine.context == 0)
     options.engine.context = std::min(needed, kMaxContext);
   if (needed > options.engine.context)

@@ -47,6 +47,7 @@ Json describe(const RunReport &run) {
       {"load_ms", run.loadSeconds * 1e3},         {"cached_tokens", completion.cachedTokens},
       {"prefill_tokens", timings.prefillTokens},  {"prefill_ms", timings.prefillSeconds * 1e3},
       {"decode_tokens", timings.decodeTokens},    {"decode_ms", timings.decodeSeconds * 1e3},
+      {"drafted_tokens", timings.draftedTokens},  {"accepted_tokens", timings.acceptedTokens},
       {"sample_ms", timings.sampleSeconds * 1e3}, {"total_ms", run.totalSeconds * 1e3},
       {"tokens_per_second", overallRate(timings)}};
   return object;

@@ -81,11 +81,15 @@ std::string toText(const RunReport &run, int threads) {
     return fmt::format("{} {:>8} tokens {:>10.2f} tokens/s", time(label, seconds), tokens,
                        rate(tokens, seconds));
   };
+  const std::string guesses =
+      timings.draftedTokens == 0
+          ? ""
+          : fmt::format(" ({} of {} guesses right)", timings.acceptedTokens, timings.draftedTokens);
   return fmt::format(
       "{}\n{}\n{}\n{} (prefill and decode together)\n{}\n{}\nfinish: {}; {}; peak KV cache {}\n",
       time("load", run.loadSeconds),
       phase("prefill", timings.prefillTokens, timings.prefillSeconds),
-      phase("decode", timings.decodeTokens, timings.decodeSeconds),
+      phase("decode", timings.decodeTokens, timings.decodeSeconds) + guesses,
       phase("overall", timings.prefillTokens + timings.decodeTokens,
             timings.prefillSeconds + timings.decodeSeconds),
       time("sample", timings.sampleSeconds), time("total", run.totalSeconds),

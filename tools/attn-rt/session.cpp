@@ -9,6 +9,9 @@
 namespace attnrt::tool {
 
 Result<std::unique_ptr<Session>> Session::open(const std::string &plan, const Options &options) {
+  const bool observes = options.profile || !options.dumpFolder.empty();
+  if (!options.engine.draft.empty() && (observes || !options.engine.speculation))
+    return fail("--bench, --profile and --dump-tensors run one token a step; leave out --draft");
   const Stopwatch sinceStart;
   ATTN_ASSIGN(Model model, Model::open(plan));
   ATTN_ASSIGN(Engine engine, Engine::create(model, options.engine));
@@ -21,7 +24,7 @@ Result<std::unique_ptr<Session>> Session::open(const std::string &plan, const Op
       new Session(options, std::move(reader), std::move(engine), sinceStart));
   if (!options.dumpFolder.empty())
     ATTN_TRY(session->dump_.createFolder());
-  if (options.profile || !options.dumpFolder.empty())
+  if (observes)
     session->engine_.setObserver(std::bind_front(&Session::observe, session.get()));
   return session;
 }

@@ -90,8 +90,9 @@ CLI::Option *Flags::addValue(const std::string &names, const char *type, const s
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
-void Flags::addPath(const char *flag, const char *type, std::string &target, const char *help) {
-  addValue(flag, type, help, [flag, &target](const std::string &path) {
+CLI::Option *Flags::addPath(const char *flag, const char *type, std::string &target,
+                            const char *help) {
+  return addValue(flag, type, help, [flag, &target](const std::string &path) {
     if (path.empty())
       refuse(fmt::format("{}: expected a path, found an empty argument", flag));
     target = path;
@@ -126,6 +127,13 @@ void Flags::addEngineFlags(EngineOptions &engine) {
           "--no-prefix-reuse", [&] { engine.prefixReuse = false; },
           "Run every prompt in full, even if an earlier one began the same way")
       ->excludes(prefixMemory);
+  CLI::Option *draft =
+      addPath("--draft", "PLAN", engine.draft,
+              "A smaller model with the same vocabulary, to guess tokens ahead; it changes none");
+  app_->add_flag_callback(
+          "--no-speculation", [&] { engine.speculation = false; },
+          "Decode one token a step, without guessing ahead")
+      ->excludes(draft);
   addValue("--device", "NAME", "cpu (the default), cuda or cuda:N",
            [&](const std::string &name) { engine.device = name; });
   addGibibytes("--vram-budget", engine.vramBytes,

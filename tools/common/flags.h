@@ -69,7 +69,7 @@ protected:
   void addPlan(std::string &path);
   CLI::Option *addValue(const std::string &names, const char *type, const std::string &help,
                         const Setter &set);
-  void addPath(const char *flag, const char *type, std::string &target, const char *help);
+  CLI::Option *addPath(const char *flag, const char *type, std::string &target, const char *help);
   void addSwitch(const char *flag, bool &target, const char *help);
   void addEngineFlags(EngineOptions &engine);
   /// Leaves the group of chat flags open. A server's clients shape their replies themselves.

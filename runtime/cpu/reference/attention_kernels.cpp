@@ -15,7 +15,8 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// One head of one sequence. Whatever the cache's type, pages hold its rounded values as f32:
-/// [entries][heads][value | key], and summaries [entries][heads][what a query scores].
+/// [entries][heads][value | key], and summaries, then their trail, [entries][heads][what a query
+/// scores].
 struct CachedHead {
   const CacheLayer &layer;
   const StepSequence &sequence;
@@ -28,6 +29,11 @@ struct CachedHead {
   float *scored(int64_t position) const { return layer.latent ? value(position) : key(position); }
   float *summary(int64_t block) const {
     return entry(sequence.tables[layer.index].summaryPages, block, layer.scoredDim());
+  }
+  float *trail(int64_t position) const {
+    const int64_t first = roundDown(position / layer.summaryBlock, kPageEntries);
+    return summary(first) +
+           (kPageEntries + position % kTrailEntries) * layer.heads * layer.scoredDim();
   }
 
   float *entry(std::byte *const *pages, int64_t index, int64_t width) const {
@@ -171,9 +177,10 @@ std::vector<Row> attend(const kernel::Attention &attention, const Tensor *positi
 } // namespace
 
 PageSizes pageSizes(const CacheLayer &layer) {
-  const int64_t bytesPerDim = kPageEntries * layer.heads * int64_t{sizeof(float)};
-  return {bytesPerDim * (layer.keyDim + layer.valueDim),
-          layer.summaryBlock > 0 ? bytesPerDim * layer.scoredDim() : 0};
+  const int64_t bytesPerDim = layer.heads * int64_t{sizeof(float)};
+  const int64_t summaries = layer.summaryBlock > 0 ? kPageEntries + kTrailEntries : 0;
+  return {kPageEntries * bytesPerDim * (layer.keyDim + layer.valueDim),
+          summaries * bytesPerDim * layer.scoredDim()};
 }
 
 void run(const kernel::CacheAppend &append, const Step &step) {
@@ -200,7 +207,10 @@ void run(const kernel::CacheAppend &append, const Step &step) {
             layer.summaryGate != nullptr
                 ? layer.summaryGate[(h * layer.summaryBlock + i) * layer.scoredDim() + e]
                 : 1 / static_cast<double>(layer.summaryBlock);
-        summary[e] = static_cast<float>((i == 0 ? 0 : summary[e]) + weight * scored[e]);
+        float &before = cache.trail(position)[e];
+        if (!sequence.wasCutBack || position > sequence.firstPosition || i == 0)
+          before = i == 0 ? 0 : summary[e];
+        summary[e] = static_cast<float>(before + weight * scored[e]);
       }
     }
   });

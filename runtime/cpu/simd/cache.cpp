@@ -159,18 +159,24 @@ class Summariser {
 public:
   Summariser(const CacheLayer &layer, const PageLayout &page, const StepSequence &sequence,
              int64_t head)
-      : layer_(layer), pages_(sequence.tables[layer.index].summaryPages), head_(head),
-        headOffset_(head * page.summaryHeadBytes) {}
+      : layer_(layer), sequence_(sequence), head_(head), headOffset_(head * page.summaryHeadBytes) {
+  }
 
   void add(int64_t position, const float *key, bool isFirst, bool isLast) {
     const int64_t block = position / layer_.summaryBlock;
     const int64_t index = position % layer_.summaryBlock;
     const int64_t size = layer_.scoredDim();
-    float *column = reinterpret_cast<float *>(pages_[block / kPageEntries] + headOffset_) +
-                    block % kPageEntries;
-    if (isFirst || index == 0)
+    std::byte *page = sequence_.tables[layer_.index].summaryPages[block / kPageEntries];
+    auto *summaries = reinterpret_cast<float *>(page + headOffset_);
+    float *column = summaries + block % kPageEntries;
+    float *trail = summaries + (kPageEntries + position % kTrailEntries) * size;
+    if (sequence_.wasCutBack && position == sequence_.firstPosition && index > 0)
+      __builtin_memcpy(sums_, trail, size * sizeof(float));
+    else if (isFirst || index == 0)
       for (int64_t e = 0; e < size; ++e)
         sums_[e] = index == 0 ? 0 : column[e * kPageEntries];
+    if (sequence_.tokenCount <= kTrailEntries)
+      __builtin_memcpy(trail, sums_, size * sizeof(float));
     forEachVector(size, [&](int64_t e, int64_t count) {
       F term = load(key + e, count);
       if (layer_.summaryGate != nullptr)
@@ -184,7 +190,7 @@ public:
 
 private:
   const CacheLayer &layer_;
-  std::byte *const *pages_;
+  const StepSequence &sequence_;
   int64_t head_;
   int64_t headOffset_;
   float sums_[kMaxHeadDim];

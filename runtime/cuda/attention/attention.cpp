@@ -7,9 +7,9 @@ namespace attnrt::cuda::attention {
 
 PageSizes pageSizes(const CacheLayer &layer) {
   const RowLayout row = viewOf(layer).row;
-  const int64_t rows = layer.heads * kPageRows;
-  return {.tokenPageBytes = rows * row.bytes(),
-          .summaryPageBytes = layer.summaryBlock > 0 ? rows * row.scoredWidth() * 4 : 0};
+  const int64_t summaries = layer.summaryBlock > 0 ? kPageEntries + kTrailEntries : 0;
+  return {.tokenPageBytes = layer.heads * kPageRows * row.bytes(),
+          .summaryPageBytes = layer.heads * summaries * row.scoredWidth() * 4};
 }
 
 int64_t scratchBytes(const Kernel &kernel, const StepLimits &limits, const Hardware &hardware) {

@@ -117,11 +117,17 @@ struct Append {
           min(column < leadWidth ? column : column - leadWidth + layout.leadDim, scoredDim - 1);
       for (int position = begin; position < end;) {
         const int block = position / size;
-        float *summary =
-            reinterpret_cast<float *>(sequence.summaryPage(task.layer.index, block / kPageRows)) +
-            task.layer.summaryOffset(blockIdx.y, block) + column * kPageRows;
-        float sum = position == block * size ? 0 : *summary;
+        auto *page =
+            reinterpret_cast<float *>(sequence.summaryPage(task.layer.index, block / kPageRows));
+        float *summary = page + task.layer.summaryOffset(blockIdx.y, block) + column * kPageRows;
+        const auto trail = [&] {
+          return page + task.layer.trailOffset(blockIdx.y, position) + column;
+        };
+        const bool rewinds = sequence.wasCutBack && position == sequence.firstPosition;
+        float sum = position == block * size ? 0 : *(rewinds ? trail() : summary);
         for (const int stop = min(end, (block + 1) * size); position < stop; ++position) {
+          if (sequence.tokenCount <= kTrailEntries)
+            *trail() = sum;
           const int64_t gateRow = int64_t{blockIdx.y} * size + position - block * size;
           const float weight =
               task.summaryGate != nullptr ? task.summaryGate[gateRow * scoredDim + element] : 1;

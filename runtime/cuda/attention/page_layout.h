@@ -13,8 +13,9 @@
 // zero + scale * (code - 2^(bits-1)), the earlier of two four-bit codes in the low half of their
 // byte. The row's last 8 bytes are the value's scale and zero point, then the key's, in f16.
 //
-// A summary page is f32 [heads][what a query scores, padded likewise][64 blocks]. A plain summary
-// is left as the block's sum: dividing by a power of two would not change a ranking.
+// A summary page is f32 [heads][what a query scores, padded likewise][64 blocks], and then
+// the trail as f32 [heads][kTrailEntries][the same width]. A plain summary is left as the block's
+// sum: dividing by a power of two would not change a ranking.
 namespace attnrt::cuda::attention {
 
 inline constexpr int kPageRows = kPageEntries;
@@ -55,6 +56,11 @@ struct LayerView {
   /// In floats, of the summary's first element. The others are kPageRows apart.
   constexpr int64_t summaryOffset(int head, int block) const {
     return int64_t{head} * row.scoredWidth() * kPageRows + block % kPageRows;
+  }
+  /// In floats, of the sum before this position.
+  constexpr int64_t trailOffset(int head, int position) const {
+    return (heads * kPageEntries + head * kTrailEntries + position % kTrailEntries) *
+           row.scoredWidth();
   }
 };
 

@@ -40,6 +40,10 @@ struct EngineOptions {
   /// The most of a GPU's memory for weights, cache and workspace; 0 for what is free. What does not
   /// fit runs on the CPU.
   int64_t vramBytes = 0;
+  /// Lets a step check guesses at the next tokens, and so yield several. It changes no token.
+  bool speculation = true;
+  /// The plan of a smaller model with the same vocabulary, to make such guesses; empty for none.
+  std::string draft;
 };
 
 /// What this processor can run, fastest first. The last is always "reference".
@@ -50,6 +54,7 @@ using RequestId = uint64_t;
 /// What one step did.
 struct StepReport {
   int64_t prefillTokens = 0;
+  /// With the guesses that were right.
   int64_t decodeTokens = 0;
   /// Running the model, sampling and callbacks.
   double seconds = 0;
@@ -71,6 +76,9 @@ struct EngineStats {
   /// Tokens run through the model, those of paused requests that were run again included.
   int64_t prefillTokens = 0;
   int64_t decodeTokens = 0;
+  /// Guesses that the model ran, and those of them that were right, which count as decoded too.
+  int64_t draftedTokens = 0;
+  int64_t acceptedTokens = 0;
   /// Prompt tokens found in the cache.
   int64_t cachedTokens = 0;
   /// How often a request gave up its pages to older ones.
@@ -113,11 +121,13 @@ public:
   /// has changed, or a weight is damaged.
   Status health() const;
 
-  /// Decodes one token of every sequence past its prompt, and fills the rest of the chunk from
-  /// prompts. A failure ends only the requests that it touches, with FinishReason::Failed.
+  /// Decodes the sequences that are past their prompts, and fills the rest of the chunk from
+  /// prompts or with guesses. A failure ends only the requests that it touches, with
+  /// FinishReason::Failed.
   StepReport step();
 
-  /// Reports every launch from now on, inside step. An empty function stops that.
+  /// Reports every launch from now on, inside step, which then makes no guesses. An empty function
+  /// stops that.
   void setObserver(KernelObserver observer);
 
 private:

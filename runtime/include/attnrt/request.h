@@ -30,9 +30,12 @@ struct Timings {
   /// Without those found in the cache.
   int64_t prefillTokens = 0;
   double prefillSeconds = 0;
-  /// Decode steps: one fewer than the tokens generated.
+  /// One fewer than the tokens generated. The time includes that of guessing them.
   int64_t decodeTokens = 0;
   double decodeSeconds = 0;
+  /// Guesses that the model ran, and those of them that were right.
+  int64_t draftedTokens = 0;
+  int64_t acceptedTokens = 0;
   double sampleSeconds = 0;
   /// From when the request was submitted. The first is 0 if no token was drawn.
   double firstTokenSeconds = 0;

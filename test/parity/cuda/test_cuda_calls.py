@@ -9,7 +9,7 @@ from driver import F32, GREEDY, TOOLS
 from gpu import GIB
 
 NAME = "mixtral-swa"
-SHORT = ("--tokens", "3,4,5,6,7", "--ignore-eos", "--json", *GREEDY)
+SHORT = ("--tokens", "3,4,5,6,7", "--ignore-eos", "--json", "--no-speculation", *GREEDY)
 MOBA = ("--moba", "block_size=16,top_k=3")
 
 
@@ -26,7 +26,7 @@ def test_a_decode_step_is_one_graph_and_one_wait(gpu_plan, name, flags):
     """The longer run goes on into a new page of the cache."""
     plan, prompt = gpu_plan(name, *flags), ",".join(map(str, random_tokens(name, 58)))
     for count in (4, 10):
-        plan.call("--tokens", prompt, "-n", count, "--ignore-eos", *GREEDY)
+        plan.call("--tokens", prompt, "-n", count, "--ignore-eos", "--no-speculation", *GREEDY)
     few, many = (outcome.counters for outcome in plan.outcomes)
     more = {key: many[key] - few[key] for key in few}
     assert more["graph_launches"] == more["synchronisations"] == 6

@@ -77,7 +77,7 @@ def json_and_logits():
     timings = out["timings"]
     assert list(timings) == [
         *("load_ms", "cached_tokens", "prefill_tokens", "prefill_ms", "decode_tokens", "decode_ms"),
-        *("sample_ms", "total_ms", "tokens_per_second"),
+        *("drafted_tokens", "accepted_tokens", "sample_ms", "total_ms", "tokens_per_second"),
     ]
     assert (timings["prefill_tokens"], timings["decode_tokens"]) == (122, 11)
     rate = 133_000 / (timings["prefill_ms"] + timings["decode_ms"])

@@ -1,0 +1,2 @@
+add_library(attnrt_speculation STATIC draft_model.cpp lookup.cpp pass_cost.cpp speculator.cpp)
+target_link_libraries(attnrt_speculation PUBLIC attnrt_engine attnrt_model attnrt_sampling)
