@@ -20,14 +20,10 @@ class Limits:
     int8_operations: float
 
     def prefill_rate(self, shape: Shape, weights: str, tokens: int) -> float:
-        """Tokens per second if the projections, and attention in f32, ran at the peak rates."""
-        if weights in ("q8", "q4"):
-            peak = self.int8_operations
-        elif weights == "bf16":
-            peak = max(self.bf16_operations, self.f32_operations)
-        else:
-            peak = self.f32_operations
-        attention = shape.attention_operations(tokens / 2) / self.f32_operations
+        """Tokens per second if the projections and attention ran at the peak rates."""
+        floats = max(self.bf16_operations, self.f32_operations)
+        peak = self.int8_operations if weights in ("q8", "q4") else floats
+        attention = shape.attention_operations(tokens / 2) / floats
         return 1 / (shape.linear_operations() / peak + attention)
 
     def best(self, other: "Limits") -> "Limits":

@@ -6,7 +6,7 @@ from bench.context import Context
 from bench.report import RATE, RATIO, Column, Table
 from bench.workload import interleave
 
-SIZES = (1, 2, 4, 8, 16)
+SIZES = (1, 2, 4, 8, 16, 32)
 
 
 def batch(context: Context) -> Iterator[Table]:

@@ -24,7 +24,8 @@ def dense(context: Context) -> Iterator[Table]:
         "prefill": Table(
             f"Prefill of {work.prefill} tokens, tokens/s",
             columns,
-            "The limit is the rate of the weight type's multiply-adds, with attention in f32. "
+            "The limit is the rate of multiply-adds: in int8 for quantised weights, and in the "
+            "faster of bf16 and f32 for the others and for attention. "
             "For q4, a peer's figure is its better of Q4_0 and Q4_K_M.",
         ),
         "decode": Table(

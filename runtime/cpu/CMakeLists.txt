@@ -11,7 +11,7 @@ target_link_libraries(attnrt_cpu PUBLIC attnrt_format attnrt_support Threads::Th
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
-  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprfchw)
   attnc_add_vector_kernels(attnrt_cpu avx2 BITS 256 FLAGS ${avx2})
   attnc_add_vector_kernels(attnrt_cpu avxvnni BITS 256 INT8_DOT NEEDS avx_vnni
                            FLAGS ${avx2} -mavxvnni)

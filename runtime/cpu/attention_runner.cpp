@@ -32,13 +32,19 @@ Tensor absorbedShape(const kernel::LatentAttention &latent) {
   return {nullptr, 3, {latent.attention.queries->shape[0], heads, rank}, {heads * rank, rank, 1}};
 }
 
-/// The same for all rows of a single token, even where they select different blocks.
-int64_t segmentsOf(const QueryGroup &group, const CacheLayer &layer) {
-  const int64_t tile = tileKeys(layer, group.kind);
-  int64_t tiles = 0;
-  for (const KeyRange *range = group.ranges; range->begin != kNoKey; ++range)
-    tiles += tilesIn(*range, tile);
-  return ceilDiv(tiles * tile, kSegmentKeys);
+/// The most of any row.
+int64_t segmentsOf(const QueryGroup &group, const AttentionJob &job) {
+  const int64_t tile = tileKeys(job.attention->layer, group.kind);
+  int64_t most = 0;
+  // A token's heads have as many tiles, even where they select different blocks.
+  for (int64_t row = 0; row < group.rows; row += job.groupHeads) {
+    int64_t tiles = 0;
+    for (const KeyRange *range = group.ranges + row * job.rangeStride; range->begin != kNoKey;
+         ++range)
+      tiles += tilesIn(*range, tile);
+    most = greater(most, tiles);
+  }
+  return ceilDiv(most * tile, kSegmentKeys);
 }
 
 } // namespace
@@ -74,8 +80,8 @@ Status AttentionRunner::begin(std::span<const Kernel> program, const Step &step)
   const auto doubled = [](int64_t size) { return std::bit_ceil(static_cast<uint64_t>(size)); };
   stretches_.reserve(step.tokens.size());
   groups_.reserve(step.tokens.size() * heads);
-  splits_.reserve(sizes_.singleTokens * heads);
-  segments_.reserve(doubled(sizes_.singleSegments * heads));
+  splits_.reserve(sizes_.shortTokens * heads);
+  segments_.reserve(doubled(sizes_.shortSegments * heads));
   return memory_.reserve(static_cast<int64_t>(doubled(bytes)));
 }
 
@@ -105,22 +111,24 @@ void AttentionRunner::run(const kernel::CacheRead &read) {
   });
 }
 
-void AttentionRunner::listGroups(const AttentionWorkspace &workspace, bool splitSingles) {
+void AttentionRunner::listGroups(const AttentionWorkspace &workspace, bool splitsShort) {
   const AttentionJob &job = workspace.job();
   groups_.clear();
   splits_.clear();
   for (const StepSequence &sequence : step_.sequences) {
     const AttentionKernel kind = kernelFor(*job.attention, sequence.phase);
-    for (int64_t head = 0; head < job.headGroups; ++head)
-      for (int64_t i = 0; i * workspace.groupTokens() < sequence.tokenCount; ++i) {
+    const bool splits = splitsShort && sequence.firstPosition >= kSegmentKeys &&
+                        sequence.tokenCount <= lesser(kShortChunk, workspace.groupTokens());
+    // In the order of tokens, so that a thread keeps those that it had in the launches before.
+    for (int64_t i = 0; i * workspace.groupTokens() < sequence.tokenCount; ++i)
+      for (int64_t head = 0; head < job.headGroups; ++head) {
         const Range tokens = Workers::part(i, workspace.groupTokens(), sequence.tokenCount);
         const QueryGroup group = {.sequence = &sequence,
                                   .kind = kind,
                                   .head = head,
                                   .tokens = tokens,
                                   .rows = (tokens.end - tokens.begin) * job.groupHeads};
-        const bool hasSegments = sequence.firstPosition >= kSegmentKeys;
-        if (splitSingles && sequence.tokenCount == 1 && hasSegments)
+        if (splits)
           splits_.push_back({.group = group});
         else
           groups_.push_back(group);
@@ -190,25 +198,29 @@ void AttentionRunner::runSplitGroups(const AttentionWorkspace &workspace) {
   const AttentionJob &job = workspace.job();
   const VectorKernels &kernels = workers_.kernels;
   const auto area = workspace.splitArea();
+  int64_t rows = 0;
+  for (SplitGroup &split : splits_) {
+    split.group.queries = area.queries + rows * job.queryStride;
+    split.group.ranges = area.ranges + rows * job.rangeStride;
+    rows += split.group.rows;
+  }
   workers_.pool.run(std::ssize(splits_), [&](int64_t task, int thread) {
-    QueryGroup &group = splits_[task].group;
-    group.queries = area.queries + task * job.groupHeads * job.queryStride;
-    group.ranges = area.ranges + task * job.groupHeads * job.rangeStride;
-    kernels.prepareQueries(job, group, workspace.threadArea(thread).scratch);
+    kernels.prepareQueries(job, splits_[task].group, workspace.threadArea(thread).scratch);
   });
 
-  const int64_t segmentFloats = job.groupHeads * job.stateStride;
+  float *states = area.states;
   segments_.clear();
   for (SplitGroup &split : splits_) {
-    split.states = area.states + std::ssize(segments_) * segmentFloats;
-    split.segments = segmentsOf(split.group, job.attention->layer);
+    split.states = states;
+    split.segments = segmentsOf(split.group, job);
+    states += split.segments * split.group.rows * job.stateStride;
     for (int64_t index = 0; index < split.segments; ++index)
       segments_.push_back({&split, index});
   }
   workers_.pool.run(std::ssize(segments_), [&](int64_t task, int thread) {
     const auto [split, index] = segments_[task];
     kernels.attend(job, split->group, {index, index + 1}, workspace.threadArea(thread).scratch,
-                   split->states + index * segmentFloats);
+                   split->states + index * split->group.rows * job.stateStride);
   });
 
   workers_.pool.run(std::ssize(splits_), [&](int64_t task, int) {

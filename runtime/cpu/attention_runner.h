@@ -11,8 +11,8 @@ namespace attnrt::cpu {
 
 /// Cuts the launches that use the cache into tasks, and owns their working memory.
 ///
-/// A group of several tokens is one task. A single token has too few groups to occupy the threads,
-/// so each segment of its keys is a task, and the results are merged afterwards.
+/// A group of a long chunk is one task. For a short chunk each segment of a group's keys is a task,
+/// and the results are merged afterwards.
 class AttentionRunner {
 public:
   explicit AttentionRunner(const Workers &workers) : workers_(workers) {}
@@ -47,7 +47,7 @@ private:
   };
 
   AttentionWorkspace workspaceFor(const AttentionJob &job) const;
-  void listGroups(const AttentionWorkspace &workspace, bool splitSingles);
+  void listGroups(const AttentionWorkspace &workspace, bool splitsShort);
   void attend(const AttentionJob &job);
   void runSplitGroups(const AttentionWorkspace &workspace);
 

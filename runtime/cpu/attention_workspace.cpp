@@ -42,8 +42,10 @@ StepSizes sizesOf(const Step &step) {
     const int64_t length = sequence.firstPosition + sequence.tokenCount;
     sizes.longestChunk = greater(sizes.longestChunk, sequence.tokenCount);
     sizes.longestSequence = greater(sizes.longestSequence, length);
-    sizes.singleTokens += sequence.tokenCount == 1 ? 1 : 0;
-    sizes.singleSegments += sequence.tokenCount == 1 ? ceilDiv(length, kSegmentKeys) : 0;
+    if (sequence.tokenCount <= kShortChunk) {
+      sizes.shortTokens += sequence.tokenCount;
+      sizes.shortSegments += sequence.tokenCount * ceilDiv(length, kSegmentKeys);
+    }
   }
   return sizes;
 }
@@ -81,10 +83,10 @@ int64_t AttentionWorkspace::chooseHeadGroups() const {
   if (sizes_.longestChunk > 1 || (uses(job_, AttentionKernel::Moba) && !attention.moba.perHead))
     return 1;
   // All heads share the latents, so they part only to occupy threads that the keys leave idle.
-  int64_t tasks = sizes_.singleSegments;
+  int64_t tasks = sizes_.shortSegments;
   if (uses(job_, AttentionKernel::Dsa))
-    tasks = lesser(tasks,
-                   sizes_.singleTokens * ceilDiv(job_.latent->positions->shape[1], kSegmentKeys));
+    tasks =
+        lesser(tasks, sizes_.shortTokens * ceilDiv(job_.latent->positions->shape[1], kSegmentKeys));
   int64_t groups = 1;
   while (tasks * groups < threads_ && heads % (2 * groups) == 0 &&
          heads / (2 * groups) >= kLeastLatentHeads)
@@ -96,6 +98,8 @@ int64_t AttentionWorkspace::chooseGroupTokens() const {
   if (uses(job_, AttentionKernel::Dsa)) // each token has its own tiles
     return 1;
   const int64_t rows = uses(job_, AttentionKernel::Moba) ? kMobaGroupRows : kDenseGroupRows;
+  if (sizes_.longestChunk <= kShortChunk)
+    return lesser(ceilDiv(rows, job_.groupHeads), sizes_.longestChunk);
   const int64_t sharedOut =
       ceilDiv(sizes_.longestChunk, ceilDiv(kGroupsPerThread * threads_, job_.headGroups));
   return lesser(ceilDiv(rows, job_.groupHeads), roundUp(sharedOut, kProductRows));
@@ -110,6 +114,8 @@ AttentionWorkspace::ThreadArea AttentionWorkspace::threadArea(Carver &carver) co
                       .active = carver.take<int32_t>(rows),
                       .widened = carver.take<float>((tileKeyRows(job_) + tileValueStride(job_)) *
                                                     kPageEntries),
+                      .keyPairs = carver.take<float>(ceilDiv(job_.keyDim, 2) * kPageEntries),
+                      .valuePairs = carver.take<float>(kPageEntries / 2 * tileValueStride(job_)),
                       .staged = carver.take<float>(stagedTokens * job_.page.keyStride),
                       .selectors = carver.take<float>(kProductRows * job_.queryStride),
                       .blockScores = carver.take<float>((kProductRows + 1) * job_.scoreStride)},
@@ -120,9 +126,9 @@ AttentionWorkspace::ThreadArea AttentionWorkspace::threadArea(Carver &carver) co
 
 AttentionWorkspace::SplitArea AttentionWorkspace::splitArea(Carver &carver) const {
   const int64_t heads = job_.headGroups * job_.groupHeads;
-  return {.queries = carver.take<float>(sizes_.singleTokens * heads * job_.queryStride),
-          .ranges = carver.take<KeyRange>(sizes_.singleTokens * heads * job_.rangeStride),
-          .states = carver.take<float>(sizes_.singleSegments * heads * job_.stateStride)};
+  return {.queries = carver.take<float>(sizes_.shortTokens * heads * job_.queryStride),
+          .ranges = carver.take<KeyRange>(sizes_.shortTokens * heads * job_.rangeStride),
+          .states = carver.take<float>(sizes_.shortSegments * heads * job_.stateStride)};
 }
 
 AttentionWorkspace::ThreadArea AttentionWorkspace::threadArea(int thread) const {

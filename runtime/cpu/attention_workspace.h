@@ -4,12 +4,16 @@
 
 namespace attnrt::cpu {
 
+/// Decoding, or verifying a guess, has too few groups of queries to occupy the threads.
+inline constexpr int64_t kShortChunk = 16;
+
 /// What attention's working memory depends on.
 struct StepSizes {
   int64_t longestChunk = 0;
   int64_t longestSequence = 0;
-  int64_t singleTokens = 0;   // sequences with one token in the step
-  int64_t singleSegments = 0; // at most, over those, for one head
+  // Of the sequences with at most kShortChunk tokens in the step, for one head:
+  int64_t shortTokens = 0;
+  int64_t shortSegments = 0; // at most, over all those tokens
 };
 
 StepSizes sizesOf(const Step &step);
@@ -31,9 +35,9 @@ public:
     }
   };
   struct SplitArea {
-    float *queries;   // [groups][groupHeads][queryStride]
-    KeyRange *ranges; // [groups][groupHeads][rangeStride]
-    float *states;    // [segments of all groups][groupHeads][stateStride]
+    float *queries;   // [rows of all groups][queryStride]
+    KeyRange *ranges; // [rows of all groups][rangeStride]
+    float *states;    // [segments of all groups][rows][stateStride]
   };
 
   /// Works out the job's fields from `page` on. `memory` needs bytes() before any area is used.

@@ -12,6 +12,23 @@ constexpr int64_t kTasksPerThread = 16;
 /// Enough to repay the start of a task.
 constexpr int64_t kLeastStripBytes = 16 << 10;
 
+/// Enough to hide the reading of each weight.
+constexpr int64_t kLeastShareRows = 48;
+/// A byte that moves between cores stalls them for as long as this many prefetched ones.
+constexpr int64_t kCostOfSharedByte = 4;
+
+/// Whether each thread should take its own tokens through all the weights, rather than all tokens
+/// through its own weights. Then activations stay in one core's caches from launch to launch, but
+/// every thread reads every weight.
+bool sharesTokensOut(const kernel::Linear &linear, const Operand &input, int64_t threads) {
+  const Matrix &matrix = linear.matrix;
+  const int64_t weightBytes = format::matrixBytes(matrix.type, matrix.rows, matrix.columns);
+  const int64_t activationBytes =
+      bytesOf(input) + input.rows * linear.out->shape[1] * int64_t{sizeof(float)};
+  return input.rows >= threads * kLeastShareRows &&
+         (threads - 1) * weightBytes <= kCostOfSharedByte * activationBytes;
+}
+
 } // namespace
 
 int64_t stripPairsFor(const Matrix &matrix, int64_t unit) {
@@ -20,8 +37,9 @@ int64_t stripPairsFor(const Matrix &matrix, int64_t unit) {
 }
 
 int64_t widenedFloatsFor(const Matrix &matrix, const Operand &input, int64_t rows) {
-  const bool widens = input.kind == OperandFormat::F32 && matrix.type != WeightType::F32;
-  return widens ? (kWidenedColumns + rows) * kPairRows : 0;
+  const bool converts = matrix.type == WeightType::F16 ||
+                        (matrix.type == WeightType::BF16 && input.kind == OperandFormat::F32);
+  return converts ? (kWidenedColumns + rows) * kPairRows : 0;
 }
 
 Operand LinearRunner::operandOf(const kernel::Linear &linear) const {
@@ -37,9 +55,14 @@ LinearRunner::Cut LinearRunner::cut(const kernel::Linear &linear, const Operand 
   Cut cut = {.pairs = ceilDiv(matrix.rows, kPairRows),
              .stripPairs = stripPairsFor(matrix, hasSink ? pairsInBlock : 1),
              .groups = ceilDiv(input.rows, input.groupRows)};
-  const int64_t splits =
-      ceilDiv(kTasksPerThread * workers_.pool.threads(), ceilDiv(cut.pairs, cut.stripPairs));
-  cut.taskGroups = greater(kLeastTaskGroups, ceilDiv(cut.groups, splits));
+  const int64_t threads = workers_.pool.threads();
+  cut.shares = sharesTokensOut(linear, input, threads) ? threads : 1;
+  const int64_t shareGroups = ceilDiv(cut.groups, cut.shares);
+  const int64_t strips = ceilDiv(cut.pairs, cut.stripPairs);
+  cut.taskGroups =
+      greater(kLeastTaskGroups,
+              ceilDiv(shareGroups, ceilDiv(kTasksPerThread * threads, cut.shares * strips)));
+  cut.splits = ceilDiv(shareGroups, cut.taskGroups);
   if (cut.taskGroups > kLeastTaskGroups)
     cut.widenedFloats = widenedFloatsFor(matrix, input, cut.taskGroups * input.groupRows);
   return cut;
@@ -77,18 +100,25 @@ void LinearRunner::run(const kernel::Linear &linear, const kernel::Linear *consu
   const Operand *sink = consumer != nullptr ? sinkFor(*consumer) : nullptr;
 
   const Cut cut = this->cut(linear, input, sink != nullptr);
-  const int64_t splits = ceilDiv(cut.groups, cut.taskGroups);
+  const int64_t strips = ceilDiv(cut.pairs, cut.stripPairs);
   auto *widened = reinterpret_cast<float *>(widened_.data());
-  workers_.pool.run(ceilDiv(cut.pairs, cut.stripPairs) * splits, [&](int64_t task, int thread) {
+  workers_.pool.run(cut.shares * strips * cut.splits, [&](int64_t task, int thread) {
+    const int64_t share = task / (strips * cut.splits);
+    const int64_t first = share * cut.groups / cut.shares + task % cut.splits * cut.taskGroups;
+    const Range groups = {first,
+                          lesser(first + cut.taskGroups, (share + 1) * cut.groups / cut.shares)};
+    if (groups.begin >= groups.end)
+      return;
+    const Range pairs = Workers::part(task / cut.splits % strips, cut.stripPairs, cut.pairs);
     workers_.kernels.linear(
         {.linear = &linear,
          .input = &input,
          .sink = sink,
-         .pairs = Workers::part(task / splits, cut.stripPairs, cut.pairs),
-         .groups = Workers::part(task % splits, cut.taskGroups, cut.groups),
+         .pairs = pairs,
+         .groups = groups,
          .widened = cut.widenedFloats > 0 ? widened + thread * cut.widenedFloats : nullptr});
-    if (task % splits == 0)
-      workers_.justRead(linear.matrix, Workers::part(task / splits, cut.stripPairs, cut.pairs));
+    if (groups.begin == 0)
+      workers_.justRead(linear.matrix, pairs);
   });
 }
 

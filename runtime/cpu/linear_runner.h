@@ -41,11 +41,13 @@ public:
 
 private:
   /// A task keeps a strip of weights in its cache while groups of tokens pass. With too few strips
-  /// to go round, the groups are split as well.
+  /// to go round, the groups are split as well. Tasks are [shares][strips][splits of a share].
   struct Cut {
     int64_t pairs;
     int64_t stripPairs;
     int64_t groups;
+    int64_t shares;
+    int64_t splits;
     int64_t taskGroups;
     int64_t widenedFloats; // for each thread
   };

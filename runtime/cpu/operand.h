@@ -47,15 +47,21 @@ struct Operand {
   int64_t blocks;
 };
 
+/// Tokens in a tile of quantised weights, which has both integer and float sums.
+inline constexpr int64_t kIntegerTileRows = 6;
+
 /// What differs between instruction sets in an operand.
 struct OperandRules {
-  int64_t tileRows;
+  int64_t floatTileRows;
+  OperandFormat f16;
   OperandFormat bf16;
   OperandFormat q8;
 };
 
 [[gnu::always_inline]] constexpr OperandFormat formatFor(WeightType type,
                                                          const OperandRules &rules) {
+  if (type == WeightType::F16)
+    return rules.f16;
   if (type == WeightType::BF16)
     return rules.bf16;
   if (type == WeightType::Q8)
@@ -66,12 +72,14 @@ struct OperandRules {
 /// The layout in which `rows` inputs of the matrix are multiplied; it has no data yet.
 [[gnu::always_inline]] inline Operand operandFor(const Matrix &matrix, int64_t rows,
                                                  const OperandRules &rules) {
+  const int64_t tileRows =
+      format::isQuantised(matrix.type) ? kIntegerTileRows : rules.floatTileRows;
   return {.data = nullptr,
           .kind = formatFor(matrix.type, rules),
           .codeBias = format::isQuantised(matrix.type) ? 1 << (format::bitsOf(matrix.type) - 1) : 0,
           .rows = rows,
           // Groups of even size: 16 rows are 8 and 8, not 12 and 4.
-          .groupRows = rows > 1 ? ceilDiv(rows, ceilDiv(rows, rules.tileRows)) : 1,
+          .groupRows = rows > 1 ? ceilDiv(rows, ceilDiv(rows, tileRows)) : 1,
           .blocks = ceilDiv(matrix.columns, format::kBlockColumns)};
 }
 

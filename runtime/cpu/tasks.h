@@ -37,6 +37,8 @@ struct LinearTask {
 struct Rows {
   float *data;
   int64_t stride;
+
+  [[gnu::always_inline]] Rows from(int64_t row) const { return {data + row * stride, stride}; }
 };
 
 /// The tokens that chose one expert, in order.
@@ -150,6 +152,8 @@ struct AttentionScratch {
   int32_t *nextKeys;  // [rows]
   int32_t *active;    // [rows]
   float *widened;     // [tileKeyRows + tileValueStride][kPageEntries]
+  float *keyPairs;    // [keyDim / 2][kPageEntries]; see simd/pairs.h
+  float *valuePairs;  // [kPageEntries / 2][tileValueStride]
   float *staged;      // [kStagedTokens][page.keyStride]: a latent layer's RoPE keys
   float *selectors;   // [kProductRows][queryStride]
   float *blockScores; // [kProductRows + 1][scoreStride]

@@ -153,6 +153,19 @@ public:
     }
   }
 
+  /// Adds to one channel of all the first sequence's keys and queries.
+  void addToChannel(int64_t channel, float toKeys, float toQueries) {
+    const Tensor &inputs = *sequences_[0].inputs;
+    for (int64_t t = 0; t < inputs.shape[0]; ++t) {
+      float *keys = rowAt(inputs, t);
+      float *queries = keys + cache_.heads * (cache_.keyDim + cache_.valueDim);
+      for (int64_t h = 0; h < cache_.heads; ++h)
+        keys[h * cache_.keyDim + channel] += toKeys;
+      for (int64_t h = 0; h < setting_.heads; ++h)
+        queries[h * cache_.keyDim + channel] += toQueries;
+    }
+  }
+
   const Values &outputs(int sequence = 0) const { return sequences_[sequence].outputs; }
 
 private:
@@ -330,6 +343,49 @@ TEST_P(Conformance, CacheTypesRoundAsTheReferenceDoes) {
       }
 }
 
+// Qwen2's biases make a few channels of every key a hundred times the rest. They add nearly the
+// same to all of a query's scores, so bf16's errors in them would outweigh what tells keys apart.
+TEST_P(Conformance, OutlierChannelsDoNotDrownTheScores) {
+  if (testsCuda())
+    GTEST_SKIP() << "a GPU's scores have the precision of the cache";
+  for (const CacheType type : {CacheType::F16, CacheType::BF16})
+    for (const int64_t size : {64, 128}) {
+      const Setting setting = {.layer = {.type = type, .heads = 1, .keyDim = size, .valueDim = 64},
+                               .heads = 4,
+                               .scale = 1 / std::sqrt(static_cast<float>(size))};
+      EXPECT_TRUE(conforms(
+          [&](Rig &rig) {
+            Layer layer(rig, setting, 300);
+            layer.addToChannel(3, 100, 0);
+            layer.addToChannel(40, 0, 10);
+            layer.step({280}, false);
+            layer.step({20});
+            return layer.outputs();
+          },
+          4 * 64, toleranceOf(setting)))
+          << size;
+    }
+}
+
+TEST_P(Conformance, ScoresOfAlignedVectorsDoNotOverflow) {
+  for (const CacheType type : kCacheTypes) {
+    Rig rig(GetParam());
+    const CacheLayer cache = {.type = type, .heads = 1, .keyDim = 256, .valueDim = 16};
+    const std::vector<int32_t> tokens(2);
+    const StepSequence sequence = {.tokenCount = 2, .tables = rig.pages(cache, 2).table()};
+    const kernel::CacheAppend append = {cache, rig.tensor({2, 1, 256}), rig.tensor({2, 1, 16})};
+    const kernel::Attention attention = {cache, rig.tensor({2, 1, 256}), rig.tensor({2, 1, 16})};
+    // The queries are the first key, and the second key is its opposite.
+    std::fill_n(attention.queries->data, 512, 3);
+    std::fill_n(std::fill_n(append.keys->data, 256, 3), 256, -3);
+    rig.run({append, attention}, {.tokens = tokens, .sequences = {&sequence, 1}});
+    const Values out = valuesOf(attention.out);
+    EXPECT_TRUE(rowsAgree({out.begin() + 16, out.end()}, {out.begin(), out.begin() + 16}, 16,
+                          kF32Tolerance))
+        << int(type);
+  }
+}
+
 // Where the rotation's factor is no power of two, its place among the sums changes the last bit,
 // and now and then a code with it.
 TEST_P(Conformance, QuantisedEntriesDoNotDependOnTheVectorWidth) {
@@ -407,9 +463,12 @@ TEST_P(Conformance, AttentionInEveryShapeOfTile) {
         .layer = {.type = type, .heads = kvHeads, .keyDim = keyDim, .valueDim = valueDim},
         .heads = heads,
         .scale = 1 / std::sqrt(static_cast<float>(keyDim))};
+    // Among thousands of rows of 8, some are far shorter than the values that bf16 rounded for
+    // them.
+    const int64_t rowLength = testsPairDots() && type != F32 ? greater(valueDim, 16) : valueDim;
     EXPECT_TRUE(
         conforms([&](Rig &rig) { return outputsAfter(rig, setting, {{-29}, {35}, {1}, {3}}); },
-                 valueDim, toleranceOf(setting)))
+                 rowLength, toleranceOf(setting)))
         << heads << " heads of " << keyDim << " and " << valueDim;
   }
 }
@@ -486,6 +545,20 @@ TEST_P(Conformance, AttentionGivesTheSameBitsInAnyBatch) {
         EXPECT_TRUE(ragged.outputs(sequence) == whole.outputs(sequence))
             << "type " << int(type) << " kernel " << int(setting.kind);
     }
+}
+
+TEST_P(Conformance, ShortChunksGiveTheBitsOfALongOne) {
+  if (testsCuda())
+    GTEST_SKIP() << "a promise of the CPU's";
+  // The rows of a chunk that crosses 1,024 have different numbers of segments.
+  for (const Setting &setting : everyKernel(CacheType::F16)) {
+    Rig alone(GetParam());
+    Rig rig(GetParam(), 3);
+    EXPECT_TRUE(
+        outputsAfter(rig, setting, {{-1001}, {2}, {16}, {9}, {17}, {5}, {13}, {12}, {16}}) ==
+        outputsAfter(alone, setting, {{-1001}, {90}}))
+        << int(setting.kind);
+  }
 }
 
 TEST_P(Conformance, SparseAttentionThatHidesNothingIsDenseAttention) {

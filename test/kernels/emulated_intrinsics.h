@@ -20,6 +20,22 @@ template <class Out, class In, class Half, class Convert>
   return std::bit_cast<Out>(out);
 }
 
+[[gnu::always_inline]] inline simde__m512i dotShorts(simde__m512i sum, simde__m512i a,
+                                                     simde__m512i b) {
+  return simde_mm512_add_epi32(sum, simde_mm512_madd_epi16(a, b));
+}
+
+inline simde__m512i joinAsBf16(simde__m512 second, simde__m512 first) {
+  const auto lanes = std::bit_cast<std::array<uint32_t, 32>>(std::array{first, second});
+  std::array<uint16_t, 32> out = {};
+  for (size_t i = 0; i < out.size(); ++i) {
+    const uint32_t bits = lanes[i];
+    const bool isNan = (bits & 0x7FFFFFFF) > 0x7F800000;
+    out[i] = (isNan ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  }
+  return std::bit_cast<simde__m512i>(out);
+}
+
 } // namespace attnrt::test
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -39,6 +55,9 @@ template <class Out, class In, class Half, class Convert>
 #define _mm512_cvtps_ph(x, rounding)                                                               \
   attnrt::test::byHalves<__m256i, simde__m512, __m256>(                                            \
       x, [](__m256 half) { return _mm256_cvtps_ph(half, rounding); })
+#undef _mm512_dpwssd_epi32
+#define _mm512_dpwssd_epi32(sum, a, b) attnrt::test::dotShorts(sum, a, b)
+#define _mm512_cvtne2ps_pbh(second, first) attnrt::test::joinAsBf16(second, first)
 // SIMDe's alias has the parameters of the masked form.
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16(a, b)

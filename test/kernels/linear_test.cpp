@@ -134,6 +134,8 @@ TEST_P(Conformance, LinearGivesTheSameBitsHoweverItIsCut) {
       continue; // which makes no such promise
     Rig alone(GetParam());
     const Values whole = mlp(alone, type, 0, 110, false);
+    Rig pair(GetParam(), 2); // whose threads each take half of the tokens
+    EXPECT_EQ(mlp(pair, type, 0, 110, true), whole);
     int64_t first = 0;
     for (const int64_t tokens : {1, 2, 3, 8, 13, 83}) {
       Rig rig(GetParam(), 1 + static_cast<int>(tokens % 4));

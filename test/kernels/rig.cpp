@@ -49,6 +49,8 @@ std::unique_ptr<Target> onHost(std::unique_ptr<Backend> backend) {
 
 bool testsCuda() { return backendsUnderTest() == std::vector<std::string>{"cuda"}; }
 
+bool testsPairDots() { return Conformance::GetParam().ends_with("avx512bf16"); }
+
 Rig::Rig(const std::string &backend, int threads)
     : isReference_(backend == "reference"), target_(createTarget(backend, threads)) {}
 
@@ -190,15 +192,18 @@ double productTolerance(WeightType type) {
     return testsCuda() ? 2 * std::sqrt(2) * roundingError(7) : 2 * 2.6 / 127 / std::sqrt(12);
   if (type == WeightType::F16 && testsCuda())
     return 2 * roundingError(10);
+  if (type == WeightType::F16 && testsPairDots())
+    return 2 * std::sqrt(2) * roundingError(7);
   return type == WeightType::BF16 ? 2 * roundingError(7) : kF32Tolerance;
 }
 
 double attentionTolerance(CacheType type, double scoreDeviation) {
-  if (type == CacheType::F32 || !testsCuda())
+  if (type == CacheType::F32 || !(testsCuda() || testsPairDots()))
     return kF32Tolerance;
   // Queries and keys move the scores; weights and values move the result itself.
-  const double error = roundingError(type == CacheType::BF16 ? 7 : 10);
-  return 2 * error * std::sqrt(2 * scoreDeviation * scoreDeviation + 2);
+  const double scoreError = roundingError(type == CacheType::BF16 && testsCuda() ? 7 : 10);
+  const double valueError = roundingError(type == CacheType::BF16 || testsPairDots() ? 7 : 10);
+  return 2 * std::sqrt(2) * std::hypot(scoreError * scoreDeviation, valueError);
 }
 
 void Conformance::SetUp() {

@@ -18,6 +18,9 @@ using Values = std::vector<float>;
 
 /// A GPU rounds more operands than the CPU, and its bits depend on how a step is cut.
 bool testsCuda();
+/// Whether the backend under test is the CPU's that multiplies f16 weights and attention in 16
+/// bits.
+bool testsPairDots();
 
 /// A backend, with the tensors, weights and pages of one scenario. Every buffer is its own exact
 /// allocation, so that AddressSanitizer sees any overrun.
@@ -85,11 +88,12 @@ inline constexpr double kF32Tolerance = 1e-5;
 
 /// Twice the expected effect of rounding the activations: to bf16, or to 255 levels within about
 /// 2.6 standard deviations.
+/// avx512bf16 rounds both them and f16 weights to bf16.
 /// CUDA rounds them to the weights' 16-bit type, or both them and quantised weights to bf16.
 double productTolerance(WeightType type);
 
-/// Twice the expected effect of CUDA's rounding the operands of both products to 16 bits, which it
-/// does unless the cache is f32.
+/// Twice the expected effect of rounding the operands of both products to 16 bits, which CUDA and
+/// avx512bf16 do unless the cache is f32. The latter's scores must be as exact as from f16.
 double attentionTolerance(CacheType type, double scoreDeviation);
 
 class Conformance : public testing::TestWithParam<std::string> {

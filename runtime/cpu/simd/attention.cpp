@@ -4,12 +4,12 @@
 // sparse attention too is a matrix product. What a row computes depends on its own list alone.
 
 #include "runtime/cpu/simd/heads.h"
-#include "runtime/cpu/simd/kernels.h"
+#include "runtime/cpu/simd/pairs.h"
 
 namespace attnrt::cpu::ATTN_TARGET {
 namespace {
 
-constexpr int kPageVectors = kPageEntries / kLanes;
+constexpr Range kWholePage = {0, kPageEntries};
 
 /// From here on, converting a tile to f32 once costs less than doing so in every product.
 constexpr int64_t kRowsWorthWidening = 4 * kProductRows;
@@ -62,11 +62,33 @@ private:
   int64_t sums_; // floats that scale with the shift
 };
 
+/// Keys and values, ready to multiply.
+struct KeyTile {
+  const std::byte *head; // in its page, if that has scales for the tile
+  CacheType type;        // of the next two
+  const std::byte *keys;
+  const std::byte *values;
+  int64_t valueStride;
+  const std::byte *ahead; // the head to prefetch, or null
+};
+
+/// Rows that multiply a tile together.
+struct Batch {
+  const int32_t *rows;
+  int64_t count;
+  Range span; // covers the slots that they see
+  bool isFirst;
+  bool isOnly;
+  bool isQuiet;
+};
+
 /// Turns one row's `scores[kPageEntries]` into the factors of the page's values, in place: for the
 /// vectors that cover `span`, and 0 outside `visible`. Whole is for when both are the whole page.
-template <bool Quantised, bool Whole>
-ATTN_INLINE void weigh(const AttentionJob &job, const std::byte *head, const SoftmaxState &state,
-                       float querySum, KeyRange visible, Range span, float *scores) {
+/// If Paired, the scores are int32 and the factors bf16.
+template <bool Paired, bool Quantised, bool Whole>
+ATTN_INLINE void weigh(const AttentionJob &job, const std::byte *head, const float *keyUnits,
+                       const SoftmaxState &state, const float *queryEnd, KeyRange visible,
+                       Range span, float *scores) {
   const int64_t first = Whole ? 0 : span.begin / kLanes;
   const int64_t end = Whole ? kPageVectors : ceilDiv(span.end, kLanes);
   // Slots that were never written may hold anything, so they are replaced and not multiplied away.
@@ -85,9 +107,13 @@ ATTN_INLINE void weigh(const AttentionJob &job, const std::byte *head, const Sof
   ATTN_UNROLL
   for (int64_t v = first; v < end; ++v) {
     x[v] = load(scores + v * kLanes);
+    if constexpr (Paired)
+      x[v] = toFloat(I(x[v])) * queryEnd[-kQueryUnitFromEnd];
     if constexpr (Quantised)
       x[v] = fma(x[v], loadF16(keyScales->scale + v * kLanes),
-                 loadF16(keyScales->zero + v * kLanes) * querySum);
+                 loadF16(keyScales->zero + v * kLanes) * queryEnd[-1]);
+    else if constexpr (Paired)
+      x[v] *= load(keyUnits + v * kLanes);
     x[v] = masked(v, x[v], splat(-kInfinity));
     largest = max(largest, x[v]);
   }
@@ -97,21 +123,31 @@ ATTN_INLINE void weigh(const AttentionJob &job, const std::byte *head, const Sof
   const F shift = splat(state.tail.shift);
   F weights = load(state.tail.weights);
   F zeroPoints = load(state.tail.zeroPoints);
+  F factors[kPageVectors] = {};
   ATTN_UNROLL
   for (int64_t v = first; v < end; ++v) {
-    F weight = exp2(x[v], shift);
+    F weight = exp2<Paired>(x[v], shift);
     weights += weight;
     if constexpr (Quantised) {
       zeroPoints = fma(weight, masked(v, loadF16(valueScales->zero + v * kLanes), F{}), zeroPoints);
       weight *= masked(v, loadF16(valueScales->scale + v * kLanes), F{});
     }
-    store(scores + v * kLanes, weight);
+    if constexpr (Paired)
+      factors[v] = weight;
+    else
+      store(scores + v * kLanes, weight);
   }
+#if ATTN_PAIR_DOTS
+  ATTN_UNROLL
+  for (int v = 0; Paired && v < kPageVectors; v += 2)
+    store(scores + v / 2 * kLanes, joinAsBf16(factors[v], factors[v + 1]));
+#endif
   store(state.tail.weights, weights);
   if constexpr (Quantised)
     store(state.tail.zeroPoints, zeroPoints);
 }
 
+template <bool Paired>
 class KeyWalk {
 public:
   KeyWalk(const AttentionJob &job, const QueryGroup &group, Range segments,
@@ -127,36 +163,46 @@ public:
       seek(row);
     }
     for (int32_t key = earliestKey(); key != kNoKey;) {
-      const int64_t active = enterTile(key);
+      const int64_t active = listRows(key);
+      key = crossQuietTiles(key, active);
+      enterTile(key, active);
       const int32_t following = earliestKey();
-      KeyTile tile = job_.source == KeySource::Pages ? pagedTile(key, following, active)
-                                                     : latentTile(key, active);
-      // Even batches: two of four rows run faster than one of six and one of two.
-      const int64_t batch = ceilDiv(active, ceilDiv(active, kProductRows));
-      for (int64_t i = 0; i < active; i += batch) {
-        visit(tile, scratch_.active + i, lesser(batch, active - i));
-        tile.ahead = nullptr;
-      }
+      visitTile(key, following, active, false);
+      for (int64_t i = 0; i < active; ++i)
+        closeSegment(scratch_.active[i]);
       key = following;
     }
   }
 
 private:
-  struct KeyTile {
-    const std::byte *head; // in its page, if that has scales for the tile
-    CacheType type;        // of the next two
-    const std::byte *keys;
-    const std::byte *values;
-    int64_t valueStride;
-    const std::byte *ahead; // the head to prefetch, or null
-  };
+  /// `isQuiet` says that all active rows see all of it, whatever their cursors' `tile`.
+  void visitTile(int32_t key, int32_t following, int64_t active, bool isQuiet) {
+    const Range slots = isQuiet ? kWholePage : spanOf(scratch_.active, active);
+    KeyTile tile = job_.source == KeySource::Pages ? pagedTile(key, following, active)
+                                                   : latentTile(key, slots);
+    // Even batches: two of four rows run faster than one of six and one of two.
+    const int64_t batches = ceilDiv(active, kProductRows);
+    const int64_t batch = ceilDiv(active, batches);
+    if constexpr (Paired)
+      readahead_ = tile.ahead != nullptr ? readaheadOf(job_, tile.ahead, batches)
+                                         : Readahead{tile.keys, 0, 0};
+    for (int64_t i = 0; i < active; i += batch) {
+      const int32_t *rows = scratch_.active + i;
+      const int64_t count = lesser(batch, active - i);
+      // The first rows make the pairs for all.
+      const Range span = isQuiet || (Paired && i == 0) ? slots : spanOf(rows, count);
+      visit(tile, {rows, count, span, i == 0, batches == 1, isQuiet});
+      tile.ahead = nullptr;
+    }
+  }
 
   KeyTile pagedTile(int32_t key, int32_t following, int64_t active) const {
     const std::byte *head = headOf(key);
     // The first rows to visit a tile fetch its values, then the next tile's keys. After the last
-    // tile that is the start of the next segment, which this thread is likely to get.
+    // tile that is the start of the next segment or head, which this thread is likely to get.
     const int32_t upcoming = following != kNoKey ? following : beyond_;
-    const std::byte *ahead = upcoming != kNoKey ? headOf(upcoming) : head;
+    const std::byte *ahead =
+        upcoming != kNoKey ? headOf(upcoming) : headOf(group_.ranges->begin) + job_.page.headBytes;
     for (int64_t offset = job_.page.keyScales; offset < job_.page.headBytes; offset += 64)
       prefetch(ahead, offset);
     const KeyTile tile = {isQuantised(layer_.type) ? head : nullptr,
@@ -165,13 +211,13 @@ private:
                           head + job_.page.values,
                           job_.valueStride,
                           ahead};
-    const bool widens =
-        active >= kRowsWorthWidening && tileKeys_ == kPageEntries && layer_.type != CacheType::F32;
+    const bool widens = !Paired && active >= kRowsWorthWidening && tileKeys_ == kPageEntries &&
+                        layer_.type != CacheType::F32;
     return widens ? widen(tile) : tile;
   }
 
-  KeyTile latentTile(int32_t key, int64_t active) const {
-    makeLatentTile(job_, group_, key & -kPageEntries, spanOf(scratch_.active, active), scratch_);
+  KeyTile latentTile(int32_t key, Range slots) const {
+    makeLatentTile(job_, group_, key & -kPageEntries, slots, scratch_);
     const float *values = scratch_.widened + tileKeyRows(job_) * kPageEntries;
     return {nullptr,
             CacheType::F32,
@@ -229,15 +275,53 @@ private:
     return key;
   }
 
-  /// Lists the rows with keys in the tile of `key`, and moves their cursors past it.
-  int64_t enterTile(int32_t key) {
+  /// Lists the rows with keys in the tile of `key`.
+  int64_t listRows(int32_t key) const {
     const auto tileEnd = static_cast<int32_t>((key & -tileKeys_) + tileKeys_);
-    const auto pageStart = static_cast<int32_t>(key & -kPageEntries);
     int64_t active = 0;
     for (int32_t row = 0; row < group_.rows; ++row) {
       scratch_.active[active] = row;
       active += scratch_.nextKeys[row] < tileEnd ? 1 : 0;
     }
+    return active;
+  }
+
+  /// How many pages from `key` on the active rows see whole, before the one in which any of them
+  /// ends a range or a segment, or the last before another row joins them.
+  int64_t countQuietTiles(int32_t key) const {
+    if (tileKeys_ != kPageEntries || key % kPageEntries != 0)
+      return 0;
+    int64_t quiet = segmentTiles_;
+    for (int64_t row = 0; row < group_.rows && quiet > 0; ++row) {
+      const RowCursor &cursor = scratch_.cursors[row];
+      const int64_t distance = scratch_.nextKeys[row] - key;
+      if (distance > 0)
+        quiet = lesser(quiet, distance / kPageEntries - 1);
+      else
+        quiet = lesser(quiet, lesser((cursor.range->end - key - 1) / kPageEntries,
+                                     ~cursor.tilesDone & (segmentTiles_ - 1)));
+    }
+    return greater(quiet, 0);
+  }
+
+  /// Visits those, which needs no account of each row, and returns the key after them.
+  int32_t crossQuietTiles(int32_t key, int64_t active) {
+    const auto quiet = static_cast<int32_t>(countQuietTiles(key));
+    if (quiet == 0)
+      return key;
+    for (int32_t i = 0; i < quiet; ++i, key += kPageEntries)
+      visitTile(key, key + static_cast<int32_t>(kPageEntries), active, true);
+    for (int64_t i = 0; i < active; ++i) {
+      scratch_.cursors[scratch_.active[i]].tilesDone += quiet;
+      scratch_.nextKeys[scratch_.active[i]] = key;
+    }
+    return key;
+  }
+
+  /// Moves the active rows' cursors past the tile of `key`.
+  void enterTile(int32_t key, int64_t active) {
+    const auto tileEnd = static_cast<int32_t>((key & -tileKeys_) + tileKeys_);
+    const auto pageStart = static_cast<int32_t>(key & -kPageEntries);
     for (int64_t i = 0; i < active; ++i) {
       RowCursor &cursor = scratch_.cursors[scratch_.active[i]];
       int32_t &next = scratch_.nextKeys[scratch_.active[i]];
@@ -250,38 +334,59 @@ private:
         next = kNoKey;
       }
     }
-    return active;
   }
 
-  void visit(const KeyTile &source, const int32_t *rows, int64_t count) const {
+  void closeSegment(int64_t row) const {
+    const bool segmentEnds = (scratch_.cursors[row].tilesDone & (segmentTiles_ - 1)) == 0;
+    if (segmentEnds || scratch_.nextKeys[row] == kNoKey) {
+      const SoftmaxState state(job_, scratch_.states, row);
+      SoftmaxState(job_, totals_, row).merge(state);
+      state.clear();
+    }
+  }
+
+  void visit(const KeyTile &source, const Batch &batch) {
     alignas(64) float scores[kProductRows][kPageEntries];
 
-    TileProduct product;
-    product.rows = count;
+    PairProduct product;
+    product.rows = batch.count;
     product.type = source.type;
+    product.isFirst = batch.isFirst;
+    product.factors = keyFactors_;
+    product.readahead = &readahead_;
 
-    const Range span = spanOf(rows, count);
-    for (int64_t i = 0; i < count; ++i) {
-      product.a[i] = group_.queries + rows[i] * job_.queryStride;
+    for (int64_t i = 0; i < batch.count; ++i) {
+      product.a[i] = group_.queries + batch.rows[i] * job_.queryStride;
       product.c[i] = scores[i];
     }
     product.b = source.keys;
     product.ahead = source.ahead != nullptr ? source.values : nullptr;
     product.stride = kPageEntries;
     product.depth = {0, job_.keyDim};
-    product.columns = span;
+    product.columns = batch.span;
     product.accumulate = false;
-    multiplyTile(product);
+    product.pairs = scratch_.keyPairs;
+    product.pairRows = {0, (job_.keyDim + 1) >> 1};
+    product.pairStride = batch.isOnly ? 0 : kPageEntries;
+    if constexpr (Paired) {
+      if (batch.isFirst)
+        measureKeys(product, keyUnits_, keyFactors_);
+      multiplyKeyPairs(product);
+    } else {
+      multiplyTile(product);
+    }
 
-    for (int64_t i = 0; i < count; ++i) {
-      const SoftmaxState state(job_, scratch_.states, rows[i]);
-      const KeyRange tile = scratch_.cursors[rows[i]].tile;
-      const float querySum = product.a[i][job_.queryStride - 1];
+    for (int64_t i = 0; i < batch.count; ++i) {
+      const SoftmaxState state(job_, scratch_.states, batch.rows[i]);
+      const KeyRange tile =
+          batch.isQuiet ? KeyRange{0, kPageEntries} : scratch_.cursors[batch.rows[i]].tile;
+      const float *queryEnd = product.a[i] + job_.queryStride;
       const int variant =
           (source.head != nullptr ? 2 : 0) + (tile.end - tile.begin == kPageEntries ? 1 : 0);
       repeat<4>([&](auto v) ATTN_INLINE_LAMBDA {
         if (v == variant)
-          weigh<v / 2 == 1, v % 2 == 1>(job_, source.head, state, querySum, tile, span, scores[i]);
+          weigh<Paired, v / 2 == 1, v % 2 == 1>(job_, source.head, keyUnits_, state, queryEnd, tile,
+                                                batch.span, scores[i]);
       });
       product.a[i] = scores[i];
       product.c[i] = state.values;
@@ -289,19 +394,16 @@ private:
     product.b = source.values;
     product.ahead = source.ahead;
     product.stride = source.valueStride;
-    product.depth = span;
+    product.depth = batch.span;
     product.columns = {0, job_.valueDim};
     product.accumulate = true;
-    multiplyTile(product);
-
-    for (int64_t i = 0; i < count; ++i) {
-      const bool segmentEnds = (scratch_.cursors[rows[i]].tilesDone & (segmentTiles_ - 1)) == 0;
-      if (segmentEnds || scratch_.nextKeys[rows[i]] == kNoKey) {
-        const SoftmaxState state(job_, scratch_.states, rows[i]);
-        SoftmaxState(job_, totals_, rows[i]).merge(state);
-        state.clear();
-      }
-    }
+    product.pairs = scratch_.valuePairs;
+    product.pairRows = {batch.span.begin >> 1, (batch.span.end + 1) >> 1};
+    product.pairStride = batch.isOnly ? 0 : tileValueStride(job_);
+    if constexpr (Paired)
+      multiplyValuePairs(product);
+    else
+      multiplyTile(product);
   }
 
   const AttentionJob &job_;
@@ -313,6 +415,9 @@ private:
   int64_t segmentTiles_;
   int64_t firstTile_; // of each row's own tiles
   int64_t endTile_;
+  Readahead readahead_ = {};
+  alignas(64) float keyUnits_[kPageEntries];
+  alignas(64) float keyFactors_[kPageEntries];
   int32_t beyond_ = kNoKey; // where a row would go on after endTile_
 };
 
@@ -320,7 +425,10 @@ private:
 
 void attend(const AttentionJob &job, const QueryGroup &group, Range segments,
             const AttentionScratch &scratch, float *states) {
-  KeyWalk(job, group, segments, scratch, states).run();
+  if (multipliesPairs(job.attention->layer))
+    KeyWalk<ATTN_PAIR_DOTS>(job, group, segments, scratch, states).run();
+  else
+    KeyWalk<false>(job, group, segments, scratch, states).run();
 }
 
 void finishQueries(const AttentionJob &job, const QueryGroup &group, float *states, int64_t parts) {
@@ -330,6 +438,8 @@ void finishQueries(const AttentionJob &job, const QueryGroup &group, float *stat
   int64_t row = 0;
   for (int64_t i = group.tokens.begin; i < group.tokens.end; ++i) {
     const int64_t token = group.sequence->firstToken + i;
+    if (i + kTokensAhead < group.tokens.end)
+      prefetchHeads<Access::Write>(out, token + kTokensAhead, firstHead, job.groupHeads);
     for (int64_t h = firstHead; h < firstHead + job.groupHeads; ++h, ++row) {
       const SoftmaxState state(job, states, row);
       for (int64_t part = 1; part < parts; ++part)
@@ -345,10 +455,13 @@ void finishQueries(const AttentionJob &job, const QueryGroup &group, float *stat
         store(target + e, load(state.values + e), count);
       });
     }
-    if (job.sink != nullptr)
-      encodeColumns(rowAt(out, token, firstHead), *job.sink, token,
-                    {firstHead * job.valueDim, (firstHead + job.groupHeads) * job.valueDim});
   }
+  if (job.sink == nullptr)
+    return;
+  const int64_t first = group.sequence->firstToken + group.tokens.begin;
+  encodeColumns({rowAt(out, first, firstHead), out.strides[0]}, *job.sink,
+                {first, group.sequence->firstToken + group.tokens.end},
+                {firstHead * job.valueDim, (firstHead + job.groupHeads) * job.valueDim});
 }
 
 } // namespace attnrt::cpu::ATTN_TARGET

@@ -35,6 +35,21 @@ Entry entryAt(const CacheLayer &layer, const PageLayout &page, const StepSequenc
               reinterpret_cast<TokenScales *>(start + (isKey ? page.keyScales : page.valueScales))};
 }
 
+/// Each element of a key is in another line, and stores would wait for those one after another.
+void prefetchEntries(const CacheLayer &layer, const PageLayout &page, const StepSequence &sequence,
+                     int64_t head, Range tokens) {
+  if (layer.latent)
+    return;
+  const int64_t position = sequence.firstPosition + tokens.begin;
+  const int64_t count = lesser(tokens.end - tokens.begin, kPageEntries - position % kPageEntries);
+  const std::byte *keys = entryAt(layer, page, sequence, head, position, true).first;
+  for (int64_t row = 0; row < layer.keyDim; ++row)
+    prefetchRow<Access::Write>(keys + tileOffset(layer.type, row, 0, kPageEntries),
+                               tileOffset(layer.type, 0, count, 0));
+  prefetchRow<Access::Write>(entryAt(layer, page, sequence, head, position, false).first,
+                             tileOffset(layer.type, count, 0, page.valueStride));
+}
+
 struct Nibble {
   uint8_t *byte;
   int shift;
@@ -206,9 +221,13 @@ void appendTokens(const kernel::CacheAppend &append, const StepSequence &sequenc
   alignas(64) float value[kMaxHeadDim];
   alignas(64) float both[kMaxHeadDim];
   Summariser summariser(layer, page, sequence, head);
+  prefetchEntries(layer, page, sequence, head, tokens);
   for (int64_t i = tokens.begin; i < tokens.end; ++i) {
     const int64_t token = sequence.firstToken + i;
     const int64_t position = sequence.firstPosition + i;
+    prefetchHeads<Access::Read>(*append.keys, token + kTokensAhead, head, 1);
+    if (append.values != nullptr)
+      prefetchHeads<Access::Read>(*append.values, token + kTokensAhead, head, 1);
     loadHead(*append.keys, token, head, layer.latent ? nullptr : &append.norm, append.angles, key,
              layer.latent);
     if (append.values != nullptr)

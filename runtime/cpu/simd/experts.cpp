@@ -22,7 +22,8 @@ void scatterTokens(const ExpertJob &job, Range tokens) {
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
     const ExpertSeat *seats = job.seats + token * active;
     const Operand &first = job.batches[seats[0].batch].input;
-    encodeColumns(rowAt(input, token), first, seats[0].row, {0, rowLength(input)});
+    encodeColumns({rowAt(input, token), 0}, first, {seats[0].row, seats[0].row + 1},
+                  {0, rowLength(input)});
     withEnum<OperandFormat::Int8>(first.kind, [&](auto kind) {
       for (int64_t i = 1; i < active; ++i)
         copyBlocks<kind>(rowAt(first, seats[0].row),

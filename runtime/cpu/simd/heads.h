@@ -8,6 +8,16 @@
 // padded with zeros to a multiple of kRowPadding.
 namespace attnrt::cpu::ATTN_TARGET {
 
+/// How far ahead a head's tokens are prefetched.
+inline constexpr int64_t kTokensAhead = 4;
+
+/// Prefetches some heads of a token, if the tensor has it.
+template <Access Kind>
+ATTN_INLINE void prefetchHeads(const Tensor &tensor, int64_t token, int64_t first, int64_t count) {
+  for (int64_t head = first; token < tensor.shape[0] && head < first + count; ++head)
+    prefetchRow<Kind>(rowAt(tensor, token, head), rowLength(tensor) * int64_t{sizeof(float)});
+}
+
 /// Copies a head of `tensor`, normalised if there is a gain and rotated if there are angles.
 ATTN_INLINE void loadHead(const Tensor &tensor, int64_t token, int64_t head, const Norm *norm,
                           const Tensor *angles, float *out, bool adjacent = false) {
@@ -27,8 +37,14 @@ ATTN_INLINE void loadHead(const Tensor &tensor, int64_t token, int64_t head, con
 /// largest power of two that divides `size`.
 ATTN_INLINE void spreadOutliers(float *row, int64_t size) {
   const int64_t order = size & -size;
-  for (int64_t i = 0; i < size; i += kLanes)
-    store(row + i, hadamardLanes(load(row + i), order));
+  for (int64_t i = 0; i < size; i += kLanes) {
+    F x = load(row + i);
+    repeat<kLaneBits>([&](auto bit) ATTN_INLINE_LAMBDA {
+      if ((1 << bit) < order)
+        x = butterflyLanes<1 << bit>(x);
+    });
+    store(row + i, x);
+  }
   for (int64_t distance = kLanes; distance < order; distance *= 2)
     for (int64_t i = 0; i < size; i += kLanes)
       if ((i & distance) == 0) {

@@ -7,8 +7,6 @@
 namespace attnrt::cpu::ATTN_TARGET {
 namespace {
 
-constexpr int kPageVectors = kPageEntries / kLanes;
-
 void widenKeys(const CacheLayer &layer, const std::byte *page, const std::byte *ahead, float *out) {
   widenTile(layer.type, page, layer.keyDim, kPageEntries, ahead, out);
   if (!isQuantised(layer.type))

@@ -6,12 +6,15 @@
 // One instruction set's VectorKernels; see there.
 namespace attnrt::cpu::ATTN_TARGET {
 
-/// Tokens in a Linear's tile: as many as leave registers for the weights.
+/// The most tokens in a Linear's tile: as many as leave registers for the weights.
 inline constexpr int kTileRows = kLanes == 16 ? 12 : 6;
 inline constexpr OperandRules kOperands = {
-    .tileRows = kTileRows,
+    .floatTileRows = kTileRows,
+    .f16 = ATTN_PAIR_DOTS ? OperandFormat::BF16 : OperandFormat::F32,
     .bf16 = ATTN_BF16_DOT ? OperandFormat::BF16 : OperandFormat::F32,
     .q8 = kUnsignedBytes && !ATTN_INT8_DOT ? OperandFormat::Magnitudes : OperandFormat::Int8};
+
+inline constexpr int kPageVectors = kPageEntries / kLanes;
 
 extern const VectorKernels kKernels;
 
@@ -21,8 +24,8 @@ struct Affine {
 };
 
 void encodeRows(const kernel::Linear &linear, const Operand &operand, Range rows);
-/// Converts `columns` of one row, which begin a block, from `values[0...]`.
-void encodeColumns(const float *values, const Operand &operand, int64_t row, Range columns);
+/// Converts `columns` of some rows, which begin a block. `values` starts at the first of both.
+void encodeColumns(Rows values, const Operand &operand, Range rows, Range columns);
 void linear(const LinearTask &task);
 void scatterTokens(const ExpertJob &job, Range tokens);
 void mixExperts(const ExpertJob &job, Range tokens);

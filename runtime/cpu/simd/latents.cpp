@@ -72,10 +72,6 @@ void storeAsColumns(Rows rows, int64_t size, float *tile) {
     }
 }
 
-ATTN_INLINE Rows from(Rows rows, int64_t first) {
-  return {rows.data + first * rows.stride, rows.stride};
-}
-
 } // namespace
 
 void makeLatentTile(const AttentionJob &job, const QueryGroup &group, int64_t first, Range slots,
@@ -89,9 +85,9 @@ void makeLatentTile(const AttentionJob &job, const QueryGroup &group, int64_t fi
   for (int64_t base = roundDown(slots.begin, kStagedTokens); base < slots.end;
        base += kStagedTokens) {
     const Range staged = {greater(slots.begin - base, 0), lesser(slots.end - base, kStagedTokens)};
-    const Rows latents = from(tileValues, base);
+    const Rows latents = tileValues.from(base);
     for (int64_t i = staged.begin; i < staged.end; ++i)
-      reader.read(first + base + i, from(ropeKeys, i).data, from(latents, i).data);
+      reader.read(first + base + i, ropeKeys.from(i).data, latents.from(i).data);
     storeAsColumns(latents, layer.valueDim, scratch.widened + base);
     storeAsColumns(ropeKeys, layer.keyDim, scratch.widened + layer.valueDim * kPageEntries + base);
   }
@@ -104,9 +100,8 @@ void projectRows(Rows input, int64_t rows, const Matrix &matrix, Rows target) {
     const int64_t height = lesser(groupRows, rows - first);
     Operand operand = operandFor(matrix, height, kOperands);
     operand.data = blocks;
-    for (int64_t row = 0; row < height; ++row)
-      encodeColumns(from(input, first + row).data, operand, row, {0, matrix.columns});
-    const Tensor out = {from(target, first).data, 2, {height, matrix.rows}, {target.stride, 1}};
+    encodeColumns(input.from(first), operand, {0, height}, {0, matrix.columns});
+    const Tensor out = {target.from(first).data, 2, {height, matrix.rows}, {target.stride, 1}};
     const kernel::Linear product = {.matrix = matrix, .out = &out};
     linear({.linear = &product,
             .input = &operand,

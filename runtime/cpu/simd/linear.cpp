@@ -9,32 +9,40 @@ namespace {
 
 using format::kPanelRows;
 
-/// Many rows, which only AVX-512 has registers for, share each loaded activation between both
-/// panels. One or two rows take both to have more sums in flight, except where wide vectors keep up
-/// with memory anyway. The rest read one panel after the other, as they lie.
-template <WeightType Type, int Rows>
+template <WeightType Type, int Rows, int Panels>
 void multiplyPair(Tile tile) {
-  constexpr bool kWaitsForSums = Rows <= 2 && (kLanes < 16 || Type == WeightType::F16);
-  constexpr int kPanels = Rows > 8 || kWaitsForSums ? 2 : 1;
-  tile.ahead.bytes /= 2 / kPanels;
-  for (int panel = 0; panel < 2; panel += kPanels) {
+  tile.ahead.bytes /= 2 / Panels;
+  for (int panel = 0; panel < 2; panel += Panels) {
     if constexpr (format::isQuantised(Type))
-      integerTile<Type, Rows, kPanels>(tile);
+      integerTile<Type, Rows, Panels>(tile);
     else
-      floatTile<Type, Rows, kPanels>(tile);
+      floatTile<Type, Rows, Panels>(tile);
     tile.panels[0] = tile.panels[1];
     tile.sums += kPanelRows;
     tile.ahead.offset += tile.ahead.bytes;
   }
 }
 
+/// One or two rows take both panels to have more sums in flight, except where wide vectors keep up
+/// with memory anyway. More rows, if AVX-512's registers allow, share each loaded activation
+/// between both, unless this is the only pass over them: memory delivers one after the other
+/// faster.
+constexpr int panelsAtOnce(WeightType type, int rows, bool isOnlyPass) {
+  if (rows <= 2)
+    return kLanes < 16 || type == WeightType::F16 ? 2 : 1;
+  return kLanes == 16 && (rows > 8 || !isOnlyPass) ? 2 : 1;
+}
+
 using PairFunction = void (*)(Tile);
 
-PairFunction pairFunction(WeightType type, int64_t rows) {
+PairFunction pairFunction(WeightType type, int64_t rows, bool isOnlyPass) {
   PairFunction function = nullptr;
   withEnum<kLastWeightType>(type, [&](auto constant) {
-    withConstant<kTileRows>(
-        rows, [&](auto count) { function = multiplyPair<decltype(constant)::value, count>; });
+    constexpr WeightType kType = decltype(constant)::value;
+    withConstant<format::isQuantised(kType) ? kIntegerTileRows : kTileRows>(rows, [&](auto count) {
+      function = isOnlyPass ? multiplyPair<kType, count, panelsAtOnce(kType, count, true)>
+                            : multiplyPair<kType, count, panelsAtOnce(kType, count, false)>;
+    });
   });
   return function;
 }
@@ -62,6 +70,19 @@ void finishPair(const kernel::Linear &linear, int64_t pair, Range rows, const fl
   });
 }
 
+/// Asks for what finishPair will touch, which is a line or two of each row, while the pair is
+/// multiplied.
+ATTN_INLINE void prefetchOutputs(const kernel::Linear &linear, int64_t pair, Range rows) {
+  const int64_t width = linear.swiglu ? kPanelRows : kPairRows;
+  const int64_t first = pair * width;
+  const int64_t bytes = lesser(width, linear.out->shape[1] - first) * int64_t{sizeof(float)};
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    prefetchRow<Access::Write>(linear.out->data + row * linear.out->strides[0] + first, bytes);
+    if (const Tensor *residual = linear.residual)
+      prefetchRow<Access::Read>(residual->data + row * residual->strides[0] + first, bytes);
+  }
+}
+
 ATTN_INLINE Range rowsOf(const Operand &input, int64_t group) {
   return {group * input.groupRows, lesser((group + 1) * input.groupRows, input.rows)};
 }
@@ -81,20 +102,42 @@ ATTN_INLINE Lookahead shareOfNext(const Matrix &matrix, Range pairs, int64_t til
   return {matrix.data, pairs.end * pairBytes + tile * share, share};
 }
 
+ATTN_INLINE Range columnsOf(const LinearTask &task) {
+  const int64_t width = task.linear->swiglu ? kPanelRows : kPairRows;
+  return {task.pairs.begin * width, lesser(task.pairs.end * width, task.linear->out->shape[1])};
+}
+
+/// Asks for the first blocks that feedSink will write, which are usually all.
+ATTN_INLINE void prefetchSink(const LinearTask &task, Range rows) {
+  if (task.sink == nullptr)
+    return;
+  const OperandRow blocks = rowAt(*task.sink, rows.begin);
+  prefetchRow<Access::Write>(
+      blocks.first + columnsOf(task).begin / format::kBlockColumns * blocks.stride, blocks.stride);
+}
+
 /// Converts the task's outputs in these rows for the next Linear.
 void feedSink(const LinearTask &task, Range rows) {
   if (task.sink == nullptr)
     return;
   const Tensor &out = *task.linear->out;
-  const int64_t width = task.linear->swiglu ? kPanelRows : kPairRows;
-  const Range columns = {task.pairs.begin * width, lesser(task.pairs.end * width, out.shape[1])};
-  for (int64_t row = rows.begin; row < rows.end; ++row)
-    encodeColumns(rowAt(out, row) + columns.begin, *task.sink, row, columns);
+  const Range columns = columnsOf(task);
+  encodeColumns({rowAt(out, rows.begin) + columns.begin, out.strides[0]}, *task.sink, rows,
+                columns);
 }
 
-/// Writes `count` columns of a 16-bit panel, from an even one on, as an f32 panel. bf16 writes
-/// whole pairs of columns.
-void widenPanel(WeightType type, const std::byte *source, int64_t count, float *out) {
+/// What 16-bit weights are converted to, if they cannot be multiplied as they are.
+constexpr WeightType kConverted = ATTN_PAIR_DOTS ? WeightType::BF16 : WeightType::F32;
+
+/// Converts `count` columns of such a panel, from an even one on. bf16 gives whole pairs of
+/// columns.
+void convertPanel([[maybe_unused]] WeightType type, const std::byte *source, int64_t count,
+                  float *out) {
+#if ATTN_PAIR_DOTS
+  for (int64_t column = 0; column < count; column += 2, source += 2 * sizeof(Halves))
+    store(out + column / 2 * kLanes,
+          pairBf16(loadF16(source), column + 1 < count ? loadF16(source + sizeof(Halves)) : F{}));
+#else
   if (type == WeightType::F16) {
     for (int64_t i = 0; i < count * kPanelRows; i += kLanes)
       store(out + i, loadF16(source + i * 2));
@@ -106,6 +149,7 @@ void widenPanel(WeightType type, const std::byte *source, int64_t count, float *
       store(out + first + row, pairs << 16);
       store(out + first + kPanelRows + row, pairs & 0xFFFF0000U);
     }
+#endif
 }
 
 /// Runs every row past one piece of a pair before it converts the next piece.
@@ -119,20 +163,22 @@ void multiplyWidened(const LinearTask &task, int64_t pair) {
   for (int64_t first = 0; first < matrix.columns; first += kWidenedColumns) {
     const int64_t count = lesser(kWidenedColumns, matrix.columns - first);
     for (int which = 0; which < 2; ++which)
-      widenPanel(matrix.type, panelOf(matrix, pair, which) + first * kPanelRows * 2, count,
-                 panels[which]);
+      convertPanel(matrix.type, panelOf(matrix, pair, which) + first * kPanelRows * 2, count,
+                   panels[which]);
     float *sums = task.widened + kWidenedColumns * kPairRows;
     for (int64_t group = task.groups.begin; group < task.groups.end; ++group) {
       const Range rows = rowsOf(input, group);
       const OperandRow blocks = rowAt(input, rows.begin);
-      pairFunction(WeightType::F32, rows.end - rows.begin)(
-          {.input = blocks.first + first / format::kBlockColumns * blocks.stride,
-           .panels = {reinterpret_cast<std::byte *>(panels[0]),
-                      reinterpret_cast<std::byte *>(panels[1])},
-           .panelBytes = format::panelBytes(WeightType::F32, count),
-           .sums = sums,
-           .resumes = first > 0,
-           .ahead = shareOfNext(matrix, {pair, pair + 1}, tile++, tiles)});
+      if (first + count == matrix.columns)
+        prefetchOutputs(*task.linear, pair, rows);
+      pairFunction(kConverted, rows.end - rows.begin,
+                   false)({.input = blocks.first + first / format::kBlockColumns * blocks.stride,
+                           .panels = {reinterpret_cast<std::byte *>(panels[0]),
+                                      reinterpret_cast<std::byte *>(panels[1])},
+                           .panelBytes = format::panelBytes(kConverted, count),
+                           .sums = sums,
+                           .resumes = first > 0,
+                           .ahead = shareOfNext(matrix, {pair, pair + 1}, tile++, tiles)});
       if (first + count == matrix.columns)
         finishPair(*task.linear, pair, rows, sums);
       sums += input.groupRows * kPairRows;
@@ -158,9 +204,11 @@ void linear(const LinearTask &task) {
   int64_t tile = 0;
   for (int64_t group = task.groups.begin; group < task.groups.end; ++group) {
     const Range rows = rowsOf(input, group);
-    const PairFunction multiply = pairFunction(matrix.type, rows.end - rows.begin);
+    const PairFunction multiply = pairFunction(matrix.type, rows.end - rows.begin, passes == 1);
     const std::byte *blocks = rowAt(input, rows.begin).first;
+    prefetchSink(task, rows);
     for (int64_t pair = task.pairs.begin; pair < task.pairs.end; ++pair) {
+      prefetchOutputs(*task.linear, pair, rows);
       multiply(
           {.input = blocks,
            .panels = {panelOf(matrix, pair, 0), panelOf(matrix, pair, 1)},

@@ -20,7 +20,7 @@ struct Tile {
   const std::byte *panels[2];
   int64_t panelBytes;
   float *sums;          // [Rows][kPairRows]
-  bool resumes = false; // `sums` has those of earlier columns; only for f32 weights
+  bool resumes = false; // `sums` has those of earlier columns; only for float weights
   Lookahead ahead = {}; // if empty, what directly follows the tile
 };
 
@@ -43,7 +43,11 @@ public:
 
   ATTN_INLINE void advance() {
     if constexpr (Rows > 2) {
-      fetch(base_, next_, Panels * Bytes);
+      // Most tiles of a prefill have less than a line to fetch.
+      if (Panels * Bytes > 2 * 64 && step_ <= 64)
+        prefetch(base_, next_);
+      else
+        fetch(base_, next_, Panels * Bytes);
     } else if (Bytes >= 64 || next_ % 64 == 0) {
       // Past its end, each of two panels goes on with its counterpart in the next pair.
       const int64_t skip = Panels == 2 && next_ >= tile_.panelBytes ? tile_.panelBytes : 0;
@@ -73,8 +77,24 @@ ATTN_INLINE const std::byte *vectorAt(const Tile &tile, int v, int64_t offset) {
   return tile.panels[v / kPanelVectors] + offset + v % kPanelVectors * kLanes * LaneBytes;
 }
 
+template <int Rows, int Vectors>
+ATTN_INLINE void storeSums(const F (&sums)[Rows][Vectors], const Tile &tile) {
+  ATTN_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    ATTN_UNROLL
+    for (int v = 0; v < Vectors; ++v)
+      store(tile.sums + r * kPairRows + v * kLanes, sums[r][v]);
+  }
+}
+
+/// Columns in a step of floatTile. f16 goes in pairs where it is rounded to bf16.
+template <WeightType Type>
+inline constexpr int64_t kFloatStepColumns =
+    formatFor(Type, kOperands) == OperandFormat::BF16 ? 2 : format::stepColumns(Type);
+
 /// Adds one step of a float panel; `input` is the step's first column in the group's first row.
-template <WeightType Type, int Rows, int Vectors>
+/// A Half step is the last of an odd number of f16 columns.
+template <WeightType Type, bool Half = false, int Rows, int Vectors>
 ATTN_INLINE void floatStep(F (&sums)[Rows][Vectors], const Tile &tile, int64_t offset,
                            const std::byte *input) {
   const auto addColumn = [&](int column, auto weights) ATTN_INLINE_LAMBDA {
@@ -83,13 +103,22 @@ ATTN_INLINE void floatStep(F (&sums)[Rows][Vectors], const Tile &tile, int64_t o
         [&](int r) { return splat(load<float>(input + (r * format::kBlockColumns + column) * 4)); },
         [](F sum, F w, F x) { return fma(w, x, sum); });
   };
+  const auto halves = [&](int v, int column) {
+    return loadF16(vectorAt<2>(tile, v, offset + column * format::stepBytes(WeightType::F16)));
+  };
+  const auto pairs = [&](int v) {
+#if ATTN_PAIR_DOTS
+    if constexpr (Type == WeightType::F16)
+      return pairBf16(halves(v, 0), Half ? F{} : halves(v, 1));
+#endif
+    return load<U>(vectorAt<4>(tile, v, offset));
+  };
   if constexpr (Type == WeightType::F32) {
     addColumn(0, [&](int v) { return load(vectorAt<4>(tile, v, offset)); });
-  } else if constexpr (Type == WeightType::F16) {
-    addColumn(0, [&](int v) { return loadF16(vectorAt<2>(tile, v, offset)); });
+  } else if constexpr (kFloatStepColumns<Type> == 1) {
+    addColumn(0, [&](int v) { return halves(v, 0); });
   } else {
-    static_assert(Type == WeightType::BF16);
-    const auto pairs = [&](int v) { return load<U>(vectorAt<4>(tile, v, offset)); };
+    static_assert(Type == WeightType::BF16 || Type == WeightType::F16);
 #if ATTN_BF16_DOT
     outerProduct(
         sums, pairs,
@@ -105,8 +134,8 @@ ATTN_INLINE void floatStep(F (&sums)[Rows][Vectors], const Tile &tile, int64_t o
 template <WeightType Type, int Rows, int Panels>
 [[gnu::noinline]] void floatTile(const Tile &arguments) {
   constexpr int kVectors = Panels * kPanelVectors;
-  constexpr int64_t kStepBytes = format::stepBytes(Type);
-  constexpr int64_t kBlockSteps = format::kBlockColumns / format::stepColumns(Type);
+  constexpr int64_t kStepBytes = format::panelBytes(Type, kFloatStepColumns<Type>);
+  constexpr int64_t kBlockSteps = format::kBlockColumns / kFloatStepColumns<Type>;
   constexpr int64_t kBlockBytes = blockBytes(formatFor(Type, kOperands));
 
   const Tile tile = arguments;
@@ -115,14 +144,13 @@ template <WeightType Type, int Rows, int Panels>
   for (int r = 0; r < Rows; ++r) {
     ATTN_UNROLL
     for (int v = 0; v < kVectors; ++v)
-      sums[r][v] = Type == WeightType::F32 && tile.resumes
-                       ? load(tile.sums + r * kPairRows + v * kLanes)
-                       : F{};
+      sums[r][v] = tile.resumes ? load(tile.sums + r * kPairRows + v * kLanes) : F{};
   }
   Prefetcher<Type, Rows, Panels, kStepBytes> prefetcher(tile);
   const std::byte *block = tile.input;
-  for (int64_t offset = 0; offset < tile.panelBytes; block += Rows * kBlockBytes) {
-    const int64_t end = lesser(offset + kBlockSteps * kStepBytes, tile.panelBytes);
+  const int64_t steps = tile.panelBytes / kStepBytes;
+  for (int64_t offset = 0; offset < steps * kStepBytes; block += Rows * kBlockBytes) {
+    const int64_t end = lesser(offset + kBlockSteps * kStepBytes, steps * kStepBytes);
     const std::byte *input = block;
     do {
       prefetcher.advance();
@@ -131,12 +159,12 @@ template <WeightType Type, int Rows, int Panels>
       offset += kStepBytes;
     } while (offset < end);
   }
-  ATTN_UNROLL
-  for (int r = 0; r < Rows; ++r) {
-    ATTN_UNROLL
-    for (int v = 0; v < kVectors; ++v)
-      store(tile.sums + r * kPairRows + v * kLanes, sums[r][v]);
-  }
+  if constexpr (kStepBytes > format::stepBytes(Type))
+    if (tile.panelBytes % kStepBytes != 0)
+      floatStep<Type, true>(sums, tile, steps * kStepBytes,
+                            tile.input + steps / kBlockSteps * Rows * kBlockBytes +
+                                steps % kBlockSteps * (kBlockBytes / kBlockSteps));
+  storeSums(sums, tile);
 }
 
 /// A block is multiplied in two halves of this many groups, each unrolled.
@@ -237,9 +265,13 @@ template <WeightType Type, int Rows, int Panels>
   constexpr int kParts = kBlockParts<Type, Rows, Panels>;
   constexpr int kVectors = Panels * kPanelVectors / kParts;
   constexpr int64_t kStepBytes = format::stepBytes(Type);
+  // Storing the float sums after each block costs a tenth of the time.
+  constexpr bool kHoldsSums =
+      kParts == 1 && ATTN_INT8_DOT && (2 * Rows + 2) * kVectors + 2 <= kRegisters;
 
   const Tile tile = arguments;
-  for (int r = 0; r < Rows; ++r)
+  F held[Rows][kVectors] = {};
+  for (int r = 0; !kHoldsSums && r < Rows; ++r)
     __builtin_memset(tile.sums + r * kPairRows, 0, kParts * kVectors * sizeof(F));
   Prefetcher<Type, Rows, Panels, kStepBytes / (2 * kParts)> prefetcher(tile);
   const auto *input = reinterpret_cast<const InputBlock<Type> *>(tile.input);
@@ -257,17 +289,26 @@ template <WeightType Type, int Rows, int Panels>
         prefetcher.advance();
         integerHalf<Type>(dots, tile, offset + firstOutput * 4, input, half);
       }
+      float *sums = kHoldsSums ? nullptr : inMemory(tile.sums) + firstOutput;
       ATTN_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const F scales = loadF16(vectorAt<2>(tile, v, offset + firstOutput * 2));
         ATTN_UNROLL
         for (int r = 0; r < Rows; ++r) {
-          float *sum = tile.sums + r * kPairRows + firstOutput + v * kLanes;
-          store(sum, fma(toFloat(dots[r][v]) * scales, splat(input[r].scale), load(sum)));
+          const auto plusBlock = [&](F sum) ATTN_INLINE_LAMBDA {
+            return fma(toFloat(dots[r][v]) * scales, splat(input[r].scale), sum);
+          };
+          if constexpr (kHoldsSums)
+            held[r][v] = plusBlock(held[r][v]);
+          else
+            store(sums + r * kPairRows + v * kLanes,
+                  plusBlock(load(sums + r * kPairRows + v * kLanes)));
         }
       }
     }
   }
+  if constexpr (kHoldsSums)
+    storeSums(held, tile);
 }
 
 } // namespace attnrt::cpu::ATTN_TARGET

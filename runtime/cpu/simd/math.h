@@ -10,14 +10,18 @@ inline constexpr float kLog2E = 1.44269504088896341F;
 
 /// 2^(x - shift), for an integer shift and x - shift below 127. Changing the shift changes only the
 /// result's exponent. Results under 2^-100 are 0, which keeps subnormals out of later products.
+/// It is within 3e-7, or 1.1e-4 if that is enough ForBf16.
+template <bool ForBf16 = false>
 ATTN_INLINE F exp2(F x, F shift = F{}) {
   const F whole = roundNearest(x);
   const F fraction = x - whole;
-  F y = splat(1.3276472e-3F); // within 3e-7 of 2^f on [-1/2, 1/2]
-  y = fma(y, fraction, splat(9.6755413e-3F));
-  y = fma(y, fraction, splat(5.5507133e-2F));
-  y = fma(y, fraction, splat(2.4022120e-1F));
-  y = fma(y, fraction, splat(6.9314697e-1F));
+  F y = splat(ForBf16 ? 5.5008931e-2F : 1.3276472e-3F);
+  if constexpr (!ForBf16) {
+    y = fma(y, fraction, splat(9.6755413e-3F));
+    y = fma(y, fraction, splat(5.5507133e-2F));
+  }
+  y = fma(y, fraction, splat(ForBf16 ? 2.4221096e-1F : 2.4022120e-1F));
+  y = fma(y, fraction, splat(ForBf16 ? 6.9328293e-1F : 6.9314697e-1F));
   y = fma(y, fraction, splat(1.0F));
   const F exponent = whole - shift;
   return exponent < -100.0F ? F{} : timesPowerOfTwo(y, exponent);
@@ -75,15 +79,10 @@ ATTN_INLINE void rotateAdjacent(const float *row, int64_t size, const float *ang
   }
 }
 
-/// The butterflies of a Hadamard transform between lanes less than `order` apart.
-ATTN_INLINE F hadamardLanes(F x, int64_t order = kLanes) {
-  repeat<kLaneBits>([&](auto bit) ATTN_INLINE_LAMBDA {
-    constexpr int kDistance = 1 << bit;
-    if (kDistance < order)
-      x = fma(x, (laneIndex() & kDistance) != 0 ? splat(-1.0F) : splat(1.0F),
-              swapLanes<kDistance>(x));
-  });
-  return x;
+/// The butterflies of a Hadamard transform between lanes so far apart.
+template <int Distance>
+ATTN_INLINE F butterflyLanes(F x) {
+  return fma(x, (laneIndex() & Distance) != 0 ? splat(-1.0F) : splat(1.0F), swapLanes<Distance>(x));
 }
 
 } // namespace attnrt::cpu::ATTN_TARGET

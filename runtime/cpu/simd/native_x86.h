@@ -72,6 +72,15 @@ ATTN_INLINE I addPairs(I sum, Shorts pairs) {
 #if ATTN_BF16_DOT
 /// Adds to each lane the products of its two bf16 pairs.
 ATTN_INLINE F dotBf16(F sum, U a, I b) { return _mm512_dpbf16_ps(sum, __m512bh(a), __m512bh(b)); }
+/// The same for int16.
+ATTN_INLINE I dotShorts(I sum, I a, I b) {
+  return I(_mm512_dpwssd_epi32(Native(sum), Native(a), Native(b)));
+}
+/// The lanes of `first` and then of `second`. Subnormals become 0.
+ATTN_INLINE Shorts joinAsBf16(F first, F second) {
+  return Shorts(_mm512_cvtne2ps_pbh(second, first));
+}
+ATTN_INLINE F sqrt(F x) { return _mm512_sqrt_ps(x); }
 #endif
 
 } // namespace attnrt::cpu::ATTN_TARGET

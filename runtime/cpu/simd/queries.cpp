@@ -2,7 +2,7 @@
 // MoBA and DSA attention differ.
 
 #include "runtime/cpu/simd/heads.h"
-#include "runtime/cpu/simd/kernels.h"
+#include "runtime/cpu/simd/pairs.h"
 
 namespace attnrt::cpu::ATTN_TARGET {
 namespace {
@@ -191,6 +191,8 @@ void prepareQueries(const AttentionJob &job, const QueryGroup &group,
   int64_t row = 0;
   for (int64_t i = group.tokens.begin; i < group.tokens.end; ++i) {
     const int64_t token = group.sequence->firstToken + i;
+    prefetchHeads<Access::Read>(*attention.queries, token + kTokensAhead,
+                                group.head * job.groupHeads, job.groupHeads);
     Range keys = {0, group.sequence->firstPosition + i + 1};
     if (group.kind == AttentionKernel::Swa)
       keys.begin = greater(keys.end - attention.window, 0);
@@ -224,6 +226,10 @@ void prepareQueries(const AttentionJob &job, const QueryGroup &group,
       sums += scaled;
     }
     query[job.queryStride - 1] = sumOf(sums);
+#if ATTN_PAIR_DOTS
+    if (multipliesPairs(attention.layer))
+      query[job.queryStride - kQueryUnitFromEnd] = pairQuery(query, job.keyDim);
+#endif
   }
 }
 

@@ -18,6 +18,9 @@
 #include <arm_neon.h>
 #endif
 
+/// Whether there are dot products of both int16 and bf16, and conversions to them.
+#define ATTN_PAIR_DOTS (ATTN_BF16_DOT && ATTN_VECTOR_BITS == 512)
+
 #define ATTN_INLINE [[gnu::always_inline]] inline
 #define ATTN_INLINE_LAMBDA __attribute__((always_inline))
 /// For a loop over an array that has to stay in registers.
@@ -31,6 +34,7 @@ using F = float __attribute__((vector_size(kLanes * 4)));
 using I = int32_t __attribute__((vector_size(kLanes * 4)));
 using U = uint32_t __attribute__((vector_size(kLanes * 4)));
 using Shorts = int16_t __attribute__((vector_size(kLanes * 4)));
+using Halves = uint16_t __attribute__((vector_size(kLanes * 2)));
 
 template <class T = F>
 ATTN_INLINE T load(const void *source) {
@@ -119,6 +123,12 @@ ATTN_INLINE V inRegister(V x) {
   return x;
 }
 
+/// Stops the compiler from keeping copies of what this points to, which it would only spill.
+ATTN_INLINE float *inMemory(float *pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 /// sums[r][v] = add(sums[r][v], weights(v), input(r)). It holds all the weights in registers, or
 /// all the inputs if only those fit beside the sums.
 template <class Sum, int Rows, int Vectors, class Weights, class Input, class Add>
@@ -205,12 +215,29 @@ ATTN_INLINE float fromF16(uint16_t value) {
 ATTN_INLINE F loadBf16(const void *source) { return F(loadU16(source) << 16); }
 
 ATTN_INLINE void storeBf16(void *target, F x) {
-  using Halves = uint16_t __attribute__((vector_size(kLanes * 2)));
   const U bits = U(x);
   const U rounded = (bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16;
   const U quietNan = (bits >> 16) | 0x40U;
   store(target, __builtin_convertvector(I(abs(x)) > 0x7F800000 ? quietNan : rounded, Halves));
 }
+
+#if ATTN_PAIR_DOTS
+/// Each lane has the low half of `even`'s, and then of `odd`'s.
+ATTN_INLINE U pairLowHalves(U even, U odd) {
+  return [&]<int... Half>(std::integer_sequence<int, Half...>) ATTN_INLINE_LAMBDA {
+    return U(__builtin_shufflevector(Shorts(even), Shorts(odd),
+                                     (Half % 2 == 0 ? Half : 2 * kLanes + Half - 1)...));
+  }(std::make_integer_sequence<int, 2 * kLanes>{});
+}
+
+/// Each lane has `even`'s and then `odd`'s, in bf16.
+ATTN_INLINE U pairBf16(F even, F odd) {
+  const Shorts both = joinAsBf16(even, odd);
+  return [&]<int... Half>(std::integer_sequence<int, Half...>) ATTN_INLINE_LAMBDA {
+    return U(__builtin_shufflevector(both, both, (Half % 2 * kLanes + Half / 2)...));
+  }(std::make_integer_sequence<int, 2 * kLanes>{});
+}
+#endif
 
 /// Stores the low byte of each lane.
 ATTN_INLINE void storeBytes(void *target, I x) {
@@ -224,6 +251,15 @@ ATTN_INLINE void prefetch(const void *base, int64_t offset) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void *>(reinterpret_cast<uintptr_t>(base) + offset), 0,
                      2);
+}
+
+enum class Access : uint8_t { Read, Write };
+
+/// Into the L1 cache, for rows that lie too far apart for the processor to foresee.
+template <Access Kind>
+ATTN_INLINE void prefetchRow(const void *row, int64_t bytes) {
+  for (int64_t offset = 0; offset < bytes; offset += 64)
+    __builtin_prefetch(static_cast<const std::byte *>(row) + offset, Kind == Access::Write ? 1 : 0);
 }
 
 } // namespace attnrt::cpu::ATTN_TARGET
