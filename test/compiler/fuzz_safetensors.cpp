@@ -8,7 +8,7 @@
 namespace {
 
 void readEverything(std::string_view contents) {
-  const attnc::Descriptor file(memfd_create("input", MFD_CLOEXEC));
+  const attnrt::Descriptor file(memfd_create("input", MFD_CLOEXEC));
   if (write(*file, contents.data(), contents.size()) != std::ssize(contents))
     std::abort();
   const auto tensors = attnc::readSafetensors("/proc/self/fd/" + std::to_string(*file));

@@ -51,7 +51,8 @@ TEST(LatentVerifier, Attention) {
   LATENT("expected [2, 12, 6]", p.attention().query_down_weight = p.attention().key_up_weight);
   LATENT("differ in type", fb::WeightT &weight = *p.plan.weights[p.attention().key_up_weight];
          weight.type = fb::WeightType::F16; weight.bytes /= 2);
-  LATENT("needs LatentAttention", p.launch("plain", fb::AttentionT{.out = p.buffer({kT, 2, 12})}));
+  LATENT("needs LatentAttention", fb::AttentionT plain; plain.out = p.buffer({kT, 2, 12});
+         p.launch("plain", std::move(plain)));
 }
 
 TEST(LatentVerifier, Selections) {
