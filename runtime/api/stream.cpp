@@ -24,6 +24,13 @@ const StreamResult kResultAfterFork = {
 
 void Piece::append(Piece later) {
   text += later.text;
+  reasoning += later.reasoning;
+  for (CallDelta &delta : later.calls) {
+    if (!calls.empty() && calls.back().index == delta.index)
+      calls.back().arguments += delta.arguments;
+    else
+      calls.push_back(std::move(delta));
+  }
   tokens.insert(tokens.end(), later.tokens.begin(), later.tokens.end());
   std::ranges::move(later.logprobs, std::back_inserter(logprobs));
   std::ranges::move(later.promptLogprobs, std::back_inserter(promptLogprobs));

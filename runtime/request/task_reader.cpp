@@ -278,6 +278,16 @@ Result<std::string> TaskReader::render(const Json &json) const {
   });
 }
 
+Result<std::vector<int32_t>> TaskReader::encode(const Json &json, int64_t mostTokens) const {
+  return withoutExceptions([&]() -> Result<std::vector<int32_t>> {
+    ATTN_ASSIGN(RequestOptions options, parts_->optionsOf(JsonField(json, ""), RequestForm::Chat));
+    ATTN_TRY(about("messages", chatTemplate()));
+    ATTN_ASSIGN(const Conversation conversation,
+                withSystem(std::move(options.conversation), std::move(options.system)));
+    return about("messages", chatTemplate()->encode(conversation, mostTokens));
+  });
+}
+
 Result<Task> TaskReader::complete(RequestOptions options, std::string text) const {
   ATTN_ASSIGN(Prompt prompt, parts_->promptOf(std::move(text)));
   return parts_->taskOf(std::move(options), {std::move(prompt)}, RequestForm::Plain);

@@ -65,6 +65,8 @@ const char *describe(FinishReason reason) {
     return "length";
   case FinishReason::Cancelled:
     return "interrupted";
+  case FinishReason::ToolCalls:
+    return "tool_calls";
   case FinishReason::Failed:
     break;
   }

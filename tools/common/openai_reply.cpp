@@ -73,7 +73,7 @@ Json errorReply(const ApiError &error) {
 }
 
 const char *nameOf(FinishReason reason) {
-  constexpr std::array kNames = {"stop", "length", "cancelled", "failed"};
+  constexpr std::array kNames = {"stop", "length", "cancelled", "failed", "tool_calls"};
   return kNames.at(static_cast<size_t>(reason));
 }
 

@@ -13,6 +13,8 @@ namespace attnrt {
 
 inline constexpr int64_t kMaxChatTemplateBytes = int64_t{1} << 20;
 
+struct AnswerStyle;
+
 struct ChatMessage {
   std::string role; // "system", "user" or "assistant", for most templates
   std::string content;
@@ -63,6 +65,9 @@ public:
   /// `mostTokens` is as in Model::encode.
   Result<std::vector<int32_t>> encode(const Conversation &conversation,
                                       int64_t mostTokens = kAnyTokenCount) const;
+
+  /// How the template writes reasoning and, in a conversation with tools, calls.
+  AnswerStyle answerStyle(bool withTools) const;
 
 private:
   struct Parts;

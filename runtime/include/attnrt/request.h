@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -18,11 +19,43 @@ inline constexpr size_t kMaxStopStringBytes = 1024;
 /// As Request::maxTokens: until the sequence fills the context, or the whole cache.
 inline constexpr int64_t kNoTokenLimit = INT64_MAX;
 
+class Constraint;
+struct AnswerSyntax;
+
 enum class FinishReason : uint8_t {
-  Stop,   // a stop id or a stop string
+  Stop,   // a stop id, a stop string, or the end of a grammar
   Length, // maxTokens, or the end of the context
   Cancelled,
-  Failed
+  Failed,
+  ToolCalls // as Stop, after at least one call
+};
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  /// The text of a JSON object; only its start, unless the call is complete.
+  std::string arguments;
+  bool complete = false;
+};
+
+/// The next part of a call. Calls come one after the other.
+struct CallDelta {
+  /// In Completion::calls.
+  size_t index = 0;
+  /// Both only in a call's first delta.
+  std::string id;
+  std::string name;
+  std::string arguments;
+};
+
+/// How to make an embedding of a prompt. See docs/embeddings.md.
+struct EmbeddingSettings {
+  /// The first so many are kept; 0 for the model's.
+  int64_t dimensions = 0;
+  /// How many of the first tokens are an instruction, which some models leave out.
+  int64_t instructionTokens = 0;
+  /// The model's if absent.
+  std::optional<bool> normalise;
 };
 
 /// A step's whole time counts for each request that it served.
@@ -59,6 +92,16 @@ struct Completion {
   int64_t peakKvBytes = 0;
   /// How many of the prompt's first tokens were found in the cache, and not run again.
   int64_t cachedTokens = 0;
+
+  /// What the request's syntax keeps out of the text.
+  std::string reasoning;
+  std::vector<ToolCall> calls;
+  /// How many of the tokens went to the reasoning and its tags.
+  int64_t reasoningTokens = 0;
+  /// The one that ended the text, if one did.
+  std::string stopString;
+
+  std::vector<float> embedding;
 };
 
 /// Callbacks are optional, and run inside Engine::step. They may submit and cancel, but not step
@@ -90,6 +133,14 @@ struct Request {
   /// Only requests with the same salt reuse each other's prefixes.
   std::string cacheSalt;
 
+  /// A TaskReader makes these, for the same model: the grammar that the answer must match, and how
+  /// reasoning and calls are told from its text.
+  std::shared_ptr<const Constraint> constraint;
+  std::shared_ptr<const AnswerSyntax> syntax;
+
+  /// Asks an embedding model for Completion::embedding. No token is drawn.
+  std::optional<EmbeddingSettings> embedding;
+
   /// If false, onToken gets no logits. A GPU can then pick a greedy token and send only that.
   bool wantsLogits = true;
 
@@ -103,6 +154,9 @@ struct Request {
   std::function<void(const Logprobs &place, bool ofPrompt)> onLogprobs;
   /// Completion::text in pieces of valid UTF-8, each as soon as no stop string can claim it.
   std::function<void(std::string_view text)> onText;
+  /// Likewise Completion::reasoning, which comes before the text, and its calls, which come after.
+  std::function<void(std::string_view reasoning)> onReasoning;
+  std::function<void(const CallDelta &delta)> onCall;
   /// Called last and once, however the request ends. Its pages are free by then.
   std::function<void(Completion completion)> onFinish;
 };

@@ -13,14 +13,16 @@ namespace attnrt {
 
 class EngineThread;
 
-/// The next part of a completion's text, with the tokens drawn since the part before and whatever
-/// log-probabilities came with them. Without a tokenizer every token is a piece; with one, only the
-/// last piece can lack text.
+/// The next part of a completion's reasoning, text and calls, in that order, with the tokens drawn
+/// since the part before and whatever log-probabilities came with them. Without a tokenizer every
+/// token is a piece; with one, only the last piece can lack all three.
 struct Piece {
   std::string text;
   std::vector<int32_t> tokens;
   std::vector<Logprobs> logprobs;
   std::vector<Logprobs> promptLogprobs;
+  std::string reasoning;
+  std::vector<CallDelta> calls;
 
   void append(Piece later);
 };

@@ -14,6 +14,25 @@
 // What a front end asks for, from its options to the engine's requests. See docs/requests.md.
 namespace attnrt {
 
+/// What an answer's text must be. See docs/structured-output.md.
+struct OutputForm {
+  enum class Kind : uint8_t { Free, JsonSchema, Regex, Grammar, Choice };
+  Kind kind = Kind::Free;
+  /// The choices are a JSON array of strings.
+  std::string source;
+  /// Where the request gave it, for errors.
+  std::string parameter;
+};
+
+struct ToolChoice {
+  enum class Mode : uint8_t { Auto, None, Required };
+  Mode mode = Mode::Auto;
+  /// The tools that may be called; without any, all may.
+  std::vector<std::string> names;
+  /// It names one tool, to be called once.
+  bool once = false;
+};
+
 /// All that a request may say beside its prompt.
 struct RequestOptions {
   /// With the checkpoint's sampling.
@@ -32,6 +51,12 @@ struct RequestOptions {
   Conversation conversation;
   /// A message to put first.
   std::optional<std::string> system;
+
+  OutputForm output;
+  ToolChoice toolChoice;
+  bool parallelToolCalls = true;
+  /// Leaves reasoning and calls in the text, as the model writes them.
+  bool rawText = false;
 
   bool stream = false;
   bool streamUsage = false;
@@ -53,6 +78,8 @@ struct Task {
   bool echo = false;
   bool stream = false;
   bool streamUsage = false;
+  /// The names of OpenAI's custom tools, whose calls have one argument, "input".
+  std::vector<std::string> customTools;
 
   size_t choices() const { return prompts.size() * choicesPerPrompt; }
   const Prompt &promptOf(size_t choice) const { return prompts[choice / choicesPerPrompt]; }
@@ -96,10 +123,14 @@ public:
   /// The checkpoint's is parsed on first use, and a failure matters only to conversations.
   const Result<ChatTemplate> &chatTemplate() const;
   const RequestOptions &defaults() const;
+  /// The same reader with another template.
+  TaskReader withChatTemplate(ChatTemplate chatTemplate) const;
 
   Result<Task> read(const nlohmann::ordered_json &body, RequestForm form) const;
   /// The prompt that a body of messages would have, as text.
   Result<std::string> render(const nlohmann::ordered_json &body) const;
+  /// The same as ids, for RequestForm::Chat, with `mostTokens` in place of the context.
+  Result<std::vector<int32_t>> encode(const nlohmann::ordered_json &body, int64_t mostTokens) const;
 
   /// For a prompt or a conversation that is not JSON.
   Result<Task> complete(RequestOptions options, std::string text) const;
@@ -108,6 +139,8 @@ public:
 
 private:
   class Parts;
+  explicit TaskReader(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
   std::shared_ptr<const Parts> parts_;
 };
 
