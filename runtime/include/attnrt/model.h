@@ -1,10 +1,12 @@
 #pragma once
 
+#include "attnrt/pooling.h"
 #include "attnrt/result.h"
 #include "attnrt/sampling.h"
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -62,6 +64,10 @@ struct ModelInfo {
   std::vector<int32_t> stopIds;
   /// The checkpoint's defaults.
   Sampling sampling;
+  /// Layers that guess tokens ahead, for speculation.
+  std::vector<LayerInfo> predictionLayers;
+  /// Of an embedding model, which generates no text.
+  std::optional<EmbeddingInfo> embedding;
 
   int64_t parameters() const;
 };

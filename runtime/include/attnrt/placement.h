@@ -21,6 +21,12 @@ struct Placement {
   int64_t workspaceBytes = 0;
   /// The most that the cache may grow to. It is taken as requests start.
   int64_t cacheBytes = 0;
+
+  /// Prediction layers in use, those of them that the GPU has, and what they take beside the budget
+  /// above.
+  int64_t predictionLayers = 0;
+  int64_t devicePredictionLayers = 0;
+  int64_t predictionBytes = 0;
 };
 
 /// A few lines for people, each with its newline.
