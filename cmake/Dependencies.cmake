@@ -4,6 +4,10 @@ if(ATTNC_KERNELS_ONLY)
   return()
 endif()
 
+# The compiler's, which pip also looks for.
+set(ATTNC_MLIR_PACKAGE MLIR 22.1 CONFIG QUIET HINTS /usr/lib/llvm-22 /usr/lib64/llvm22 /usr/lib/llvm22)
+set(ATTNC_CURL_VERSION 7.85)
+
 set(missing)
 find_program(FLATC flatc)
 if(NOT FLATC)

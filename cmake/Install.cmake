@@ -3,14 +3,20 @@
 
 add_custom_target(products)
 
-if(SKBUILD) # pip wants the extension alone, and copies the package's sources itself
-  foreach(target attn_rt attnrt_cuda)
+set(tools attnc attn-opt attn-rt attn-serve)
+
+if(SKBUILD) # All goes into the package, whose sources pip copies itself.
+  foreach(target attn_rt attnrt_cuda ${tools})
     if(TARGET ${target})
       set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-      install(TARGETS ${target} LIBRARY DESTINATION attn_rt)
+      install(TARGETS ${target} DESTINATION attn_rt)
       add_dependencies(products ${target})
     endif()
   endforeach()
+  install(FILES python/_attn_rt_launcher.py DESTINATION .)
+  if(ATTNC_WHEEL_LICENCES) # from scripts/package, which puts the libraries into the wheel
+    install(DIRECTORY ${ATTNC_WHEEL_LICENCES} DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+  endif()
   return()
 endif()
 
@@ -36,7 +42,7 @@ function(install_product target folder)
   add_dependencies(products ${target})
 endfunction()
 
-foreach(tool attnc attn-opt attn-rt attn-serve)
+foreach(tool IN LISTS tools)
   if(TARGET ${tool})
     install_product(${tool} ${CMAKE_INSTALL_BINDIR} COMPONENT tools)
     # Unlike DT_RUNPATH, DT_RPATH also finds what the carried libraries need.
@@ -78,6 +84,11 @@ if(TARGET attn_rt)
          SYMBOLIC)
     install(FILES ${PROJECT_BINARY_DIR}/python/libattnrt-cuda.so DESTINATION ${folder}
             COMPONENT cuda)
+  endif()
+  if(TARGET attnc) # and for the compiler
+    relative_path(programs ${folder} ${CMAKE_INSTALL_BINDIR})
+    file(CREATE_LINK ${programs}/attnc ${PROJECT_BINARY_DIR}/python/attnc SYMBOLIC)
+    install(FILES ${PROJECT_BINARY_DIR}/python/attnc DESTINATION ${folder} COMPONENT python)
   endif()
 endif()
 

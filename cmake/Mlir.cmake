@@ -3,7 +3,7 @@
 set(ATTNC_MLIR_OPTIMISATION "-O1" CACHE STRING
     "Optimisation level of the code that uses MLIR, which is slow to compile and quick to run")
 
-find_package(MLIR 22.1 CONFIG QUIET HINTS /usr/lib/llvm-22 /usr/lib64/llvm22 /usr/lib/llvm22)
+find_package(${ATTNC_MLIR_PACKAGE})
 if(NOT MLIR_FOUND)
   message(FATAL_ERROR
     "The compiler needs MLIR 22, which was not found. On Debian or Ubuntu, install\n"

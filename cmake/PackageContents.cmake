@@ -24,7 +24,7 @@ endfunction()
 function(carry_libraries programs libraries)
   # Every Linux system that can run these has the C and C++ libraries.
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${programs} MODULES ${libraries}
-       PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so"
+       PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\\+\\+)\\.so"
        RESOLVED_DEPENDENCIES_VAR needed)
   file(MAKE_DIRECTORY ${root}/${CPACK_ATTNC_LIBDIR})
   foreach(library IN LISTS needed)

@@ -19,7 +19,7 @@ if(NOT nanobind_FOUND)
 endif()
 
 nanobind_add_module(attn_rt NB_SUPPRESS_WARNINGS PROTECT_STACK native.cpp)
-target_link_libraries(attn_rt PRIVATE attnrt attnrt_options)
+target_link_libraries(attn_rt PRIVATE attnrt attnrt_locate attnrt_options)
 target_link_options(attn_rt PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(attn_rt PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY attn_rt
                       NANOBIND_DIR ${NB_DIR})
@@ -34,4 +34,8 @@ endforeach()
 if(TARGET attnrt_cuda)
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib/libattnrt-cuda.so
        ${CMAKE_CURRENT_BINARY_DIR}/attn_rt/libattnrt-cuda.so SYMBOLIC)
+endif()
+if(TARGET attnc) # the runtime looks for it beside the extension
+  file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/attnc ${CMAKE_CURRENT_BINARY_DIR}/attn_rt/attnc
+       SYMBOLIC)
 endif()

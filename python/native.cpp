@@ -2,6 +2,7 @@
 
 #include "attnrt/stream.h"
 #include "attnrt/version.h"
+#include "runtime/locate/locate.h"
 #include "runtime/request/option_table.h"
 #include "runtime/support/errors.h"
 
@@ -314,6 +315,18 @@ void bindEngine(nb::module_ &module) {
           "tokens"_a, "rows"_a);
 }
 
+void bindCompiler(nb::module_ &module) {
+  module.def(
+      "needs_compiling",
+      [](const nb::bytes &model) { return needsCompiling(std::string(view(model))); }, "model"_a);
+  module.def("compiler_command", [] {
+    std::vector<nb::bytes> words;
+    for (const std::string &word : call(PyExc_FileNotFoundError, compilerCommand))
+      words.emplace_back(word.data(), word.size());
+    return words;
+  });
+}
+
 } // namespace
 } // namespace attnrt::python
 
@@ -323,6 +336,7 @@ NB_MODULE(_native, module) {
   // What a daemon thread holds at exit is never freed, and that is no fault of the program's.
   nanobind::set_leak_warnings(false);
   module.def("version", &attnrt::version);
+  bindCompiler(module);
   bindEngineOptions(module);
   bindModel(module);
   bindReader(module);

@@ -1,4 +1,5 @@
-add_library(attnc_checkpoint STATIC checkpoint.cpp expert_names.cpp fp8.cpp safetensors.cpp)
+add_library(attnc_checkpoint STATIC checkpoint.cpp expert_names.cpp file_list.cpp fp8.cpp
+                                    safetensors.cpp)
 target_link_libraries(attnc_checkpoint PUBLIC attnc_support)
 
 add_library(attnc_checkpoint_text STATIC text.cpp)

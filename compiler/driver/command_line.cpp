@@ -1,7 +1,7 @@
 #include "compiler/driver/command_line.h"
 
-#include "compiler/driver/console.h"
 #include "compiler/frontend/limits.h"
+#include "compiler/support/console.h"
 #include "runtime/support/errors.h"
 
 #include <CLI/CLI.hpp>
@@ -19,6 +19,19 @@ using attnrt::WeightType;
 
 namespace {
 
+constexpr int64_t kMaxThreads = 1024;
+
+constexpr struct {
+  const char *flag;
+  Command command;
+  const char *help;
+} kCommands[] = {
+    {"--cache", Command::CompileOnce,
+     "Keep the plan in your cache, unless it is there, and print its path"},
+    {"--download", Command::Download, "Only download a model by name, and print its folder"},
+    {"--list-cache", Command::ListCache, "List the plans in your cache"},
+    {"--clear-cache", Command::ClearCache, "Delete them all, or only MODEL's"}};
+
 constexpr const char *kFooter = R"(
 MoBA's keys, with their defaults:
   block_size=128, top_k=16, decode_top_k=<top_k>, share=group, keep_first=1, keep_recent=2,
@@ -26,6 +39,7 @@ MoBA's keys, with their defaults:
 
 Examples:
   attnc HuggingFaceTB/SmolLM2-135M-Instruct -o plan.bin
+  attnc HuggingFaceTB/SmolLM2-135M-Instruct --update --download
   attnc model/config.json --weight-type q4 --kv-type q8 -o plan.bin
   attnc model --moba top_k=32,dense_layers=[0,-1] --explain -o plan.bin
   attnc config.json --random-weights --set num_hidden_layers=4 -o bench.bin
@@ -58,6 +72,14 @@ Result<Override> parseAssignment(const std::string &flag, const std::string &tex
   return change;
 }
 
+Result<int64_t> parseCount(const char *flag, const std::string &text, int64_t most) {
+  int64_t count = 0;
+  const char *end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > most)
+    return fail("{} is '{}'; expected an integer from 1 to {}", flag, text, most);
+  return count;
+}
+
 /// A piece between commas that has no '=' continues a list, whose brackets are optional.
 Status addMobaOverrides(const std::string &text, std::vector<Override> &overrides) {
   overrides.push_back({"--moba", "moba", "true"});
@@ -83,6 +105,7 @@ struct RawArguments {
   std::string model;
   std::string output;
   std::string checkpoint;
+  std::optional<std::string> threads;
   std::vector<std::string> window;
   std::vector<std::string> sets;
   std::vector<std::string> moba;
@@ -92,7 +115,7 @@ void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
   app.set_version_flag("--version", "attnc " ATTNC_VERSION);
   app.option_defaults()->take_last();
   app.add_option("MODEL", raw.model,
-                 "A config, a checkpoint's folder, a name in the Hugging Face cache, or IR")
+                 "A config, a checkpoint's folder, a name on the Hugging Face hub, or IR")
       ->option_text(" ");
   app.add_option("-o,--output", raw.output, "The plan to write, or the text of --emit")
       ->option_text("FILE");
@@ -102,6 +125,7 @@ void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
   app.add_option("--revision", options.revision,
                  "The branch, tag or commit of a model given by name (default: main)")
       ->option_text("REV");
+  app.add_flag("--update", options.update, "Ask the hub for the revision's latest commit");
   app.add_flag("--random-weights", options.randomWeights, "Seeded random weights, for benchmarks");
   addChoice(app, "-O", options.optLevel, {{"0", 0}, {"1", 1}, {"2", 2}},
             "0: as written; 1: no needless copies; 2: fused (default)");
@@ -136,6 +160,12 @@ void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
   addChoice(app, "--emit", options.emit, {{"attn", Emit::Attn}, {"plan", Emit::Plan}},
             "Print that dialect instead of writing a plan");
   app.add_flag("--explain", options.explain, "Report each layer's kernels, fusions and sizes");
+  app.add_option_function<std::string>(
+         "-t,--threads", [&](const std::string &text) { raw.threads = text; },
+         "Default: one for each processor; the plan is the same")
+      ->option_text("N");
+  for (const auto &each : kCommands)
+    app.add_flag_callback(each.flag, [&] { options.command = each.command; }, each.help);
   app.footer(kFooter);
 }
 
@@ -151,22 +181,24 @@ Status complete(RawArguments raw, CompileOptions &options) {
     ATTN_TRY(addMobaOverrides(text, options.overrides));
   }
   for (const std::string &text : raw.window) {
-    int64_t &window = options.slidingWindow.emplace();
-    const char *end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, window).ptr != end || window < 1 ||
-        window > kMaxPositions)
-      return fail("--sliding-window is '{}'; expected an integer from 1 to {}", text,
-                  kMaxPositions);
+    ATTN_ASSIGN(options.slidingWindow, parseCount("--sliding-window", text, kMaxPositions));
+  }
+  if (raw.threads) {
+    ATTN_ASSIGN(options.threads, parseCount("--threads", *raw.threads, kMaxThreads));
   }
   options.model = raw.model;
   options.checkpoint = raw.checkpoint;
   options.output = raw.output == "-" ? "" : raw.output;
 
+  if (options.command == Command::ListCache || options.command == Command::ClearCache)
+    return {};
   if (options.model.empty())
     return fail(
         "MODEL is missing; expected a config.json, a checkpoint's folder or name, or a .mlir file");
-  if (options.output.empty() && !options.emit && !options.explain)
-    return fail("nothing to do; name a file for the plan with -o, or use --emit or --explain");
+  if (options.command == Command::Compile && options.output.empty() && !options.emit &&
+      !options.explain)
+    return fail("nothing to do; name a file for the plan with -o, or use --cache, --download, "
+                "--emit or --explain");
   if (options.modelIsIr() && (options.slidingWindow || !options.overrides.empty()))
     return fail("--set, --moba and --sliding-window change a config; give them along with --emit, "
                 "or edit {}",
@@ -174,9 +206,56 @@ Status complete(RawArguments raw, CompileOptions &options) {
   return {};
 }
 
+bool isAmong(const std::string &name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+/// Every flag counts but those known not to, so that a new one cannot be given a stale plan.
+std::string spellPlanFlags(const CLI::App &app) {
+  std::string words;
+  for (const CLI::Option *option : app.get_options()) {
+    const std::string name = option->get_name();
+    if (isAmong(name, {"MODEL", "--cache", "--checkpoint", "--threads", "--update"}))
+      continue;
+    for (const std::string &value : option->results()) {
+      words += " " + name;
+      if (option->get_expected_max() > 0 && !value.empty())
+        words += " " + shellWord(value);
+    }
+  }
+  return words;
+}
+
+/// Refuses a flag that the command would ignore.
+Status checkCommand(const CLI::App &app, const CompileOptions &options) {
+  if (options.command == Command::Compile)
+    return {};
+  const std::string flag = std::ranges::find_if(kCommands, [&](auto &each) {
+                             return each.command == options.command;
+                           })->flag;
+  const auto applies = [&](const std::string &name) {
+    switch (options.command) {
+    case Command::CompileOnce:
+      return !isAmong(
+          name, {"--output", "--emit", "--explain", "--download", "--list-cache", "--clear-cache"});
+    case Command::Download:
+      return isAmong(name, {"MODEL", "--revision", "--update", "--set", "--moba"});
+    default:
+      return name == "MODEL" && options.command == Command::ClearCache;
+    }
+  };
+  for (const CLI::Option *option : app.get_options())
+    if (const std::string name = option->get_name();
+        option->count() > 0 && name != flag && !applies(name))
+      return fail("{} cannot be used with {}", name, flag);
+  if (app.count("MODEL") > 0 && options.model.empty()) // An unset variable must not clear all.
+    return fail("MODEL is empty; expected a path or a model's name");
+  return {};
+}
+
 } // namespace
 
-std::variant<CompileOptions, ExitStatus> parseCommandLine(int argc, char **argv) {
+Result<std::optional<CompileOptions>> parseCommandLine(int argc, char **argv) {
   CLI::App app("Compiles a language model into a plan for attn-rt.", "attnc");
   CompileOptions options;
   RawArguments raw;
@@ -184,19 +263,21 @@ std::variant<CompileOptions, ExitStatus> parseCommandLine(int argc, char **argv)
   Status status;
   try {
     app.parse(argc, argv);
+    options.planFlags = spellPlanFlags(app);
     status = complete(std::move(raw), options);
+    if (status)
+      status = checkCommand(app, options);
   } catch (const CLI::Success &request) {
     app.exit(request);
-    return ExitStatus::Done;
+    return std::optional<CompileOptions>();
   } catch (const CLI::ExtrasError &) { // Its own message has them backwards.
     status = fail("unexpected arguments: {}", CLI::detail::join(app.remaining(), " "));
   } catch (const CLI::ParseError &error) {
     status = attnrt::Error{error.what()};
   }
   if (status)
-    return options;
-  report("error", status.error().message + " (see attnc --help)");
-  return ExitStatus::WrongUsage;
+    return std::optional(std::move(options));
+  return fail("{} (see attnc --help)", status.error().message);
 }
 
 } // namespace attnc

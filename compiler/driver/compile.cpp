@@ -1,11 +1,12 @@
 #include "compiler/driver/compile.h"
 
 #include "compiler/checkpoint/text.h"
-#include "compiler/driver/console.h"
 #include "compiler/driver/explain.h"
 #include "compiler/driver/inputs.h"
 #include "compiler/driver/ir.h"
+#include "compiler/driver/plan_cache.h"
 #include "compiler/frontend/config.h"
+#include "compiler/support/console.h"
 #include "compiler/weights/recipes.h"
 #include "compiler/writer/plan_writer.h"
 #include "runtime/support/errors.h"
@@ -22,6 +23,14 @@ using attnrt::Status;
 namespace {
 
 void warn(const std::string &message) { report("warning", message); }
+
+Result<ModelSpec> readSpec(const CompileOptions &options, const Inputs &inputs,
+                           const JsonField &config, const Warn &warn) {
+  const bool relabelled = std::ranges::any_of(options.overrides, [](const auto &change) {
+    return change.key == "model_type" || change.key == "architectures";
+  });
+  return readModelSpec(config, {inputs.folder, options.slidingWindow, relabelled}, warn);
+}
 
 class Compilation {
 public:
@@ -78,11 +87,7 @@ private:
   }
 
   Status importConfig() {
-    const bool relabelled = std::ranges::any_of(options_.overrides, [](const auto &change) {
-      return change.key == "model_type" || change.key == "architectures";
-    });
-    ATTN_ASSIGN(ModelSpec spec,
-                readModelSpec(config_, {inputs_.folder, options_.slidingWindow, relabelled}, warn));
+    ATTN_ASSIGN(ModelSpec spec, readSpec(options_, inputs_, config_, warn));
     ATTN_TRY(openCheckpoint());
     if (checkpoint_)
       for (const std::string &module : spec.skippedModules)
@@ -122,10 +127,12 @@ private:
     plan.producer = "attnc " ATTNC_VERSION;
     plan.random_weights = options_.randomWeights;
 
-    ATTN_ASSIGN(attnrt::OutputFile file, attnrt::OutputFile::create(options_.output, "-o"));
+    const char *flag = options_.command == Command::CompileOnce ? kPlanCacheVariable : "-o";
+    ATTN_ASSIGN(attnrt::OutputFile file, attnrt::OutputFile::create(options_.output, flag));
     {
-      ProgressBar bar;
-      const auto threads = static_cast<int>(llvm::hardware_concurrency().compute_thread_count());
+      ProgressBar bar("compiling");
+      const int threads = options_.threads.value_or(
+          static_cast<int>(llvm::hardware_concurrency().compute_thread_count()));
       ATTN_TRY(
           writePlan(plan, recipes, file, {threads, std::bind_front(&ProgressBar::update, &bar)}));
       ATTN_TRY(file.commit());
@@ -147,10 +154,7 @@ private:
   ModelIr ir_;
 };
 
-} // namespace
-
-Status compile(const CompileOptions &options) {
-  ATTN_ASSIGN(const Inputs inputs, locateInputs(options));
+Status compileInputs(const CompileOptions &options, const Inputs &inputs) {
   // Beside IR, the checkpoint's config still has stop ids.
   ATTN_ASSIGN(const JsonField config, options.modelIsIr()
                                           ? JsonField::readIfPresent(inputs.config)
@@ -159,6 +163,33 @@ Status compile(const CompileOptions &options) {
   ATTN_TRY(compilation.run());
   compilation.warnOfUnusedOverrides();
   return {};
+}
+
+Status vetConfig(const CompileOptions &options, const Inputs &inputs) {
+  ATTN_ASSIGN(const JsonField config, JsonField::read(inputs.config, options.overrides));
+  ATTN_TRY(readSpec(options, inputs, config, [](const std::string & /*givenLater*/) {}));
+  return {};
+}
+
+} // namespace
+
+Status compile(const CompileOptions &options) {
+  if (options.command == Command::ListCache)
+    return listPlans();
+  if (options.command == Command::ClearCache)
+    return clearPlans(options.model);
+  ATTN_ASSIGN(const Inputs inputs, locateInputs(options, std::bind_front(vetConfig, options)));
+  if (options.command == Command::Compile)
+    return compileInputs(options, inputs);
+  std::filesystem::path result = inputs.folder;
+  if (options.command == Command::CompileOnce) {
+    ATTN_ASSIGN(result, keepPlan(options, inputs, [&](const std::filesystem::path &plan) {
+                  CompileOptions into = options;
+                  into.output = plan;
+                  return compileInputs(into, inputs);
+                }));
+  }
+  return print(stdout, std::filesystem::absolute(result).string() + "\n");
 }
 
 } // namespace attnc

@@ -1,6 +1,6 @@
 #include "compiler/driver/explain.h"
 
-#include "compiler/driver/console.h"
+#include "compiler/support/console.h"
 #include "dialects/attn/names.h"
 #include "runtime/format/types.h"
 #include "runtime/support/arithmetic.h"

@@ -1,8 +1,8 @@
 #include "compiler/driver/inputs.h"
 
 #include "compiler/checkpoint/checkpoint.h"
-#include "compiler/driver/console.h"
-#include "compiler/driver/hub_cache.h"
+#include "compiler/checkpoint/file_list.h"
+#include "compiler/hub/snapshot.h"
 #include "compiler/support/paths.h"
 #include "runtime/support/errors.h"
 
@@ -15,8 +15,6 @@ namespace fs = std::filesystem;
 using attnrt::fail;
 
 namespace {
-
-constexpr std::string_view kConfigFile = "config.json";
 
 bool isFolder(const fs::path &path) {
   std::error_code ignored;
@@ -50,32 +48,48 @@ attnrt::Status checkOutput(const CompileOptions &options, const Inputs &inputs) 
 }
 
 /// Puts a folder in the place of each name from the hub. A path that exists is never a name.
-attnrt::Result<CompileOptions> withSnapshots(CompileOptions options) {
-  const bool readsWeights = options.writesPlan() && !options.randomWeights;
+attnrt::Result<CompileOptions>
+withSnapshots(CompileOptions options, const std::function<attnrt::Status(const Inputs &)> &vet) {
   const fs::path *weights = options.checkpoint.empty() ? &options.model : &options.checkpoint;
   bool named = false;
   for (fs::path *path : {&options.model, &options.checkpoint}) {
-    if (isListed(*path) || !isHubName(*path))
+    if (isListed(*path) || !hub::isModelName(*path))
       continue;
+    if (!named && path != &options.model && !isListed(options.model))
+      break; // A mistake in MODEL costs no download.
     named = true;
-    ATTN_ASSIGN(*path, findSnapshot({*path, options.revision}, readsWeights && path == weights,
-                                    [](const std::string &text) { report("warning", text); }));
+    hub::Request request = {.name = *path,
+                            .revision = options.revision.empty() ? "main" : options.revision,
+                            .update = options.update,
+                            .withWeights = options.needsWeights() && path == weights,
+                            .overrides = options.overrides};
+    if (path == &options.model)
+      request.vet = [&](const fs::path &folder) { return vet({folder / kConfigFile, folder}); };
+    ATTN_ASSIGN(*path, hub::obtainSnapshot(request));
   }
-  if (!named && !options.revision.empty() && isListed(options.model))
-    return fail("{} is a path on this machine, and --revision needs a model's name; leave it out",
-                options.model.string());
+  if (named || !isListed(options.model))
+    return options;
+  for (const auto &[flag, given] :
+       {std::pair("--revision", !options.revision.empty()), std::pair("--update", options.update),
+        std::pair("--download", options.command == Command::Download)})
+    if (given)
+      return fail("{} is a path on this machine, and {} needs a model's name; leave it out",
+                  options.model.string(), flag);
   return options;
 }
 
 } // namespace
 
-attnrt::Result<Inputs> locateInputs(const CompileOptions &given) {
-  ATTN_ASSIGN(const CompileOptions options, withSnapshots(given));
+attnrt::Result<Inputs> locateInputs(const CompileOptions &given,
+                                    const std::function<attnrt::Status(const Inputs &)> &vet) {
+  ATTN_ASSIGN(const CompileOptions options, withSnapshots(given, vet));
   const fs::path &model = options.model;
   if (!isListed(model))
-    return fail("{}: no such file or folder; expected a config.json, a checkpoint's folder, a name "
-                "such as Qwen/Qwen3-0.6B, or a .mlir file",
-                model.string());
+    return attnrt::Error{
+        .message = fmt::format("{}: no such file or folder; expected a config.json, a checkpoint's "
+                               "folder, a name such as Qwen/Qwen3-0.6B, or a .mlir file",
+                               model.string()),
+        .code = hub::kNotFound};
   if (!isFolder(model) && holdsWeights(model))
     return fail("{}: expected a config.json, or the folder that has it and the safetensors weights",
                 model.string());

@@ -2,6 +2,8 @@
 
 #include "compiler/driver/options.h"
 
+#include <functional>
+
 namespace attnc {
 
 struct Inputs {
@@ -11,7 +13,10 @@ struct Inputs {
   std::filesystem::path folder;
 };
 
-/// Works out what MODEL and --checkpoint name, and refuses an output that would replace an input.
-attnrt::Result<Inputs> locateInputs(const CompileOptions &options);
+/// Works out what MODEL and --checkpoint name, downloads what is missing of a model that is given
+/// by name, and refuses an output that would replace an input. `vet` may refuse such a model by its
+/// config, before its weights are downloaded.
+attnrt::Result<Inputs> locateInputs(const CompileOptions &options,
+                                    const std::function<attnrt::Status(const Inputs &)> &vet);
 
 } // namespace attnc

@@ -11,10 +11,13 @@ namespace attnc {
 
 enum class Emit : uint8_t { Attn, Plan };
 
+enum class Command : uint8_t { Compile, CompileOnce, Download, ListCache, ClearCache };
+
 /// What attnc's command line asks for; docs/attnc.md explains each.
 struct CompileOptions {
+  Command command = Command::Compile;
   std::filesystem::path model;
-  /// May be empty with `emit` or `explain`.
+  /// Empty unless the command is Compile, and then it may be with `emit` or `explain`.
   std::filesystem::path output;
   /// Empty for the model's folder.
   std::filesystem::path checkpoint;
@@ -29,9 +32,17 @@ struct CompileOptions {
   bool explain = false;
   /// Of a model or checkpoint that is given by name; empty for main.
   std::string revision;
+  bool update = false;
+  /// Default: one for each processor.
+  std::optional<int> threads;
+  /// The flags that shape the plan, as words of a shell, in a fixed order.
+  std::string planFlags;
 
   bool modelIsIr() const { return model.extension() == ".mlir"; }
   bool writesPlan() const { return !emit && !output.empty(); }
+  bool needsWeights() const {
+    return !randomWeights && (writesPlan() || command != Command::Compile);
+  }
 };
 
 } // namespace attnc

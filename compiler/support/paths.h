@@ -12,6 +12,12 @@ inline bool isListed(const std::filesystem::path &path) {
   return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
 }
 
+/// Whether there is something to read: links are followed.
+inline bool isPresent(const std::filesystem::path &path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
 /// Empty if the folder cannot be read.
 inline std::vector<std::filesystem::path> listFolder(const std::filesystem::path &folder) {
   std::vector<std::filesystem::path> paths;

@@ -1,11 +1,12 @@
-"""Runs the plans that attnc compiles.
+"""Compiles language models with attnc, and runs them.
 
->>> model = attn_rt.Model("plan.bin")
+>>> model = attn_rt.Model("HuggingFaceTB/SmolLM2-135M-Instruct")
 >>> for piece in model.chat_stream("Why is the sky blue?"):
 ...     print(piece, end="", flush=True)
 """
 
 from . import _native
+from ._compile import compile
 from ._model import Model
 from ._options import ChatOptions, EngineOptions, GenerateOptions, Messages, Prompt, Tokens
 from ._results import Completion, Logprobs, ModelInfo, Piece, Stats
@@ -25,5 +26,6 @@ __all__ = [
     "Stats",
     "Stream",
     "Tokens",
+    "compile",
 ]
 __version__ = _native.version()

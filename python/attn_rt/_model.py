@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._compile import plans_of
 from ._options import (
     ChatOptions,
     EngineOptions,
@@ -73,7 +73,7 @@ def logits_of(stream: _native.Stream) -> NDArray[np.float32]:
 
 
 class Model:
-    """A compiled plan, ready to run.
+    """A model, ready to run: a plan, or whatever `compile` takes, which is compiled once and kept.
 
     Any number of threads may use one model. Their requests run together, as one batch, and no
     result depends on the others. `chat_template` is Jinja source to use instead of the plan's.
@@ -84,11 +84,23 @@ class Model:
         path: str | os.PathLike[str],
         *,
         chat_template: str | None = None,
+        weight_type: str | None = None,
+        kv_type: str | None = None,
+        revision: str | None = None,
         **options: Unpack[EngineOptions],
     ) -> None:
-        self.path = Path(path)
-        self.path.stat()  # for Python's own FileNotFoundError
-        self._plan = _native.Model.open(os.fsencode(path))
+        make_engine_options(options)  # so that a mistake costs no download
+        self.path, draft = plans_of(
+            path,
+            options.get("draft"),
+            weight_type=weight_type,
+            kv_type=kv_type,
+            revision=revision,
+            threads=options.get("threads"),
+        )
+        if draft is not None:
+            options["draft"] = draft
+        self._plan = _native.Model.open(os.fsencode(self.path))
         self.info = ModelInfo(**self._plan.info())
         engine = _native.Engine(self._plan, make_engine_options(options))
         self._open_engine: _native.Engine | None = engine

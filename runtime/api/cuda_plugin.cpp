@@ -1,10 +1,10 @@
 #include "runtime/api/cuda_plugin.h"
 
 #include "attnrt/version.h"
+#include "runtime/locate/own_folder.h"
 #include "runtime/support/errors.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <filesystem>
 
@@ -16,18 +16,6 @@ namespace fs = std::filesystem;
 constexpr const char *kFileName = "libattnrt-cuda.so";
 /// From the runtime's own folder: in a package, in an installed tree and in a build tree.
 constexpr const char *kFolders[] = {".", "attnc", "../lib/attnc", "../lib64/attnc", "../lib"};
-
-/// The folder of the program, library or Python module that this code is in.
-fs::path ownFolder() {
-  Dl_info info = {};
-  void *map = nullptr;
-  const char *name = "";
-  if (dladdr1(static_cast<const void *>(kFolders), &info, &map, RTLD_DL_LINKMAP) != 0 &&
-      map != nullptr)
-    name = static_cast<link_map *>(map)->l_name;
-  std::error_code ignored;
-  return fs::canonical(*name != '\0' ? name : "/proc/self/exe", ignored).parent_path();
-}
 
 Result<const DevicePlugin *> load(const fs::path &file) {
   void *library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);

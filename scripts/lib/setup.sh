@@ -7,12 +7,13 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/attnc
 toolchain=$cache/toolchain
 # shellcheck disable=SC2034 # for the scripts
-model=${ATTNC_MODEL:-models/SmolLM2-135M-Instruct}
+model=${ATTNC_MODEL:-models/SmolLM2-135M-Instruct} model_name=HuggingFaceTB/SmolLM2-135M-Instruct
 build_packages=(
   cmake ninja-build ccache clang-22 libclang-rt-22-dev lld-22 python3 python3-dev pkgconf
   libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev
   flatbuffers-compiler libflatbuffers-dev libxxhash-dev libpcre2-dev libutf8proc-dev libedit-dev
   libcli11-dev libfmt-dev nlohmann-json3-dev libboost-dev libbrotli-dev
+  libcurl4-openssl-dev libssl-dev ca-certificates
   libgtest-dev libgmock-dev libboost-context-dev
 )
 
@@ -85,6 +86,10 @@ use_toolchain() {
   export PATH=$PATH:$toolchain/usr/bin
   LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/$libraries:/usr/$libraries
   export LD_LIBRARY_PATH+=:$toolchain/$libraries:$toolchain/usr/$libraries
+  if [[ ! -e /etc/ssl/certs/ca-certificates.crt && -d $toolchain/usr/share/ca-certificates ]]; then
+    cat "$toolchain"/usr/share/ca-certificates/*/*.crt >"$toolchain/certificates.crt"
+    export SSL_CERT_FILE=${SSL_CERT_FILE:-$toolchain/certificates.crt}
+  fi
 }
 
 # need_packages PACKAGE...: on Debian, installs the missing ones, or else unpacks them all.
@@ -139,7 +144,7 @@ need_build_tools() {
   have cmake && have ninja && have flatc && return
   die "this system needs a C++20 compiler (clang 22 with compiler-rt, or g++ 12), CMake 3.25, Ninja,
 Python 3.11, and the development packages of MLIR and LLVM 22 (with lit and FileCheck), zstd, zlib,
-FlatBuffers (with flatc), xxHash, PCRE2, utf8proc, CLI11, Brotli, libedit, fmt, nlohmann/json,
+libcurl, OpenSSL, FlatBuffers (with flatc), xxHash, PCRE2, utf8proc, CLI11, Brotli, libedit, fmt, nlohmann/json,
 Boost (Beast and Context) and GoogleTest. Debian calls them:
   ${build_packages[*]}"
 }

@@ -12,10 +12,10 @@ from pathlib import Path
 from loopback import serve
 
 PROMPT = "The capital of France is"
-BASE_SYSTEM = r"(ld-linux.*|lib(c|m|gcc_s|stdc\+\+))\.so\..*"
+BASE_SYSTEM = r"(ld-linux.*|lib(c|m|resolv|gcc_s|stdc\+\+))\.so\..*"
 GENERATE = f"""
-import attn_rt
-model = attn_rt.Model("plan.bin")
+import attn_rt, sys
+model = attn_rt.Model(attn_rt.compile(sys.argv[1], "from-python.bin"))
 assert "Paris" in model.chat("What is the capital of France?", temperature=0).text
 print(attn_rt.__file__)
 print(model.generate({PROMPT!r}, max_tokens=32, temperature=0), end="")
@@ -24,20 +24,22 @@ print(model.generate({PROMPT!r}, max_tokens=32, temperature=0), end="")
 
 def run(*command, **variables):
     environment = {"PATH": os.defpath} | variables
-    return subprocess.check_output(list(map(str, command)), env=environment, text=True)
+    return subprocess.check_output(
+        list(map(str, command)), env=environment, text=True, stdin=subprocess.DEVNULL
+    )
 
 
-def check_python(expected, folder, **variables):
-    module, text = run(sys.executable, "-c", GENERATE, **variables).split("\n", 1)
+def check_python(model, expected, folder, **variables):
+    module, text = run(sys.executable, "-c", GENERATE, model, **variables).split("\n", 1)
     assert Path(module).is_relative_to(folder), module
     assert text == expected, text
 
 
-def check_self_contained(prefix):
-    for file in [*prefix.glob("bin/*"), prefix / "lib/libattnrt.so", *prefix.rglob("_native*.so")]:
+def check_self_contained(prefix, files, base_system=BASE_SYSTEM):
+    for file in [*files, *prefix.rglob("_native*.so")]:
         for name, path in re.findall(r"(\S+) => (.*?)(?: \(0x.*)?$", run("ldd", file), re.M):
             carried = Path(path).resolve().is_relative_to(prefix)
-            assert carried or re.fullmatch(BASE_SYSTEM, name), f"{file} loads {name} from {path}"
+            assert carried or re.fullmatch(base_system, name), f"{file} loads {name} from {path}"
 
 
 def main():
@@ -50,7 +52,7 @@ def main():
     tools = prefix / "bin"
     assert {tool.name for tool in tools.iterdir()} == {"attn-opt", "attn-rt", "attn-serve", "attnc"}
     if arguments.self_contained:
-        check_self_contained(prefix)
+        check_self_contained(prefix, [*tools.iterdir(), prefix / "lib/libattnrt.so"])
 
     run(tools / "attnc", arguments.model, "--emit", "attn", "-o", "model.mlir")
     assert "attn.attention" in run(tools / "attn-opt", "model.mlir")
@@ -69,8 +71,8 @@ def main():
     run("clang-22", example, *shlex.split(flags), f"-Wl,-rpath,{prefix}/lib", "-o", "generate")
     assert run("./generate", "plan.bin", PROMPT) == text + "\n"
 
-    check_python(text, prefix, PYTHONPATH=prefix / "lib/python3/dist-packages")
-    check_python(text, sys.prefix)  # what pip installed
+    check_python(arguments.model, text, prefix, PYTHONPATH=prefix / "lib/python3/dist-packages")
+    check_python(arguments.model, text, sys.prefix)  # what pip installed
     print(f"{prefix}: {PROMPT}{text!r}")
 
 

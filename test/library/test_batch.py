@@ -31,9 +31,17 @@ def test_a_line_has_its_own_options_over_the_flags(plan, model):
 
 
 def test_a_line_gets_its_id_back_even_if_it_fails(plan):
-    lines = [{"id": [2**70 + 1], "prompt": "a", "label": 3}, {"id": "b", "custom_id": 7, "prompt": 5}]
+    lines = [
+        {"id": [2**70 + 1], "prompt": "a", "label": 3},
+        {"id": "b", "custom_id": 7, "prompt": 5},
+    ]
     good, bad = run(plan, lines, "-n", 1)
-    assert (good["id"], bad["id"], bad["custom_id"], bad["error"]["line"]) == ([2**70 + 1], "b", 7, 2)
+    assert (good["id"], bad["id"], bad["custom_id"], bad["error"]["line"]) == (
+        [2**70 + 1],
+        "b",
+        7,
+        2,
+    )
 
 
 @pytest.mark.parametrize("key", ["json_schema", "grammar", "sampling_params", "guided_json"])

@@ -17,6 +17,7 @@ config.test_exec_root = os.path.join(config.build_dir, "test", "lit")
 config.environment["PATH"] = os.pathsep.join(
     [os.path.join(config.build_dir, "bin"), config.llvm_tools_dir, config.environment["PATH"]]
 )
+config.environment["HF_HUB_OFFLINE"] = "1"
 config.substitutions += [
     ("%fixtures", shlex.quote(os.path.join(config.project_dir, "test", "fixtures"))),
     ("%python", shlex.quote(config.python)),

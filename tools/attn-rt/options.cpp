@@ -14,6 +14,7 @@ namespace attnrt::tool {
 namespace {
 
 constexpr const char *kExamples = R"(Examples:
+  attn-rt HuggingFaceTB/SmolLM2-135M-Instruct --chat
   attn-rt plan.bin --prompt "The capital of France is"
   attn-rt plan.bin --prompt-file story.txt -n 500 --temperature 0.8 --top-p 0.95 --seed 1
   attn-rt plan.bin --chat --system "Answer in French."
@@ -62,7 +63,7 @@ private:
   Options options_;
 };
 
-CommandLine::CommandLine() : Flags("Generates text from a plan that attnc compiled.", kExamples) {
+CommandLine::CommandLine() : Flags("Generates text from a language model.", kExamples) {
   addPlan(options_.plan);
   addPromptFlags();
   addRequestFlags(options_.request, /*shapesReplies=*/true);
@@ -112,8 +113,9 @@ void CommandLine::addCommandFlags() {
   addPath("--batch", "F.jsonl", options_.batchFile,
           R"(Run one request a line: {"prompt", "tokens" or "messages", and any options})");
   app_->add_flag("--perplexity")->description("Measure the perplexity of the prompt");
-  addPath("--compare", "OTHER.bin", options_.referencePlan,
-          "Measure KL divergence and top-1 agreement over the prompt, with OTHER as the reference");
+  addReferencePlan(
+      "--compare", options_.referencePlan,
+      "Measure KL divergence and top-1 agreement over the prompt, with OTHER as the reference");
   app_->add_flag("--bench")->description("Measure prefill and decode rates");
   app_->add_flag("--tokenize")->description("Print the prompt's ids as a JSON array");
   addSwitch("--info", options_.info, "Describe the plan");
@@ -245,6 +247,8 @@ std::string CommandLine::help() {
 std::variant<Options, ExitStatus> parseOptions(int argc, const char *const *argv) {
   CommandLine commandLine;
   if (const std::optional<ExitStatus> status = commandLine.parse(argc, argv))
+    return *status;
+  if (const std::optional<ExitStatus> status = commandLine.compileModels())
     return *status;
   return commandLine.take();
 }

@@ -54,7 +54,8 @@ struct Options {
   bool check = false;
 };
 
-/// Gives an exit status instead once it has printed the help, the version or a usage error.
+/// Every model in the options is a plan, compiled now if need be. Gives an exit status instead once
+/// it has printed the help, the version or an error.
 std::variant<Options, ExitStatus> parseOptions(int argc, const char *const *argv);
 
 } // namespace attnrt::tool

@@ -13,7 +13,7 @@ namespace {
 constexpr const char *kKeyVariable = "ATTN_SERVE_API_KEY";
 
 constexpr const char *kExamples = R"(Examples:
-  attn-serve plan.bin
+  attn-serve HuggingFaceTB/SmolLM2-135M-Instruct
   ATTN_SERVE_API_KEY=secret attn-serve plan.bin --host 0.0.0.0 --port 8000 --cache-memory 4
   curl localhost:8080/v1/chat/completions -d '{"messages": [{"role": "user", "content": "Hi"}]}'
 
@@ -54,6 +54,17 @@ std::string checkedHost(const std::string &text) {
   return hostName(text);
 }
 
+std::string defaultName(const std::filesystem::path &model) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (!fs::exists(model, ignored))
+    return model;
+  const fs::path path = fs::absolute(model, ignored).lexically_normal();
+  if (!path.has_filename() || path.filename() == "config.json")
+    return path.parent_path().filename();
+  return fs::is_directory(path, ignored) ? path.filename() : path.stem();
+}
+
 class CommandLine final : public tool::Flags {
 public:
   CommandLine();
@@ -82,7 +93,7 @@ CommandLine::CommandLine()
            "A name that clients use for a keyless server on loopback; may be repeated",
            [&](const std::string &text) { options_.access.hosts.insert(checkedHost(text)); });
   addText("--model-name", "NAME", options_.modelName,
-          "The model's id (default: the plan's file name without its extension)");
+          "The model's id (default: its name on the hub, or that of its folder or plan)");
   addNumber<int64_t>("--max-requests", options_.maxRequests, 1, 8192,
                      "The most that run or wait at once; more get 429 (default 256)");
   addNumber("--drain-seconds", options_.drainSeconds, 0.0, 86400.0,
@@ -104,7 +115,7 @@ void CommandLine::check() {
   if (const char *key = std::getenv(kKeyVariable); key != nullptr && options_.access.key.empty())
     options_.access.key = checkedKey(kKeyVariable, key);
   if (options_.modelName.empty())
-    options_.modelName = std::filesystem::path(options_.plan).stem();
+    options_.modelName = defaultName(options_.plan);
 }
 
 /// Every user of the machine can read a process's arguments, as `ps` does.
@@ -126,6 +137,8 @@ std::variant<Options, tool::ExitStatus> parseOptions(int argc, const char *const
   if (const std::optional<tool::ExitStatus> status = commandLine.parse(argc, argv))
     return *status;
   hideKey({argv, static_cast<size_t>(argc)});
+  if (const std::optional<tool::ExitStatus> status = commandLine.compileModels())
+    return *status;
   return commandLine.take();
 }
 

@@ -22,7 +22,7 @@ struct Options {
   EngineOptions engine;
 };
 
-/// Gives an exit status instead once it has printed the help, the version or a usage error.
+/// Gives an exit status instead once it has printed the help, the version or an error.
 /// Overwrites a key among the arguments, which must be main's own.
 std::variant<Options, tool::ExitStatus> parseOptions(int argc, const char *const *argv);
 

@@ -1,23 +1,36 @@
 #include "compiler/driver/command_line.h"
 #include "compiler/driver/compile.h"
-#include "compiler/driver/console.h"
+#include "compiler/hub/snapshot.h"
+#include "compiler/support/console.h"
+#include "runtime/locate/locate.h"
 #include "runtime/support/standard_streams.h"
+
+#include <sys/prctl.h>
 
 #include <csignal>
 
-using attnc::ExitStatus;
-
 namespace {
 
+/// The last is only for a parent, to which a model that is nowhere is a missing file.
+enum class ExitStatus : uint8_t { Done = 0, Failed = 1, WrongUsage = 2, NotFound = 3 };
+
 ExitStatus run(int argc, char **argv) {
-  const auto parsed = attnc::parseCommandLine(argc, argv);
-  if (const auto *status = std::get_if<ExitStatus>(&parsed))
-    return *status;
-  const attnrt::Status status = attnc::compile(std::get<attnc::CompileOptions>(parsed));
-  if (status)
-    return ExitStatus::Done;
-  attnc::report("error", status.error().message);
-  return ExitStatus::Failed;
+  const bool isChild = argc > 1 && argv[1] == attnrt::kChildFlag;
+  if (isChild)
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const auto end = [&](const attnrt::Error &error, ExitStatus status) {
+    if (!isChild)
+      attnc::report("error", error.message);
+    else if (attnc::print(stdout, error.message) && error.code == attnc::hub::kNotFound)
+      return ExitStatus::NotFound;
+    return status;
+  };
+  const int skipped = isChild ? 1 : 0;
+  const auto options = attnc::parseCommandLine(argc - skipped, argv + skipped);
+  if (!options)
+    return end(options.error(), ExitStatus::WrongUsage);
+  const attnrt::Status status = *options ? attnc::compile(**options) : attnrt::Status();
+  return status ? ExitStatus::Done : end(status.error(), ExitStatus::Failed);
 }
 
 } // namespace

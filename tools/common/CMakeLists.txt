@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 # What attn-rt and attn-serve share.
-add_library(attnrt_tool STATIC console.cpp flags.cpp openai_reply.cpp request_flags.cpp)
-target_link_libraries(attnrt_tool PUBLIC attnrt_support PRIVATE attnrt attnrt_options CLI11::CLI11)
+add_library(attnrt_tool STATIC compiler.cpp console.cpp flags.cpp openai_reply.cpp request_flags.cpp)
+target_link_libraries(attnrt_tool PUBLIC attnrt_support
+                      PRIVATE attnrt attnrt_locate attnrt_options CLI11::CLI11)
 set_source_files_properties(flags.cpp request_flags.cpp PROPERTIES COMPILE_OPTIONS -Os)

@@ -1,11 +1,14 @@
 #include "tools/common/flags.h"
 
 #include "attnrt/version.h"
+#include "runtime/locate/locate.h"
+#include "tools/common/compiler.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -59,6 +62,7 @@ std::optional<ExitStatus> Flags::parse(int argc, const char *const *argv) {
     if (const std::vector<std::string> unknown = app_->remaining(); !unknown.empty())
       refuse(fmt::format("these arguments were not expected: {}", fmt::join(unknown, " ")));
     check();
+    checkCompilerFlags();
     return std::nullopt;
   } catch (const CLI::CallForHelp &) {
     return printAndFinish(help());
@@ -76,7 +80,62 @@ std::string Flags::help() { return app_->help(); }
 void Flags::startGroup(const char *heading) { app_->option_defaults()->group(heading); }
 
 void Flags::addPlan(std::string &path) {
-  app_->add_option("PLAN", path, "The plan file")->type_name("")->required();
+  plan_ = &path;
+  app_->add_option("PLAN", path,
+                   "A plan; or a checkpoint or a name on the Hugging Face hub, to be compiled once")
+      ->type_name("")
+      ->required();
+}
+
+void Flags::addReferencePlan(const char *flag, std::string &path, const char *help) {
+  referencePlan_ = &path;
+  addPath(flag, "OTHER", path, help);
+}
+
+void Flags::addCompilerFlags() {
+  startGroup("For a PLAN that is not compiled yet (attnc --list-cache shows those that are kept)");
+  const auto pass = [&](const std::string &flag, const char *type, std::vector<std::string> &words,
+                        const char *help) {
+    addValue(flag, type, help, [flag, &words](const std::string &value) {
+      if (value.empty())
+        refuse(fmt::format("{}: expected a value, found an empty argument", flag));
+      words.push_back(flag + "=" + value);
+    });
+  };
+  pass("--weight-type", "T", typeFlags_,
+       "The type of the matrices, such as q8 or q4 (default: the checkpoint's)");
+  pass("--kv-type", "T", typeFlags_, "The type of the KV cache, such as q8 (default: f16)");
+  pass("--revision", "REV", revisionFlags_, "A name's branch, tag or commit (default: main)");
+}
+
+void Flags::checkCompilerFlags() const {
+  // A file that is missing is the greater mistake, which is reported later.
+  if (needsCompiling(*plan_) || access(plan_->c_str(), F_OK) != 0)
+    return;
+  const auto &unused =
+      typeFlags_.empty() || needsCompiling(engine_->draft) ? revisionFlags_ : typeFlags_;
+  if (!unused.empty())
+    refuse(fmt::format("{}: {} is a plan, which is compiled already; leave the flag out, or give "
+                       "the checkpoint",
+                       unused.front().substr(0, unused.front().find('=')), *plan_));
+}
+
+std::optional<ExitStatus> Flags::compileModels() {
+  std::vector<std::string> planFlags = typeFlags_;
+  planFlags.insert(planFlags.end(), revisionFlags_.begin(), revisionFlags_.end());
+  const std::pair<std::string *, std::vector<std::string>> models[] = {
+      {plan_, planFlags}, {&engine_->draft, typeFlags_}, {referencePlan_, {}}};
+  for (auto [model, flags] : models) {
+    if (model == nullptr || !needsCompiling(*model))
+      continue;
+    if (engine_->threads > 0)
+      flags.push_back(fmt::format("--threads={}", engine_->threads));
+    const std::variant<std::string, ExitStatus> outcome = compileOnce(*model, flags);
+    if (const auto *status = std::get_if<ExitStatus>(&outcome))
+      return *status;
+    *model = std::get<std::string>(outcome);
+  }
+  return std::nullopt;
 }
 
 CLI::Option *Flags::addValue(const std::string &names, const char *type, const std::string &help,
@@ -110,6 +169,8 @@ CLI::Option *Flags::addGibibytes(const char *flag, int64_t &bytes, const char *h
 }
 
 void Flags::addEngineFlags(EngineOptions &engine) {
+  engine_ = &engine;
+  addCompilerFlags();
   startGroup(kEngineGroup);
   addNumber<int64_t>("-c,--context", engine.context, 1, kMaxContext,
                      "The most tokens in a sequence (default: the model's)");

@@ -53,6 +53,10 @@ public:
   /// Gives an exit status once it has printed the help, the version or a usage error.
   std::optional<ExitStatus> parse(int argc, const char *const *argv);
 
+  /// After `parse`: puts a plan in the place of each checkpoint or model's name, which may take a
+  /// download. Gives an exit status once it has printed an error.
+  std::optional<ExitStatus> compileModels();
+
 protected:
   using Setter = std::function<void(const std::string &)>;
   static constexpr const char *kEngineGroup = "Engine";
@@ -67,6 +71,8 @@ protected:
   /// The heading of the flags added from now on.
   void startGroup(const char *heading);
   void addPlan(std::string &path);
+  /// A further plan, which is compiled with attnc's defaults if it is not one yet.
+  void addReferencePlan(const char *flag, std::string &path, const char *help);
   CLI::Option *addValue(const std::string &names, const char *type, const std::string &help,
                         const Setter &set);
   CLI::Option *addPath(const char *flag, const char *type, std::string &target, const char *help);
@@ -89,6 +95,15 @@ protected:
 private:
   void addRequestFlag(RequestFlags &flags, const RequestOption &option);
   CLI::Option *addGibibytes(const char *flag, int64_t &bytes, const char *help);
+  void addCompilerFlags();
+  void checkCompilerFlags() const;
+
+  std::string *plan_ = nullptr;
+  std::string *referencePlan_ = nullptr;
+  EngineOptions *engine_ = nullptr;
+  /// For attnc: the first for the plan and its draft, the second for the plan alone.
+  std::vector<std::string> typeFlags_;
+  std::vector<std::string> revisionFlags_;
 };
 
 } // namespace attnrt::tool

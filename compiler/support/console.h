@@ -16,14 +16,19 @@ std::string formatBytes(uint64_t bytes);
 /// Fails if the text did not arrive, as on a full disk.
 attnrt::Status print(std::FILE *stream, std::string_view text);
 
-/// Writes "attnc: `kind`: `message`" to standard error. Names from the input cannot bring control
-/// characters to the terminal.
+/// Escapes control characters, so that names from the input cannot bring them to a terminal.
+std::string printable(std::string_view text);
+
+/// In quotes, unless a shell takes it for one word without them.
+std::string shellWord(std::string_view text);
+
+/// Writes "attnc: `kind`: `message`" to standard error, in the place of any bar.
 void report(std::string_view kind, std::string_view message);
 
 /// A bar on standard error if that is a terminal, erased when the object ends.
 class ProgressBar {
 public:
-  ProgressBar();
+  explicit ProgressBar(const char *label);
   ProgressBar(const ProgressBar &) = delete;
   ProgressBar &operator=(const ProgressBar &) = delete;
   ~ProgressBar();
@@ -33,7 +38,10 @@ public:
 private:
   using Clock = std::chrono::steady_clock;
 
+  const char *label_;
   bool visible_;
+  /// What was done before the start says nothing of the rate.
+  int64_t firstBytes_ = -1;
   Clock::time_point start_ = Clock::now();
   Clock::time_point nextDraw_ = start_;
 };
