@@ -10,6 +10,9 @@ using namespace mlir;
 namespace attnc {
 namespace {
 
+/// A remark has only text, so its function is this and the layer's number.
+constexpr StringLiteral kLayer = "layers.";
+
 class Collector : public remark::detail::MLIRRemarkStreamerBase {
 public:
   explicit Collector(std::vector<PassRemark> &remarks) : remarks_(remarks) {}
@@ -17,7 +20,7 @@ public:
   void streamOptimizationRemark(const remark::detail::Remark &remark) override {
     PassRemark &collected = remarks_.emplace_back();
     collected.pass = remark.getCategoryName();
-    if (int64_t layer = 0; llvm::to_integer(remark.getFunction(), layer))
+    if (int64_t layer = 0; llvm::to_integer(remark.getFunction().substr(kLayer.size()), layer))
       collected.layer = layer;
     collected.applied = remark.getRemarkType() != llvm::remarks::Type::Missed;
     for (const auto &part : remark.getArgs())
@@ -34,10 +37,11 @@ void report(const Pass &pass, Operation *op, const Twine &message) {
     return;
   const std::optional<int64_t> layer = attn::layerOf(op);
   // The remark does not own its text.
-  const auto number = StringAttr::get(op->getContext(), layer ? std::to_string(*layer) : "");
+  const auto function =
+      StringAttr::get(op->getContext(), layer ? kLayer.str() + std::to_string(*layer) : "");
   Emit(op->getLoc(), remark::RemarkOpts::name(pass.getName())
                          .category(pass.getArgument())
-                         .function(number.strref()))
+                         .function(function.strref()))
       << StringRef(message.str());
 }
 

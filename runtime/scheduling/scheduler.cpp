@@ -224,7 +224,10 @@ void Scheduler::makeRoomForOldest() {
     return;
   const RequestId oldest = waiting_.begin()->first;
   const auto wasPassed = [&] { return !running_.empty() && running_.rbegin()->first > oldest; };
-  if (!wasPassed() || !oldestHasSeat())
+  // If it started before its turn, it would miss the prefix that an older prompt is still reading.
+  const auto isReading = [](const auto &entry) { return entry.second->phase() == Phase::Prefill; };
+  if (!wasPassed() || !oldestHasSeat() ||
+      std::any_of(running_.begin(), running_.lower_bound(oldest), isReading))
     return;
   // As if they shared no page, so that no request is paused in vain.
   int64_t needed = cache_.bytesNeeded(firstLimits(*waiting_.begin()->second));

@@ -14,7 +14,7 @@ constexpr double kMemory = 1 - 1.0 / 16;
 } // namespace
 
 void Speculator::propose(std::span<Proposal> proposals, int64_t room) {
-  if (room <= 0 || !passes_.isMeasured())
+  if (room <= 0 || !passes_.knows(std::ssize(proposals)))
     return;
   const Prices prices = {.passes = passes_,
                          .sequences = std::ssize(proposals),

@@ -126,12 +126,12 @@ Tokenizer::~Tokenizer() = default;
 
 Result<std::vector<int32_t>> Tokenizer::encode(std::string_view text, bool addSpecialTokens,
                                                int64_t mostTokens, const TokenGuard &guard) const {
-  ATTN_TRY(checkLength(text.size(), mostTokens));
-  if (std::ssize(text) > kMaxTextBytes)
-    return fail("the text has {} bytes; the limit is {}", text.size(), kMaxTextBytes);
   if (const size_t valid = validUtf8Prefix(text); valid < text.size())
     return fail("the text is not valid UTF-8 at byte {} ({}); convert it to UTF-8", valid,
                 quote(text.substr(valid, 16)));
+  ATTN_TRY(checkLength(text.size(), mostTokens));
+  if (std::ssize(text) > kMaxTextBytes)
+    return fail("the text has {} bytes; the limit is {}", text.size(), kMaxTextBytes);
   try {
     const auto prefix = view(addSpecialTokens ? parts_->tables->prefix_ids() : nullptr);
     const auto suffix = view(addSpecialTokens ? parts_->tables->suffix_ids() : nullptr);

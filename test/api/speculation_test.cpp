@@ -71,7 +71,8 @@ std::vector<std::pair<int32_t, float>> flattened(const std::vector<Logprobs> &pl
 
 PlanBuilder withTokenizer(const TinyModelOptions &options, const std::string &name) {
   PlanBuilder builder = tinyModel(options);
-  builder.plan.text->tokenizer = take(compileTokenizer(take(readFile(ATTNC_FIXTURES "/tokenizers/" + name + ".json", 1 << 20))));
+  builder.plan.text->tokenizer = take(
+      compileTokenizer(take(readFile(ATTNC_FIXTURES "/tokenizers/" + name + ".json", 1 << 20))));
   return builder;
 }
 
@@ -88,20 +89,21 @@ protected:
   Speculation() {
     std::mt19937 random(2);
     for (uint32_t i = 0; i < 12; ++i) {
-      Request request = {.maxTokens = i < 2 ? 390 : 1 + static_cast<int64_t>(random() % 90),
+      Request request = {.maxTokens = i < 2 ? 490 : 1 + static_cast<int64_t>(random() % 90),
                          .sampling = Sampling{.temperature = i % 3 == 2 ? 0 : 1.5f,
                                               .topK = i % 4 == 1 ? 20 : 0,
                                               .topP = i % 2 == 0 ? 0.9f : 1,
                                               .repetitionPenalty = i % 5 == 2 ? 1.3f : 1,
                                               .seed = i,
                                               .frequencyPenalty = i % 4 == 0 ? 0.2f : 0},
+                         .ignoreEos = true,
                          .logprobs = i % 3};
       if (i >= 8) {
-        request.prompt = requests[i - 8].prompt;
-        std::ranges::copy(expected[i - 8]->tokens, std::back_inserter(request.prompt));
+        request.prompt = requests[i - 4].prompt;
+        std::ranges::copy(expected[i - 4]->tokens, std::back_inserter(request.prompt));
         request.maxTokens = 20;
       }
-      std::ranges::copy(randomPrompt(1 + random() % (i < 8 ? 70 : 9), i),
+      std::ranges::copy(randomPrompt(1 + random() % (i >= 2 && i < 8 ? 70 : 9), i),
                         std::back_inserter(request.prompt));
       if (i >= 3 && i < 8)
         addStops(request, i);
@@ -124,15 +126,16 @@ protected:
       request.stop = {free.pieces[free.pieces.size() / 2] +
                       free.pieces[free.pieces.size() / 2 + 1]};
     else
-      request.stopIds = {free.tokens[3], free.tokens[50]};
+      request.stopIds = {free.tokens.at(3), free.tokens.at(50)};
     request.minTokens = kind > 4 ? 17 : 0;
   }
 
   /// A cache too small for the first two requests together.
   Harness tightHarness() {
-    return Harness(
-        model,
-        {.threads = 2, .context = 512, .chunk = 48, .cacheBytes = expected[0]->completion.peakKvBytes * 19 / 10});
+    return Harness(model, {.threads = 2,
+                           .context = 640,
+                           .chunk = 48,
+                           .cacheBytes = expected[0]->completion.peakKvBytes * 15 / 10});
   }
 
   EngineStats runAndCompare(Harness &harness) {
@@ -164,7 +167,8 @@ protected:
 
   static std::vector<std::byte> planBytes(Architecture architecture) {
     if (architecture.compiled != nullptr) {
-      const std::string text = take(readFile(std::string(ATTNC_FIXTURES "/plans/v1/") + architecture.compiled, 1 << 20));
+      const std::string text =
+          take(readFile(std::string(ATTNC_FIXTURES "/plans/v1/") + architecture.compiled, 1 << 20));
       const auto bytes = std::as_bytes(std::span(text));
       return {bytes.begin(), bytes.end()};
     }
@@ -174,7 +178,9 @@ protected:
 
   const std::vector<std::byte> bytes = planBytes(GetParam());
   const Model model = take(Model::open(PlanFile(bytes).path()));
-  Harness plain{model, {.threads = 1, .context = 512, .chunk = 48, .prefixReuse = false, .speculation = false}};
+  Harness plain{
+      model,
+      {.threads = 1, .context = 640, .chunk = 48, .prefixReuse = false, .speculation = false}};
   std::vector<Request> requests;
   std::vector<const Record *> expected;
   Scripts scripts;
@@ -196,8 +202,10 @@ TEST_P(Speculation, ChangesNothingWhetherGuessesAreRightWrongOrEither) {
 }
 
 TEST_P(Speculation, ChangesNothingWithLookupAndADraftOfAnotherKind) {
-  const PlanFile draft(tinyModel({.layers = {{.window = 9}, {.mobaBlock = 16}}, .vocabSize = static_cast<int>(model.info().vocabSize)}).bytes());
-  Harness harness(model, {.threads = 2, .context = 512, .draft = draft.path()});
+  const PlanFile draft(tinyModel({.layers = {{.window = 9}, {.mobaBlock = 16}},
+                                  .vocabSize = static_cast<int>(model.info().vocabSize)})
+                           .bytes());
+  Harness harness(model, {.threads = 2, .context = 640, .draft = draft.path()});
   runAndCompare(harness);
 }
 
@@ -248,7 +256,8 @@ TEST_P(Speculation, AModelIsItsOwnPerfectDraftEvenWhenSampling) {
   loaded->plan = take(openPlan(bytes));
   loaded->info = model.info();
   loaded->drawableLimit = model.info().vocabSize;
-  while (model.info().hasTokenizer && model.tokenBytes(static_cast<int32_t>(loaded->drawableLimit - 1)).empty())
+  while (model.info().hasTokenizer &&
+         model.tokenBytes(static_cast<int32_t>(loaded->drawableLimit - 1)).empty())
     --loaded->drawableLimit;
   auto draft = std::make_unique<DraftModel>(
       loaded, take(Executor::create(*loaded->plan, take(cpu::createBackend({})))),
@@ -277,7 +286,8 @@ INSTANTIATE_TEST_SUITE_P(
                      {.layers = {{.mobaBlock = 16}, {}}, .cacheType = fb::CacheType::F16}},
         Architecture{"LargeBlocks", {.layers = {{.mobaBlock = 64}, {}}}},
         Architecture{"DenseDecode", {.layers = {{.mobaBlock = 16, .decodesDensely = true}, {}}}},
-        Architecture{"Latents", {}, "latent-q8.bin"}, Architecture{"Indexer", {}, "dsa-O2.bin"}, Architecture{"Unfused",
+        Architecture{"Latents", {}, "latent-q8.bin"}, Architecture{"Indexer", {}, "dsa-O2.bin"},
+        Architecture{"Unfused",
                      {.fused = false, .layers = {{.mobaBlock = 16}, {.window = 9}, {}}}}),
     [](const auto &info) { return info.param.name; });
 
@@ -306,7 +316,9 @@ TEST(Guesses, ThatOverflowDoNotFailTheRequest) {
 }
 
 TEST(Draft, IsRefusedByNameIfItsVocabularyDiffers) {
-  const auto withText = [](const char *name, int size) { return withTokenizer({.vocabSize = size}, name); };
+  const auto withText = [](const char *name, int size) {
+    return withTokenizer({.vocabSize = size}, name);
+  };
   const auto create = [](const PlanBuilder &target, const PlanBuilder &draft,
                          bool speculation = true) {
     return Engine::create(open(target),

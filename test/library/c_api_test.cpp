@@ -154,6 +154,7 @@ TEST_F(CApi, DescribesTheModelAndTheEngine) {
   check(attnrt_options_set_isa(options, "reference"));
   attnrt_options_set_cache_bytes(options, 1 << 24);
   attnrt_options_set_chunk(options, 4);
+  attnrt_options_set_speculation(options, false);
   restart();
   EXPECT_STREQ(attnrt_engine_device(engine), "cpu/reference");
   EXPECT_EQ(attnrt_engine_get(engine, ATTNRT_ENGINE_THREADS), 1);
@@ -285,12 +286,12 @@ TEST_F(CApi, StopsAtAStopString) {
 TEST_F(CApi, EachSamplingSettingReachesItsField) {
   const std::pair<void (*)(attnrt_settings *, float), const char *> setters[] = {
       {attnrt_settings_set_temperature, "temperature"},
-      {attnrt_settings_set_top_p, "top-p"},
-      {attnrt_settings_set_min_p, "min-p"},
+      {attnrt_settings_set_top_p, "top_p"},
+      {attnrt_settings_set_min_p, "min_p"},
       {attnrt_settings_set_repetition_penalty, "repetition"},
       {attnrt_settings_set_presence_penalty, "presence"},
       {attnrt_settings_set_frequency_penalty, "frequency"},
-      {[](attnrt_settings *own, float) { attnrt_settings_set_top_k(own, -1); }, "top-k"}};
+      {[](attnrt_settings *own, float) { attnrt_settings_set_top_k(own, -2); }, "top_k"}};
   for (const auto &[set, name] : setters) {
     attnrt_settings *own = nullptr;
     attnrt_stream *stream = nullptr;

@@ -20,7 +20,7 @@ def test_python(plan):
     plain, drafted = run(speculation=False), run(draft=plan)
     assert drafted == plain
     assert drafted.drafted_tokens >= drafted.accepted_tokens > plain.drafted_tokens == 0
-    with pytest.raises(attn_rt.Error, match=r"missing\.bin"):
+    with pytest.raises(RuntimeError, match=r"missing\.bin"):
         run(draft=plan.with_name("missing.bin"))
 
 

@@ -41,6 +41,7 @@ class Rounding:
     activations: Callable = exact
     cache: Callable = exact
     queries: Callable = exact
+    attended: Callable = exact  # the values and their weights
 
 
 @cache
@@ -122,7 +123,11 @@ class Formula:
 
     def attend(self, prefix, scores, visible, v):
         weights = np.exp(scores, out=np.zeros_like(scores), where=visible)  # float64 has the range
-        out = weights @ v / weights.sum(axis=-1, keepdims=True)
+        out = (
+            self.rounding.attended(weights)
+            @ self.rounding.attended(v)
+            / weights.sum(axis=-1, keepdims=True)
+        )
         return self.linear(prefix + "o_proj", out.swapaxes(0, 1).reshape(out.shape[1], -1))
 
     def window(self, layer):

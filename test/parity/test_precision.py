@@ -71,6 +71,15 @@ CACHES = {
 }
 
 
+def rounding_of(device, weights, cache):
+    """With bf16 dot products, f16 weights and attention's second product are multiplied in bf16."""
+    rounding = WEIGHTS[weights] | CACHES[cache]
+    if device == "cpu/avx512bf16":
+        rounding |= WEIGHTS["bf16"] if weights == "f16" else {}
+        rounding |= {} if cache == "f32" else {"attended": bf16}
+    return Rounding(**rounding)
+
+
 def errors_of(plan, name, weights, cache, *flags, moba=None, windows=None):
     """The rows' errors: the engine's, and those of plain rounding.
 
@@ -87,7 +96,7 @@ def errors_of(plan, name, weights, cache, *flags, moba=None, windows=None):
     windows = windows or WINDOWS.get(name)
     exact, rounded = (
         Formula(name, windows, moba, rounding, **choices).logits(run.tokens, run.prompt_length)
-        for rounding in (Rounding(), Rounding(**WEIGHTS[weights], **CACHES[cache]))
+        for rounding in (Rounding(), rounding_of(run.report["device"], weights, cache))
     )
     return row_errors(run.logits, exact), row_errors(rounded, exact)
 

@@ -167,7 +167,10 @@ TEST(Verifier, FusedKernels) {
         p.linear("qkv_proj").out = p.buffer({kT * 2, 64}));
   FUSED("has shape [32, 24], expected [16, 24]", p.linear("gate_up").swiglu = false);
   FUSED("`bias_weight` (w1) has shape [24], expected [32]", p.linear("gate_up").bias_weight = 1);
-  FUSED("`residual` has shape [T, 23]", p.linear("o_proj").residual = p.shaped({kT, 23}));
+  FUSED("`residual` has shape [T, 23]", fb::LinearT &linear = p.linear("o_proj");
+        linear.out = p.buffer({kT, 24}); linear.residual = p.shaped({kT, 23}));
+  FUSED("shares a slot with `out` but is not the same view",
+        p.linear("o_proj").residual = p.shaped({kT, 23}));
   FUSED("expected [R, 24]", p["select_rows"].AsSelectRows()->out = p.buffer({kT, 24}));
   FUSED("`length of frequencies` is 0", p["rope_table"].AsRopeTable()->frequencies = {});
   FUSED("`frequencies` is not finite", p["rope_table"].AsRopeTable()->frequencies[1] = INFINITY);

@@ -13,7 +13,7 @@ constexpr float kRoundingBias = 0x1.8p23F;
 
 /// The unit of a vector with this squared length. It is never 0, and is not finite if the vector
 /// is not.
-ATTN_INLINE F unitFor(F squares) { return sqrt(squares + 1e-30F) * (1 / kIntegerLength); }
+ATTN_INLINE F unitFor(F squares) { return sqrt(squares + 1e-37F) * (1 / kIntegerLength); }
 
 /// Measuring a pair of a page's rows takes as long as multiplying this many vectors of pairs.
 constexpr int kMeasureSteps = 3;
@@ -37,12 +37,15 @@ ATTN_INLINE void forEachPair(const PairProduct &product, Range pairs, Body body)
 template <CacheType Type, int Vectors>
 void measureColumns(const PairProduct &product, int64_t slot, float *units, float *factors) {
   const int64_t size = isQuantised(Type) ? 0 : product.depth.end;
+  // The square of a large bf16 would overflow.
+  constexpr float kShrink = Type == CacheType::BF16 ? 0x1p-40F : 1;
   F squares[2][Vectors] = {};
   const auto add = [&](F(&sums)[Vectors], int64_t row) ATTN_INLINE_LAMBDA {
     ATTN_UNROLL
     for (int v = 0; v < Vectors; ++v) {
-      const F x = loadElements<Type>(
-          product.b + tileOffset(Type, row, slot + v * kLanes, kPageEntries), row);
+      const F x =
+          kShrink * loadElements<Type>(
+                        product.b + tileOffset(Type, row, slot + v * kLanes, kPageEntries), row);
       sums[v] = fma(x, x, sums[v]);
     }
   };
@@ -55,7 +58,8 @@ void measureColumns(const PairProduct &product, int64_t slot, float *units, floa
     add(squares[0], size - 1);
   ATTN_UNROLL
   for (int v = 0; v < Vectors; ++v) {
-    const F unit = isQuantised(Type) ? splat(1.0F) : unitFor(squares[0][v] + squares[1][v]);
+    const F unit =
+        isQuantised(Type) ? splat(1.0F) : unitFor(squares[0][v] + squares[1][v]) / kShrink;
     store(units + slot + v * kLanes, unit);
     store(factors + slot + v * kLanes, 1.0F / unit);
   }
@@ -120,7 +124,7 @@ ATTN_INLINE void multiplyPairs(const PairProduct &product) {
   if (!product.isFirst)
     return multiplyWith<LaterPass<Side>>(product);
   withEnum<kLastCacheType>(product.type,
-                          [&](auto type) { multiplyWith<FirstPass<Side, type>>(product); });
+                           [&](auto type) { multiplyWith<FirstPass<Side, type>>(product); });
 }
 
 } // namespace

@@ -17,7 +17,7 @@
 // O0-NEXT: plan.add "layers.0.add" %{{.*}}, %[[Y]]
 
 // Only the wanted rows are routed, and the experts add to the residual where it lies.
-// O2: %[[X:.+]] = plan.select_rows {{.*}} in %[[SLOT:slot[_0-9]*]] {
+// O2: %[[X:.+]] = plan.select_rows {{.*}} in %[[SLOT:slot[_0-9]*]] :
 // O2: plan.route {{.*}} <R x 6> -> <R x 2 x 3>
 // O2: plan.experts {{.*}} residual(%[[X]] : !attn.tensor<R x 8>) in %[[SLOT]] {
 // O2-NOT: plan.add

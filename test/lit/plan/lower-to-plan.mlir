@@ -28,7 +28,7 @@ func.func @step(%seq: !attn.sequence) -> !attn.tensor<R x 8> {
   // CHECK: %[[AGAIN:.+]] = plan.add "layers.3.add.1" %[[SUM]], %[[X]]
   %sum = attn.add %scaled, %x : <T x 8>, <T x 8> -> <T x 8>
   %again = attn.add %sum, %x : <T x 8>, <T x 8> -> <T x 8>
-  // CHECK: %[[ROWS:.+]] = plan.select_rows "{{.*}}select_rows" %[[AGAIN]] : <T x 8> -> <R x 8>
+  // CHECK: %[[ROWS:.+]] = plan.select_rows "{{.*}}select_rows" %[[AGAIN]] {model_layer = 3 : i64} : <T x 8> -> <R x 8>
   // CHECK: %[[LOGITS:.+]] = plan.linear "lm_head" %[[ROWS]], %[[TABLE]] : <R x 8>, <8 x 8, bf16> -> <R x 8>
   // CHECK: plan.return %[[LOGITS]]
   %rows = attn.select_rows %again, %seq : <T x 8> -> <R x 8>
