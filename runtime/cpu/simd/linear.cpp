@@ -152,14 +152,24 @@ void convertPanel([[maybe_unused]] WeightType type, const std::byte *source, int
 #endif
 }
 
+/// Likewise for the piece that is converted after the one that ends at column `end`. The input
+/// would push anything further ahead out of the L2 cache.
+Lookahead shareOfNextPiece(const Matrix &matrix, int64_t pair, int64_t end, int64_t tile,
+                           int64_t tiles) {
+  const int64_t panelBytes = format::panelBytes(matrix.type, matrix.columns);
+  const int64_t start =
+      2 * pair * panelBytes + (end == matrix.columns ? 2 * panelBytes : end * kPanelRows * 2);
+  const int64_t panelTiles = ceilDiv(tiles, 2);
+  const int64_t share = lesser(kWidenedColumns, matrix.columns) * kPanelRows * 2 / panelTiles;
+  return {matrix.data, start + tile / panelTiles * panelBytes + tile % panelTiles * share, share};
+}
+
 /// Runs every row past one piece of a pair before it converts the next piece.
 void multiplyWidened(const LinearTask &task, int64_t pair) {
   const Matrix &matrix = task.linear->matrix;
   const Operand &input = *task.input;
   float *const panels[] = {task.widened, task.widened + kWidenedColumns * kPanelRows};
-  const int64_t tiles =
-      ceilDiv(matrix.columns, kWidenedColumns) * (task.groups.end - task.groups.begin);
-  int64_t tile = 0;
+  const int64_t tiles = task.groups.end - task.groups.begin;
   for (int64_t first = 0; first < matrix.columns; first += kWidenedColumns) {
     const int64_t count = lesser(kWidenedColumns, matrix.columns - first);
     for (int which = 0; which < 2; ++which)
@@ -171,14 +181,15 @@ void multiplyWidened(const LinearTask &task, int64_t pair) {
       const OperandRow blocks = rowAt(input, rows.begin);
       if (first + count == matrix.columns)
         prefetchOutputs(*task.linear, pair, rows);
-      pairFunction(kConverted, rows.end - rows.begin,
-                   false)({.input = blocks.first + first / format::kBlockColumns * blocks.stride,
-                           .panels = {reinterpret_cast<std::byte *>(panels[0]),
-                                      reinterpret_cast<std::byte *>(panels[1])},
-                           .panelBytes = format::panelBytes(kConverted, count),
-                           .sums = sums,
-                           .resumes = first > 0,
-                           .ahead = shareOfNext(matrix, {pair, pair + 1}, tile++, tiles)});
+      pairFunction(kConverted, rows.end - rows.begin, false)(
+          {.input = blocks.first + first / format::kBlockColumns * blocks.stride,
+           .panels = {reinterpret_cast<std::byte *>(panels[0]),
+                      reinterpret_cast<std::byte *>(panels[1])},
+           .panelBytes = format::panelBytes(kConverted, count),
+           .sums = sums,
+           .resumes = first > 0,
+           .ahead =
+               shareOfNextPiece(matrix, pair, first + count, group - task.groups.begin, tiles)});
       if (first + count == matrix.columns)
         finishPair(*task.linear, pair, rows, sums);
       sums += input.groupRows * kPairRows;
