@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-pytest.register_assert_rewrite("serving")
+pytest.register_assert_rewrite("agent_answers", "serving")
 
 from serving import MODELS, Server, run  # noqa: E402
 

@@ -49,6 +49,15 @@ def read_response(connection):
     return response.status, response.read()
 
 
+def parse_events(stream):
+    events = []
+    for event in stream.decode().removesuffix("\n\n").split("\n\n"):
+        name, data = event.split("\n")
+        events.append(json.loads(data.removeprefix("data: ")))
+        assert name == f"event: {events[-1]['type']}"
+    return events
+
+
 class Server:
     def __init__(self, plan, *flags, key=None, environment=None, reads_log=True):
         command = [SERVER, plan, "--port", 0, "--threads", 1, *flags]
@@ -121,6 +130,17 @@ class Server:
         response.data = response.read()
         connection.close()
         return response
+
+    def post(self, path, body, status=200):
+        response = self.request("POST", path, body)
+        assert response.status == status, response.data
+        return json.loads(response.data)
+
+    def events(self, path, body):
+        """The data of a stream whose events are named after their types."""
+        response = self.request("POST", path, body | {"stream": True})
+        assert response.status == 200, response.data
+        return parse_events(response.data)
 
     def metrics(self):
         """By name without attn_, followed by any label's value, as in "requests_total stop"."""

@@ -204,6 +204,11 @@ CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{
             'assistant: \n{"name": "f", "arguments": {"z": 1, "a": 2}}tool: ok\nassistant:',
         ),
         (
+            [{"role": "assistant", "tool_calls": [{"name": "f", "arguments": {"z": 10**30}}]}],
+            {"add_generation_prompt": False},
+            f'assistant: \n{{"name": "f", "arguments": {{"z": {10**30}}}}}',
+        ),
+        (
             [{"role": "assistant", "content": "Well"}],
             {"continue_final_message": True},
             "assistant: Well",

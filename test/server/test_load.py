@@ -1,5 +1,6 @@
 """Many clients, clients that leave, and stopping."""
 
+import http.client
 import json
 import random
 import signal
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from serving import COMPLETIONS, ENDLESS, PATIENCE, Server, attn_rt, eventually, read_response, run
+from serving import COMPLETIONS, ENDLESS, PATIENCE, Server, attn_rt, eventually, parse_events, read_response, run
 
 ROOMY = ("--context", 4_000_000, "--cache-memory", 2)
 
@@ -132,3 +133,28 @@ def test_the_deadline_or_a_second_signal_ends_requests_with_an_error(plan, secon
         assert read_response(whole)[0] == 503
         assert server.process.wait(PATIENCE) == 0
     assert "without finishing" in server.log
+
+
+def test_agents_streams_are_never_silent_and_end_with_their_own_errors(plan, template):
+    flags = ("--chat-template", template, "--drain-seconds", 0, "--chunk", 1)
+    with Server(plan, *ROOMY, *flags) as server, server.send(COMPLETIONS, ENDLESS):
+        server.wait_for(requests_running=1)  # with one token in a step, the others wait for it
+        streams = []
+        for path, key in [("/v1/messages", "messages"), ("/v1/responses", "input")]:
+            body = {key: [{"role": "user", "content": "Hi"}], "stream": True}
+            streams.append(http.client.HTTPResponse(server.send(path, body)))
+            streams[-1].begin()
+        beginnings = [
+            b"".join(stream.readline() for _ in range(3 * events))
+            for stream, events in zip(streams, (2, 3), strict=True)
+        ]
+        server.process.terminate()
+        messages, responses = (
+            parse_events(beginning + stream.read())
+            for stream, beginning in zip(streams, beginnings, strict=True)
+        )
+    assert [event["type"] for event in messages[:2]] == ["message_start", "ping"]
+    assert (messages[-1]["type"], messages[-1]["error"]["type"]) == ("error", "api_error")
+    assert [event["type"] for event in responses[1:3]] == ["response.in_progress"] * 2
+    assert [event["type"] for event in responses[-2:]] == ["error", "response.failed"]
+    assert "the server stopped" in responses[-1]["response"]["error"]["message"]

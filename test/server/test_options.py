@@ -1,6 +1,5 @@
 """The options of other servers' clients, the defaults that flags set, and what stays private."""
 
-import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +13,7 @@ VARIED = {"prompt": "Hi", "temperature": 50, "seed": 1, "ignore_eos": True, "max
 
 
 def post(server, body, status=200):
-    response = server.request("POST", CHAT if "messages" in body else COMPLETIONS, body)
-    assert response.status == status, response.data
-    return json.loads(response.data)
+    return server.post(CHAT if "messages" in body else COMPLETIONS, body, status)
 
 
 def choice(server, body):

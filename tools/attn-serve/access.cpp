@@ -98,10 +98,12 @@ void Access::checkSource(const HttpRequest &request) const {
 void Access::checkKey(const HttpRequest &request) const {
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view given = request.header("authorization");
-  if (!key.empty() && (toLowerCase(given.substr(0, kScheme.size())) != kScheme ||
-                       !equalsInConstantTime(given.substr(kScheme.size()), key)))
+  const bool isBearer = toLowerCase(given.substr(0, kScheme.size())) == kScheme;
+  if (!key.empty() && !(isBearer && equalsInConstantTime(given.substr(kScheme.size()), key)) &&
+      !equalsInConstantTime(request.header("x-api-key"), key))
     throw HttpError{401,
-                    R"(the API key is missing or wrong; send it as "Authorization: Bearer KEY")",
+                    R"(the API key is missing or wrong; send it as "Authorization: Bearer KEY" )"
+                    R"(or "x-api-key: KEY")",
                     "invalid_api_key"};
 }
 

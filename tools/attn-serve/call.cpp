@@ -1,6 +1,7 @@
 #include "tools/attn-serve/call.h"
 
-#include <fmt/core.h>
+#include "tools/attn-serve/messages.h"
+
 #include <nlohmann/json.hpp>
 
 namespace attnrt::serve {
@@ -9,7 +10,9 @@ ApiError clientLeft() {
   return {499, "the client closed the connection"}; // nginx's number for it
 }
 
-std::string eventOf(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+bool Call::isAnthropics() const {
+  return request.path.starts_with("/v1/messages") || request.headers.contains("anthropic-version");
+}
 
 void Call::respond(int status, std::string_view body, const char *contentType) {
   metrics_.noteResponse(status_ = status);
@@ -22,7 +25,8 @@ void Call::respond(int status, std::string_view body, const char *contentType) {
   exchange_.respond(status, headers, body);
 }
 
-void Call::beginEvents() {
+void Call::beginEvents(std::shared_ptr<Answer> answer) {
+  streamed_ = std::move(answer);
   metrics_.noteResponse(status_ = 200);
   headers["Content-Type"] = "text/event-stream";
   headers["Cache-Control"] = "no-cache";
@@ -36,11 +40,12 @@ void Call::write(std::string_view events) {
 }
 
 void Call::fail(const ApiError &error) {
-  const std::string text = toText(tool::errorReply(error));
   if (status_ == 0)
-    return respond(error.status, text);
+    return respond(error.status,
+                   toText(isAnthropics() ? anthropicError(error) : tool::errorReply(error)));
   status_ = error.status;
-  exchange_.write(eventOf(text));
+  if (streamed_)
+    exchange_.write(streamed_->failure(error));
 }
 
 } // namespace attnrt::serve

@@ -1,22 +1,17 @@
 #pragma once
 
+#include "tools/attn-serve/answer.h"
 #include "tools/attn-serve/http.h"
 #include "tools/attn-serve/metrics.h"
-#include "tools/common/openai_reply.h"
 
 #include <optional>
 
 namespace attnrt::serve {
 
-using tool::ApiError;
-
 inline constexpr const char *kJsonType = "application/json";
 
 /// The error for a client that has closed its connection.
 ApiError clientLeft();
-
-/// A server-sent event, for one line of data.
-std::string eventOf(std::string_view data);
 
 /// A request as a route sees it, and the way to respond.
 class Call {
@@ -25,10 +20,12 @@ public:
 
   HttpBody readBody() { return exchange_.readBody(); }
   int socket() const { return exchange_.socket(); }
+  /// Whether the client expects Anthropic's forms.
+  bool isAnthropics() const;
 
   void respond(int status, std::string_view body, const char *contentType = kJsonType);
-  /// Instead of `respond`: server-sent events.
-  void beginEvents();
+  /// Instead of `respond`: server-sent events. The answer gives those of a failure.
+  void beginEvents(std::shared_ptr<Answer> answer);
   /// Throws ApiError if the client has left.
   void write(std::string_view events);
   /// Responds with the error, or sends it as the last event.
@@ -47,6 +44,7 @@ public:
 private:
   HttpExchange &exchange_;
   Metrics &metrics_;
+  std::shared_ptr<Answer> streamed_;
   int status_ = 0; // until the response begins
 };
 

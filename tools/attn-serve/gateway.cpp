@@ -26,7 +26,7 @@ void Gateway::admit(Call &call) {
   access_.checkSource(request);
   if (access_.isAllowedPreflight(request))
     return call.respond(204, "");
-  if (request.path != "/health")
+  if (request.path != "/health" && request.path != "/") // the page asks for the key
     access_.checkKey(request);
   service_.route(call);
 }

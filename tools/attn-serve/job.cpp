@@ -44,19 +44,16 @@ Job::Job(Task &task, Queue &queue, int clientSocket)
     --queue.length;
   };
   takePlaces(queue, static_cast<int64_t>(task.choices()));
-  Result<std::vector<Stream>> streams = queue.engine.start(task);
-  if (!streams)
-    throw tool::refusalOf(streams.error());
-  streams_ = *std::move(streams);
+  streams_ = orRefuse(queue.engine.start(task));
   for (Stream &stream : streams_) {
     stream.watch(progress_.number(), isStreamed_ ? Stream::Event::PieceOrEnd : Stream::Event::End);
     unfinished_.push_back(unfinished_.size());
   }
 }
 
-void Job::advance(const Reader &read) {
+void Job::advance(std::chrono::milliseconds patience, const Reader &read) {
   std::array<pollfd, 2> watched = {{{clientSocket_, POLLRDHUP}, {progress_.number(), POLLIN}}};
-  poll(watched.data(), watched.size(), -1);
+  poll(watched.data(), watched.size(), static_cast<int>(patience.count()));
   if (watched[0].revents != 0)
     throw clientLeft();
   progress_.clear();

@@ -31,9 +31,9 @@ public:
 
   bool finished() const { return unfinished_.empty(); }
 
-  /// Waits until a choice ends or, if the task streams, has output for `read`. Throws if one fails,
-  /// or if the client leaves.
-  void advance(const Reader &read);
+  /// Waits until a choice ends or, if the task streams, has output for `read`, but no longer than
+  /// `patience`. Throws if one fails, or if the client leaves.
+  void advance(std::chrono::milliseconds patience, const Reader &read);
 
   /// Cancels what is left, which may take a step, and returns what came of each choice.
   std::vector<Completion> end();

@@ -24,13 +24,15 @@ public:
 private:
   Service(TaskReader reader, StreamingEngine engine, const Options &options);
 
-  Json describeModel() const;
+  Json describeModel(const Call &call) const;
+  Json listModels(const Call &call) const;
   void checkHealth(Call &call) const;
-  Task receiveTask(RequestForm form, Call &call);
-  void complete(RequestForm form, Call &call);
+  /// Gives `use` the body of a POST, which counts `weight` times its size against the budget.
+  template <class Use>
+  auto withBody(Call &call, int64_t weight, const Use &use);
+  void generate(Call &call, const std::shared_ptr<Answer> &answer);
 
-  const TaskReader reader_;
-  const std::string modelName_;
+  const ServedModel model_;
   const int64_t started_;
   /// For the bodies that are being made into tasks, which takes many times their size. The largest
   /// leaves room for ordinary ones.
