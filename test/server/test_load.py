@@ -8,7 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from serving import COMPLETIONS, ENDLESS, PATIENCE, Server, attn_rt, eventually, parse_events, read_response, run
+from serving import (
+    COMPLETIONS,
+    ENDLESS,
+    PATIENCE,
+    Server,
+    attn_rt,
+    eventually,
+    parse_events,
+    read_response,
+    run,
+)
 
 ROOMY = ("--context", 4_000_000, "--cache-memory", 2)
 

@@ -164,9 +164,8 @@ void MessageRequest::addTool(const JsonField &tool) {
   std::string description = tool["description"].text("");
   for (const JsonField &example : tool["input_examples"].items())
     appendLine(description, "Example input: " + toText(example ? *example.json() : Json()));
-  Json function = {{"name", name},
-                   {"description", description},
-                   {"parameters", *tool["input_schema"].json()}};
+  Json function = {
+      {"name", name}, {"description", description}, {"parameters", *tool["input_schema"].json()}};
   if (tool["strict"].boolean(false))
     function["strict"] = true;
   const std::string path =

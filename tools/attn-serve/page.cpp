@@ -19,11 +19,11 @@ void sendChatPage(Call &call) {
     page.replace(at, kPlace.size(), nonce);
 
   // With trusted types required and none allowed, no script can turn a string into markup.
-  call.headers["Content-Security-Policy"] =
-      fmt::format("default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; "
-                  "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-                  "require-trusted-types-for 'script'; trusted-types 'none'",
-                  nonce);
+  call.headers["Content-Security-Policy"] = fmt::format(
+      "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; "
+      "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+      "require-trusted-types-for 'script'; trusted-types 'none'",
+      nonce);
   call.headers["X-Content-Type-Options"] = "nosniff";
   call.headers["Cache-Control"] = "no-store";
   call.respond(200, page, "text/html; charset=utf-8");

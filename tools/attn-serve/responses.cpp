@@ -103,7 +103,8 @@ void ResponseRequest::addMessage(const JsonField &item) {
 }
 
 void ResponseRequest::addItem(const JsonField &item) {
-  const std::string type = item["type"].text(item["id"] && !item["role"] ? "item_reference" : "message");
+  const std::string type =
+      item["type"].text(item["id"] && !item["role"] ? "item_reference" : "message");
   if (type == "message") {
     addMessage(item);
   } else if (type == "reasoning") {
@@ -117,7 +118,8 @@ void ResponseRequest::addItem(const JsonField &item) {
     Json call = nested(isCustom ? "custom" : "function",
                        {{"name", flatNameOf(item)}, {key, item[key].text()}});
     call["id"] = item["call_id"].text();
-    assistantTurn(item, [](const Json &) { return false; })["tool_calls"].push_back(std::move(call));
+    assistantTurn(item, [](const Json &) { return false; })["tool_calls"].push_back(
+        std::move(call));
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
     chat.append("messages",
                 {{"role", "tool"},

@@ -31,10 +31,10 @@ Json piecesOf(std::span<const int32_t> ids, const Model &model) {
   Json pieces = Json::array();
   for (const int32_t id : ids) {
     const std::string bytes = model.tokenBytes(id);
-    pieces.push_back({{"id", id},
-                      {"piece", isValidUtf8(bytes)
-                                    ? Json(bytes)
-                                    : Json(std::vector<uint8_t>(bytes.begin(), bytes.end()))}});
+    pieces.push_back(
+        {{"id", id},
+         {"piece", isValidUtf8(bytes) ? Json(bytes)
+                                      : Json(std::vector<uint8_t>(bytes.begin(), bytes.end()))}});
   }
   return pieces;
 }
@@ -83,7 +83,8 @@ Json detokenize(const Json &json, const ServedModel &served) {
         static_cast<int32_t>(tokens.element(ids.size()).integer({0, model.info().vocabSize - 1})));
     bytes += model.tokenBytes(ids.back()).size();
     if (bytes > kMaxDecodedBytes)
-      tokens.reject(fmt::format("their text is longer than the limit of {} bytes", kMaxDecodedBytes));
+      tokens.reject(
+          fmt::format("their text is longer than the limit of {} bytes", kMaxDecodedBytes));
     orRefuse(body.status());
   }
   const std::string text = orRefuse(model.decode(ids, /*skipSpecialTokens=*/false));

@@ -84,7 +84,8 @@ const Json &Translation::finish() {
   orRefuse(body_.status());
   if (!chat_->contains("messages"))
     (*chat_)["messages"] = Json::array();
-  if (Json &variables = (*chat_)[kVariables]; thinks_ && (variables.is_null() || variables.is_object()))
+  if (Json &variables = (*chat_)[kVariables];
+      thinks_ && (variables.is_null() || variables.is_object()))
     for (const char *name : {"enable_thinking", "thinking"}) // Qwen's, and DeepSeek's
       variables.emplace(name, *thinks_);
   return *chat_;
