@@ -33,6 +33,8 @@ enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA_STANDARD 20)
+# It also writes -isystem=PATH, which ccache cannot make relative, so no two builds would share.
+set(CMAKE_INCLUDE_SYSTEM_FLAG_CUDA "-isystem ")
 set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 set(CMAKE_CUDA_RUNTIME_LIBRARY None) # whoever links the kernels chooses
 message(STATUS "CUDA is on: toolkit ${CUDAToolkit_VERSION}, for ${CMAKE_CUDA_ARCHITECTURES}")
