@@ -165,7 +165,7 @@ Result<fs::path> keepPlan(const CompileOptions &options, const Inputs &inputs,
   std::erase_if(label, [](char c) { return c <= ' ' || c > '~'; });
   const Entry entry = {cacheFolder() / (label.substr(0, kMaxLabelBytes) + "-" + hashOf(source))};
   ATTN_ASSIGN(const std::string state, fingerprint(options, inputs));
-  const fs::path plan = entry.folder / (state + ".bin");
+  fs::path plan = entry.folder / (state + ".bin");
   if (isPresent(plan))
     return plan;
 

@@ -69,7 +69,7 @@ bool isHash(std::string_view text, size_t digits) {
 }
 
 Result<Reply> Api::get(const std::string &path, Body &body) {
-  ATTN_ASSIGN(const Reply reply, http_.get(path, body));
+  ATTN_ASSIGN(Reply reply, http_.get(path, body));
   if (reply.status == 200)
     return reply;
   const char *signIn = http_.hasToken() ? "check that your token may read it"

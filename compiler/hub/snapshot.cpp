@@ -149,7 +149,7 @@ private:
   Result<fs::path> finish(Download &download) const {
     const attnrt::Stopwatch time;
     const std::string &commit = download.listing().commit;
-    const fs::path folder = cached_.snapshot(commit);
+    fs::path folder = cached_.snapshot(commit);
     const auto named = [&](const Status &status) {
       return status ? status : fail("{}: {}", request_.name, status.error().message);
     };
