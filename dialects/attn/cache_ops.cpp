@@ -27,7 +27,7 @@ SmallVector<MaskOp> findMasks(CacheReadOp read) {
     for (Operation *user : reached[i]->getUsers()) {
       if (auto mask = dyn_cast<MaskOp>(user))
         masks.push_back(mask);
-      else if (isView(user) || isa<ContiguousOp, RepeatHeadsOp, GemmOp, ScaleOp, AddOp>(user))
+      else if (isView(user) || isa<ContiguousOp, RepeatHeadsOp, GemmOp, TokenWise>(user))
         reached.insert(user);
     }
   return masks;

@@ -178,18 +178,29 @@ void run(const kernel::SelectRows &select, const Step &step) {
 }
 
 void run(const kernel::Unary &unary, const Step &) {
-  fill(*unary.out, [&](int64_t i, int64_t j) {
-    const double x = rowAt(*unary.input, i)[j];
-    return unary.kind == kernel::Unary::Kind::Scale ? unary.factor * x : silu(x);
-  });
+  const auto apply = [&](auto formula) {
+    fill(*unary.out, [&](int64_t i, int64_t j) { return formula(rowAt(*unary.input, i)[j]); });
+  };
+  switch (unary.kind) {
+  case kernel::Unary::Kind::Scale:
+    return apply([&](double x) { return unary.factor * x; });
+  case kernel::Unary::Kind::Silu:
+    return apply(silu);
+  }
 }
 
 void run(const kernel::Binary &binary, const Step &) {
-  fill(*binary.out, [&](int64_t i, int64_t j) {
-    const double lhs = rowAt(*binary.lhs, i)[j];
-    const double rhs = rowAt(*binary.rhs, i)[j];
-    return binary.kind == kernel::Binary::Kind::Add ? lhs + rhs : lhs * rhs;
-  });
+  const auto apply = [&](auto formula) {
+    fill(*binary.out, [&](int64_t i, int64_t j) {
+      return formula(rowAt(*binary.lhs, i)[j], rowAt(*binary.rhs, i)[j]);
+    });
+  };
+  switch (binary.kind) {
+  case kernel::Binary::Kind::Add:
+    return apply([](double a, double b) { return a + b; });
+  case kernel::Binary::Kind::Mul:
+    return apply([](double a, double b) { return a * b; });
+  }
 }
 
 void run(const kernel::BiasAdd &add, const Step &) {

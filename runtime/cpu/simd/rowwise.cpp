@@ -45,17 +45,23 @@ void run(const kernel::LayerNorm &norm, Range rows) {
 }
 
 void run(const kernel::Unary &unary, Range rows) {
-  const bool scales = unary.kind == kernel::Unary::Kind::Scale;
-  combine(
-      *unary.input, [&](int64_t row) { return rowAt(*unary.input, row); }, *unary.out, rows,
-      [&](F x, F) { return scales ? x * unary.factor : silu(x); });
+  const auto again = [&](int64_t row) { return rowAt(*unary.input, row); };
+  switch (unary.kind) {
+  case kernel::Unary::Kind::Scale:
+    return combine(*unary.input, again, *unary.out, rows, [&](F x, F) { return x * unary.factor; });
+  case kernel::Unary::Kind::Silu:
+    return combine(*unary.input, again, *unary.out, rows, [](F x, F) { return silu(x); });
+  }
 }
 
 void run(const kernel::Binary &binary, Range rows) {
-  const bool adds = binary.kind == kernel::Binary::Kind::Add;
-  combine(
-      *binary.lhs, [&](int64_t row) { return rowAt(*binary.rhs, row); }, *binary.out, rows,
-      [&](F a, F b) { return adds ? a + b : a * b; });
+  const auto rhs = [&](int64_t row) { return rowAt(*binary.rhs, row); };
+  switch (binary.kind) {
+  case kernel::Binary::Kind::Add:
+    return combine(*binary.lhs, rhs, *binary.out, rows, [](F a, F b) { return a + b; });
+  case kernel::Binary::Kind::Mul:
+    return combine(*binary.lhs, rhs, *binary.out, rows, [](F a, F b) { return a * b; });
+  }
 }
 
 void run(const kernel::BiasAdd &add, Range rows) {

@@ -165,23 +165,29 @@ void run(const kernel::Copy &copy, Queue &queue) {
 }
 
 void run(const kernel::Unary &unary, Queue &queue) {
-  using enum Elementwise::Kind;
-  runOnRows(*unary.out,
-            Elementwise{.kind = unary.kind == kernel::Unary::Kind::Scale ? Scale : Silu,
-                        .input = unary.input,
-                        .out = unary.out,
-                        .factor = unary.factor},
-            queue);
+  Elementwise work = {.input = unary.input, .out = unary.out, .factor = unary.factor};
+  switch (unary.kind) {
+  case kernel::Unary::Kind::Scale:
+    work.kind = Elementwise::Kind::Scale;
+    break;
+  case kernel::Unary::Kind::Silu:
+    work.kind = Elementwise::Kind::Silu;
+    break;
+  }
+  runOnRows(*unary.out, work, queue);
 }
 
 void run(const kernel::Binary &binary, Queue &queue) {
-  using enum Elementwise::Kind;
-  runOnRows(*binary.out,
-            Elementwise{.kind = binary.kind == kernel::Binary::Kind::Add ? Add : Mul,
-                        .input = binary.lhs,
-                        .other = binary.rhs,
-                        .out = binary.out},
-            queue);
+  Elementwise work = {.input = binary.lhs, .other = binary.rhs, .out = binary.out};
+  switch (binary.kind) {
+  case kernel::Binary::Kind::Add:
+    work.kind = Elementwise::Kind::Add;
+    break;
+  case kernel::Binary::Kind::Mul:
+    work.kind = Elementwise::Kind::Mul;
+    break;
+  }
+  runOnRows(*binary.out, work, queue);
 }
 
 void run(const kernel::BiasAdd &add, Queue &queue) {

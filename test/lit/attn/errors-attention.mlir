@@ -198,6 +198,20 @@ func.func @cache_append_C6_mask(%seq: !attn.sequence, %k: !attn.tensor<T x 2 x 8
 
 // -----
 
+attn.cache_layer @l f16 {heads = 2, key_dim = 8, value_dim = 8, window = 4}
+func.func @cache_append_C6_mask_of_changed_scores(%seq: !attn.sequence, %k: !attn.tensor<T x 2 x 8>, %q: !attn.tensor<2 x T x 8>) {
+  // expected-error @+1 {{C6: @l retains a window of 4, but a reader sees all keys}}
+  %kv = attn.cache_append @l, %seq, %k, %k : <T x 2 x 8>, <T x 2 x 8>
+  %ks = attn.cache_read %kv keys : <2 x S x 8>
+  %s = attn.gemm %q, %ks {transpose_b} : <2 x T x 8>, <2 x S x 8> -> <2 x T x S>
+  %c = attn.silu %s : <2 x T x S> -> <2 x T x S>
+  // expected-note @+1 {{the reader}}
+  %m = attn.mask %c, %seq : <2 x T x S> -> <2 x T x S>
+  return
+}
+
+// -----
+
 #moba = #attn.moba<block_size = 16, top_k = 4, decode_top_k = 0, share = head, keep_first = 1, keep_recent = 2, dense_below = 0, decode_dense_below = 0>
 attn.cache_layer @l f16 {heads = 2, key_dim = 8, value_dim = 8}
 func.func @cache_append_C7_attention(%seq: !attn.sequence, %k: !attn.tensor<T x 2 x 8>) {
