@@ -129,6 +129,8 @@ Result<Engine> Engine::create(const Model &model, const EngineOptions &options) 
     if (!options.draft.empty()) {
       ATTN_ASSIGN(const Model opened, Model::open(options.draft));
       ATTN_TRY(checkSameVocabulary(opened, model));
+      // A draft that fails later only stops guessing, and nobody would hear why.
+      ATTN_TRY(opened.checkWeights());
       draft = opened.loaded_;
     }
     ATTN_ASSIGN(PlacedPlans placed,

@@ -53,6 +53,14 @@ TEST(DamagedWeight, EveryWeightOfEveryKernelIsChecked) {
     }
 }
 
+TEST(DamagedWeight, OfADraftIsRefusedAtTheStart) {
+  PlanBuilder draft = tinyModel();
+  flip(draft, 2, 0);
+  const PlanFile file(draft.bytes());
+  EXPECT_TRUE(failsWith(Engine::create(open(tinyModel()), {.draft = file.path()}),
+                        "weight w2 fails its checksum"));
+}
+
 TEST(DamagedWeight, AnyByteOfALargeMatrixIsCheckedWithOneChecksumOrMany) {
   for (const bool inPieces : {false, true}) {
     PlanBuilder model = tinyModel({.vocabSize = kWideVocab});
