@@ -22,6 +22,7 @@ set(CPACK_ATTNC_DOCDIR ${CMAKE_INSTALL_DOCDIR})
 # The Debian packages whose code is compiled into the products, for their licences.
 set(CPACK_ATTNC_COMPILED_IN libcli11-dev libflatbuffers-dev libfmt-dev libxxhash-dev
     nlohmann-json3-dev)
+get_target_property(CPACK_ATTNC_XGRAMMAR xgrammar SOURCE_FOLDER)
 if(TARGET attn-serve)
   find_package(Boost CONFIG QUIET)
   list(APPEND CPACK_ATTNC_COMPILED_IN libboost${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR}-dev)

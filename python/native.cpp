@@ -119,12 +119,30 @@ std::vector<std::vector<std::pair<int32_t, float>>> rowsOf(std::span<const Logpr
   return rows;
 }
 
+Fields describe(const Piece &piece) {
+  nb::dict fields;
+  fields["text"] = piece.text;
+  fields["tokens"] = piece.tokens;
+  fields["reasoning"] = piece.reasoning;
+  nb::list calls;
+  for (const CallDelta &delta : piece.calls)
+    calls.append(nb::make_tuple(delta.index, delta.id, delta.name, delta.arguments));
+  fields["tool_calls"] = calls;
+  return fields;
+}
+
 Fields describe(const Completion &completion) {
   nb::dict fields;
+  nb::list calls;
+  for (const ToolCall &call : completion.calls)
+    calls.append(nb::make_tuple(call.id, call.name, call.arguments, call.complete));
+  fields["tool_calls"] = calls;
+  fields["reasoning"] = completion.reasoning;
   fields["text"] = completion.text;
   fields["tokens"] = completion.tokens;
   fields["finish_reason"] = completion.reason == FinishReason::Stop     ? "stop"
                             : completion.reason == FinishReason::Length ? "length"
+                            : completion.reason == FinishReason::ToolCalls ? "tool_calls"
                                                                         : "cancelled";
   fields["logprobs"] = rowsOf(completion.logprobs);
   fields["prompt_logprobs"] = rowsOf(completion.promptLogprobs);
@@ -253,9 +271,9 @@ void bindStream(nb::module_ &module) {
           },
           "milliseconds"_a, nb::call_guard<WithoutGil>())
       .def("take",
-           [](Stream &stream) -> std::optional<std::pair<std::string, std::vector<int32_t>>> {
-             if (std::optional<Piece> piece = stream.take())
-               return std::pair(std::move(piece->text), std::move(piece->tokens));
+           [](Stream &stream) -> std::optional<Fields> {
+             if (const std::optional<Piece> piece = stream.take())
+               return describe(*piece);
              return {};
            })
       .def("cancel", &Stream::cancel)

@@ -6,6 +6,7 @@ from bench.context import Context
 from bench.report import Table
 from bench.suites.batch import batch
 from bench.suites.compiling import compiling
+from bench.suites.constraints import constraints
 from bench.suites.deepseek import deepseek
 from bench.suites.dense import dense
 from bench.suites.levels import levels
@@ -22,6 +23,7 @@ SUITES: dict[str, Callable[[Context], Iterator[Table]]] = {
     "batch": batch,
     "serving": serving,
     "speculation": speculation,
+    "constraints": constraints,
     "startup": startup,
     "compile": compiling,
     "long": long_context,

@@ -9,7 +9,7 @@ from . import _native
 from ._compile import compile
 from ._model import Model
 from ._options import ChatOptions, EngineOptions, GenerateOptions, Messages, Prompt, Tokens
-from ._results import Completion, Logprobs, ModelInfo, Piece, Stats
+from ._results import Completion, Logprobs, ModelInfo, Piece, Stats, ToolCall, ToolCallDelta
 from ._stream import Stream
 
 __all__ = [
@@ -26,6 +26,8 @@ __all__ = [
     "Stats",
     "Stream",
     "Tokens",
+    "ToolCall",
+    "ToolCallDelta",
     "compile",
 ]
 __version__ = _native.version()

@@ -4,7 +4,7 @@ import json
 import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +69,16 @@ class GenerateOptions(TypedDict, total=False):
     stop_token_ids: Tokens
     ignore_eos: bool
     """Never draws one of the model's stop ids."""
+    json_schema: Mapping[str, Any] | str
+    """The text is JSON that this schema admits."""
+    regex: str
+    """The text matches this."""
+    grammar: str
+    """The text matches this grammar, in GBNF."""
+    response_format: Mapping[str, Any]
+    """OpenAI's way to say so, such as {"type": "json_object"}."""
+    structured_outputs: Mapping[str, Any]
+    """vLLM's, such as {"choice": ["yes", "no"]}."""
     skip_special_tokens: bool
     """Leaves them out of the text. Default: True."""
     echo: bool
@@ -104,6 +114,13 @@ class TemplateOptions(TypedDict, total=False):
 
 class ChatOptions(GenerateOptions, TemplateOptions, total=False):
     """Keyword arguments of chat."""
+
+    tool_choice: Literal["auto", "none", "required"] | Mapping[str, Any]
+    """Whether the model calls a tool, or which, as in OpenAI's API. Default: "auto"."""
+    parallel_tool_calls: bool
+    """Whether an answer may have several calls. Default: True."""
+    raw_text: bool
+    """Leaves reasoning and calls in the text, as the model writes them."""
 
 
 def check_names(options: Mapping[str, object], known: type) -> None:

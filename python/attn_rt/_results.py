@@ -1,7 +1,7 @@
 """What a model returns."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,33 @@ class Logprobs:
 
 
 @dataclass(frozen=True)
+class ToolCall:
+    """The model's wish to have a tool run."""
+
+    id: str = field(compare=False)
+    name: str
+    arguments: str
+    """The text of a JSON object; only its start, unless the call is complete."""
+    complete: bool
+
+
+@dataclass(frozen=True)
+class ToolCallDelta:
+    """The next part of a call's arguments. Only a call's first part has its id and name."""
+
+    index: int
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
 class Completion:
     """A request that has ended. As a string it is its text."""
 
     text: str
     """Without the stop id or the stop string, and by default without special tokens."""
-    finish_reason: Literal["stop", "length", "cancelled"]
+    finish_reason: Literal["stop", "length", "tool_calls", "cancelled"]
     tokens: list[int] = field(repr=False)
     """Every token drawn."""
     prompt_tokens: list[int] = field(repr=False)
@@ -72,17 +93,31 @@ class Completion:
     drafted_tokens: int = field(repr=False, compare=False)
     accepted_tokens: int = field(repr=False, compare=False)
     """Of the guesses that were run, those that were right."""
+    reasoning: str = field(repr=False)
+    """What the model wrote to itself before the text."""
+    tool_calls: list[ToolCall]
 
     def __str__(self) -> str:
         return self.text
 
     @property
-    def message(self) -> dict[str, str]:
+    def message(self) -> dict[str, Any]:
         """The assistant's turn, to append to a conversation."""
-        return {"role": "assistant", "content": self.text}
+        turn: dict[str, Any] = {"role": "assistant", "content": self.text}
+        if self.reasoning:
+            turn["reasoning_content"] = self.reasoning
+        for call in self.tool_calls:
+            function = {"name": call.name, "arguments": call.arguments}
+            turn.setdefault("tool_calls", []).append(
+                {"id": call.id, "type": "function", "function": function}
+            )
+        return turn
 
 
 class Piece(str):
     """A part of a streamed text: a string that also knows the tokens drawn since the last."""
 
     tokens: list[int]
+    reasoning: str
+    """The next part of it. Like a piece with a call, such a piece has no text."""
+    tool_calls: list[ToolCallDelta]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 from typing import Any, Self
 
 from . import _native
-from ._results import Completion, Logprobs, Piece
+from ._results import Completion, Logprobs, Piece, ToolCall, ToolCallDelta
 
 # Python handles signals only between waits, so this bounds how long Ctrl-C takes.
 WAIT_MILLISECONDS = 50
@@ -107,14 +107,17 @@ class Stream:
             others = [choice.result() for choice in self.others]
         for name in ("logprobs", "prompt_logprobs"):
             fields[name] = read_logprobs(fields[name])
+        fields["tool_calls"] = [ToolCall(*call) for call in fields["tool_calls"]]
         return Completion(**fields, prompt_tokens=list(self._prompt), others=others)
 
     def _take(self, end: type[Exception]) -> Piece | None:
         """The next piece, if there is one now. After the last, it raises `end`."""
         ended = self.done
         if taken := self._native.take():
-            piece = Piece(taken[0])
-            piece.tokens = taken[1]
+            piece = Piece(taken["text"])
+            piece.tokens = taken["tokens"]
+            piece.reasoning = taken["reasoning"]
+            piece.tool_calls = [ToolCallDelta(*delta) for delta in taken["tool_calls"]]
             return piece
         if ended:
             self._native.completion()  # raises if it failed

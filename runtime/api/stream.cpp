@@ -72,8 +72,9 @@ struct Stream::Channel {
         eventfd_write(descriptor, 1);
   }
 
-  void addText(std::string_view text) {
-    withoutText.text = text;
+  /// Makes a piece of `part` and of what came since the last.
+  void add(Piece part) {
+    withoutText.append(std::move(part));
     const std::lock_guard watchersLock(watchersMutex);
     {
       const std::lock_guard lock(mutex);
@@ -204,9 +205,13 @@ Result<Stream> StreamingEngine::generate(Request request) {
                         int32_t token, std::span<const float>) mutable {
     channel->withoutText.tokens.push_back(token);
     if (!hasText && !std::exchange(echoes, false))
-      channel->addText({});
+      channel->add({});
   };
-  request.onText = [channel](std::string_view text) { channel->addText(text); };
+  request.onText = [channel](std::string_view text) { channel->add({.text = std::string(text)}); };
+  request.onReasoning = [channel](std::string_view reasoning) {
+    channel->add({.reasoning = std::string(reasoning)});
+  };
+  request.onCall = [channel](const CallDelta &delta) { channel->add({.calls = {delta}}); };
   return submit(std::move(request), channel);
 }
 

@@ -36,6 +36,8 @@ int64_t nanoseconds(double seconds) { return std::llround(seconds * 1e9); }
 int64_t codeOf(FinishReason reason) {
   if (reason == FinishReason::Stop)
     return ATTNRT_FINISH_STOP;
+  if (reason == FinishReason::ToolCalls)
+    return ATTNRT_FINISH_TOOL_CALLS;
   return reason == FinishReason::Length ? ATTNRT_FINISH_LENGTH : ATTNRT_FINISH_CANCELLED;
 }
 
@@ -64,6 +66,12 @@ Status addConversation(RequestOptions &options, const Conversation &given) {
   ATTN_ASSIGN(const Json variables,
               parseJson(given.variablesJson, "template variables", kRequestLimits));
   return options.set({{"chat_template_kwargs", variables}});
+}
+
+template <class T>
+void give(T *output, T value) {
+  if (output)
+    *output = value;
 }
 
 bool findLogprob(const std::vector<Logprobs> &kept, size_t index, size_t rank, int32_t *token,
@@ -169,11 +177,7 @@ attnrt_error *attnrt_chat_generate(attnrt_engine *engine, const attnrt_chat_temp
   const auto body = [&]() -> Status {
     RequestOptions options = settings ? settings->options : engine->reader.defaults();
     ATTN_TRY(addConversation(options, conversation->conversation));
-    const TaskReader reader =
-        chat ? TaskReader(engine->reader.model(),
-                          {.context = engine->streaming.engine().options().context,
-                           .chatTemplate = chat->chat})
-             : engine->reader;
+    const TaskReader reader = chat ? engine->reader.withChatTemplate(chat->chat) : engine->reader;
     return start(*engine, reader.chat(std::move(options)), stream);
   };
   return guarded({{"engine", engine}, {"conversation", conversation}, {"stream", stream}}, body);
@@ -219,6 +223,38 @@ const char *attnrt_piece_text(const attnrt_piece *piece, size_t *length) {
 
 const int32_t *attnrt_piece_tokens(const attnrt_piece *piece, size_t *count) {
   return lend(piece->piece.tokens, count);
+}
+
+const char *attnrt_piece_reasoning(const attnrt_piece *piece, size_t *length) {
+  return lend(piece->piece.reasoning, length);
+}
+
+bool attnrt_piece_call(const attnrt_piece *piece, size_t *index, const char **id, const char **name,
+                       const char **arguments) {
+  if (piece->piece.calls.empty())
+    return false;
+  const CallDelta &delta = piece->piece.calls.front(); // a stream's pieces have at most one
+  give(index, delta.index);
+  give(id, delta.id.c_str());
+  give(name, delta.name.c_str());
+  give(arguments, delta.arguments.c_str());
+  return true;
+}
+
+const char *attnrt_completion_reasoning(const attnrt_completion *completion, size_t *length) {
+  return lend(completion->result->completion.reasoning, length);
+}
+
+bool attnrt_completion_call(const attnrt_completion *completion, size_t index, const char **id,
+                            const char **name, const char **arguments, bool *complete) {
+  const std::vector<ToolCall> &calls = completion->result->completion.calls;
+  if (index >= calls.size())
+    return false;
+  give(id, calls[index].id.c_str());
+  give(name, calls[index].name.c_str());
+  give(arguments, calls[index].arguments.c_str());
+  give(complete, calls[index].complete);
+  return true;
 }
 
 const char *attnrt_completion_text(const attnrt_completion *completion, size_t *length) {

@@ -52,17 +52,18 @@ Error blameMessages(const Error &error) {
 } // namespace
 
 struct ChatTemplate::Parts {
-  Parts(Model model, const LoadedModel &loaded, jinja::Template source,
+  Parts(Model model, const LoadedModel &loaded, jinja::Template parsed, std::string_view source,
         std::string_view toolSource = {})
-      : model(std::move(model)), plain(std::move(source), loaded.plan->info().text.namedTokens) {
+      : model(std::move(model)), plain(std::move(parsed), loaded.plan->info().text.namedTokens),
+        reasoning(findReasoningTags(source)) {
     if (loaded.tokenizer)
       guardedIds = plain.findGuardedIds(*loaded.tokenizer);
     if (toolSource.empty())
       return;
-    if (auto parsed = jinja::Template::parse(toolSource, "tool_use chat template"))
-      withTools.emplace(*std::move(parsed), loaded.plan->info().text.namedTokens);
+    if (auto other = jinja::Template::parse(toolSource, "tool_use chat template"))
+      withTools.emplace(*std::move(other), loaded.plan->info().text.namedTokens);
     else
-      toolsStatus = parsed.error();
+      toolsStatus = other.error();
   }
 
   Result<jinja::Rendering> render(chat::Dialogue dialogue, const Conversation &conversation) const {
@@ -74,6 +75,7 @@ struct ChatTemplate::Parts {
 
   Model model;
   chat::Prompter plain;
+  std::optional<ReasoningTags> reasoning;
   /// The checkpoint's template named tool_use. One that does not parse fails only what needs it.
   std::optional<chat::Prompter> withTools;
   Status toolsStatus;
@@ -90,7 +92,7 @@ Result<ChatTemplate> ChatTemplate::create(const Model &model) {
                    "messages", "no_chat_template"};
     ATTN_ASSIGN(jinja::Template plain, jinja::Template::parse(text.chatTemplate, "chat template"));
     return ChatTemplate(
-        std::make_shared<Parts>(model, *model.loaded_, std::move(plain), text.toolChatTemplate));
+        std::make_shared<Parts>(model, *model.loaded_, std::move(plain), text.chatTemplate, text.toolChatTemplate));
   });
 }
 
@@ -99,8 +101,13 @@ Result<ChatTemplate> ChatTemplate::create(const Model &model, std::string_view s
   return withoutExceptions([&]() -> Result<ChatTemplate> {
     ATTN_TRY(checkIsTemplate(source, name));
     ATTN_ASSIGN(jinja::Template parsed, jinja::Template::parse(source, name));
-    return ChatTemplate(std::make_shared<Parts>(model, *model.loaded_, std::move(parsed)));
+    return ChatTemplate(std::make_shared<Parts>(model, *model.loaded_, std::move(parsed), source));
   });
+}
+
+AnswerStyle ChatTemplate::answerStyle(bool withTools) const {
+  const chat::Prompter &prompter = parts_->withTools ? *parts_->withTools : parts_->plain;
+  return {parts_->reasoning, withTools ? prompter.habits(true).callFormat : std::nullopt};
 }
 
 Result<std::string> ChatTemplate::render(const Conversation &conversation) const {

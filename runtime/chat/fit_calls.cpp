@@ -21,10 +21,14 @@ void fitTools(Dialogue &dialogue, const Habits &habits) {
   if (dialogue.tools.empty())
     return;
   if (!habits.showsTools) {
-    std::string text = "You can call these tools:";
-    for (const Json &tool : dialogue.tools)
-      text += "\n" + jinja::toPromptJson(tool);
-    text += "\nTo call one, write <tool_call>{\"name\": ..., \"arguments\": {...}}</tool_call>";
+    // Told less, SmolLM2-1.7B answers a greeting, and a tool's result, with a call.
+    const std::string text = fmt::format(
+        "You have access to the following tools:\n<tools>{}</tools>\n\nTo use a tool, reply with "
+        "{}\nMost messages need no tool. If the user greets you, or asks for something that no tool "
+        "is made for, or a tool has already responded, reply in plain words. Once you have a tool's "
+        "response, answer in plain words.",
+        jinja::toPromptJson(dialogue.tools),
+        habits.callFormat.value_or(CallFormat::taggedObjects()).example());
     if (!dialogue.turns.front().is("system"))
       dialogue.turns.insert(dialogue.turns.begin(), Turn{{{"role", "system"}}});
     return appendText(dialogue.turns.front(), text);
@@ -142,14 +146,17 @@ void separateCalls(std::vector<Turn> &turns) {
   turns = std::move(separated);
 }
 
-void writeCallsAsText(Turn &turn) {
-  for (Json &call : turn.message["tool_calls"])
-    fitArguments(call["function"]["arguments"], Habits());
-  const Json calls = std::move(turn.message["tool_calls"]);
+void writeCallsAsText(Turn &turn, const Habits &habits) {
+  const CallFormat format = habits.showsCalls ? CallFormat::taggedObjects() : *habits.callFormat;
+  std::string text;
+  for (Json &call : turn.message["tool_calls"]) {
+    Json &function = call["function"];
+    fitArguments(function["arguments"], Habits());
+    text += (text.empty() ? format.opening : format.between) + textAt(function, "name") +
+            format.afterName + jinja::toPromptJson(function["arguments"]);
+  }
   turn.message.erase("tool_calls");
-  for (const Json &call : calls)
-    appendText(turn,
-               fmt::format("<tool_call>{}</tool_call>", jinja::toPromptJson(call["function"])));
+  appendText(turn, text + format.closing);
 }
 
 void fitSilentCall(Json &message, const Habits &habits) {
@@ -172,7 +179,7 @@ void fitCalling(Turn turn, const Habits &habits, std::vector<Turn> &out) {
     speaks = false;
   }
   if (!turn.is("assistant") || !habits.showsCalls || (speaks && !habits.takesTextBesideCalls)) {
-    writeCallsAsText(turn);
+    writeCallsAsText(turn, habits);
   } else {
     for (Json &call : turn.message["tool_calls"])
       fitArguments(call["function"]["arguments"], habits);

@@ -29,6 +29,7 @@ public:
     probeOrder();
     if (withTools)
       probeTools();
+    probeCallFormat(withTools);
     return habits_;
   }
 
@@ -242,6 +243,28 @@ private:
       habits_.takesSystem.alone &= hasMarksOf(render({say("system")}), tools_);
     habits_.takesFlatTools = shows(tool()["function"]);
     habits_.takesBareTools = shows(with(tool(), "function", {{"name", mark()}}));
+  }
+
+  void probeCallFormat(bool withTools) {
+    // A template that knows of tools and not of calls asks for them in words, nearly always so.
+    if (!habits_.showsCalls) {
+      habits_.callFormat = withTools && habits_.showsTools ? CallFormat::taggedObjects()
+                                                           : CallFormat::taggedArray();
+      return;
+    }
+    Json arguments = CallProbe::kArguments;
+    if (habits_.takesObjectArguments && !habits_.wantsTextArguments)
+      arguments = *parseJson(CallProbe::kArguments, "");
+    Json one = call(CallProbe::kId);
+    one["function"] = {{"name", CallProbe::kName}, {"arguments", arguments}};
+    Json answer = say("assistant");
+    (answer["content"].is_array() ? answer["content"][0]["text"] : answer["content"]) =
+        CallProbe::kText;
+    tools_ = withTools ? Json::array({tool()}) : Json();
+    const Json question = say("user");
+    const size_t calls = habits_.takesParallelCalls ? 2 : 1;
+    habits_.callFormat = readCallFormat(
+        {render({question, answer}), render({question, calling(Messages(calls, one))}), calls});
   }
 
   const jinja::Template &source_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/calls/call_format.h"
 #include "runtime/jinja/template.h"
 
 #include <string>
@@ -57,6 +58,9 @@ struct Habits {
   bool takesAnyId = true;
   /// Without ids, the call's type and the result's name.
   bool takesBareCalls = true;
+
+  /// How its model is to call, in a conversation with tools. Nothing if that is not understood.
+  std::optional<CallFormat> callFormat = CallFormat::taggedObjects();
 
   bool showsResults = true;
   bool takesResultAlone = true;

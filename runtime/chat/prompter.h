@@ -23,13 +23,14 @@ public:
   /// tokens with which it changes turns, as DeepSeek's does.
   std::vector<int32_t> findGuardedIds(const Tokenizer &tokenizer) const;
 
+  const Habits &habits(bool withTools) const;
+
 private:
   struct Probed {
     std::once_flag once;
     Habits habits;
   };
 
-  const Habits &habits(bool withTools) const;
   Status checkNothingIsDropped(const Dialogue &dialogue, const Conversation &conversation) const;
 
   jinja::Template source_;

@@ -230,20 +230,33 @@ bool attnrt_stream_poll(const attnrt_stream *stream, uint32_t milliseconds);
  * The completion lasts as long as the stream; `completion` may be NULL. */
 attnrt_error *attnrt_stream_wait(attnrt_stream *stream, const attnrt_completion **completion);
 
-/* Whole characters. Only the last piece, or a plan without a tokenizer, gives none. */
+/* Whole characters. The last piece, one with reasoning or a call, and a plan without a tokenizer
+ * may give none. */
 const char *attnrt_piece_text(const attnrt_piece *piece, size_t *length);
 /* Those drawn since the piece before. */
 const int32_t *attnrt_piece_tokens(const attnrt_piece *piece, size_t *count);
+/* The next part of the reasoning, which comes before the text. */
+const char *attnrt_piece_reasoning(const attnrt_piece *piece, size_t *length);
+/* False unless the piece has the next part of a call's arguments. Calls come after the text, one
+ * after the other; `id` and `name` are empty but in a call's first piece. Any output may be NULL. */
+bool attnrt_piece_call(const attnrt_piece *piece, size_t *index, const char **id, const char **name,
+                       const char **arguments);
 
 /* Without special tokens, the stop id or the stop string. */
 const char *attnrt_completion_text(const attnrt_completion *completion, size_t *length);
 /* Every token drawn. */
 const int32_t *attnrt_completion_tokens(const attnrt_completion *completion, size_t *count);
+const char *attnrt_completion_reasoning(const attnrt_completion *completion, size_t *length);
+/* False past the last call. `arguments` is a JSON object, or only its start unless the call is
+ * `complete`. Any output may be NULL. */
+bool attnrt_completion_call(const attnrt_completion *completion, size_t index, const char **id,
+                            const char **name, const char **arguments, bool *complete);
 
 enum {
-  ATTNRT_FINISH_STOP = 1,   /* a stop id or a stop string */
+  ATTNRT_FINISH_STOP = 1,   /* a stop id, a stop string, or the end of a grammar */
   ATTNRT_FINISH_LENGTH = 2, /* the most tokens, or the end of the context */
-  ATTNRT_FINISH_CANCELLED = 3
+  ATTNRT_FINISH_CANCELLED = 3,
+  ATTNRT_FINISH_TOOL_CALLS = 4
 };
 enum {
   ATTNRT_COMPLETION_FINISH_REASON = 1, /* an ATTNRT_FINISH_ value */

@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view kHarmlessKeys[] = {
     "model",      "user",         "metadata",          "store",
     "prediction", "service_tier", "safety_identifier", "prompt_cache_retention",
-    "keep_alive", "cache_prompt", "request_id",        "parallel_tool_calls"};
+    "keep_alive", "cache_prompt", "request_id"};
 
 /// A feature that is missing, with the value that leaves it off, as JSON.
 struct MissingFeature {
@@ -27,19 +27,12 @@ constexpr MissingFeature kMissingFeatures[] = {
     // OpenAI's
     {"suffix", R"("")"},
     {"functions", "[]"},
-    {"response_format", R"({"type": "text"})"},
     {"modalities", R"(["text"])"},
     {"audio"},
     {"web_search_options"},
     // vLLM's and SGLang's
     {"sampling_params"},
-    {"structured_outputs"},
-    {"guided_json"},
-    {"guided_regex"},
     {"guided_choice"},
-    {"guided_grammar"},
-    {"regex"},
-    {"ebnf"},
     {"allowed_token_ids"},
     {"bad_words", "[]"},
     {"use_beam_search", "false"},
@@ -53,8 +46,6 @@ constexpr MissingFeature kMissingFeatures[] = {
     {"prompt_embeds"},
     {"extra_body", "{}"},
     // llama.cpp's and ollama's
-    {"json_schema"},
-    {"grammar", R"("")"},
     {"typical_p", "1"},
     {"tfs_z", "1"},
     {"mirostat", "0"},
@@ -89,25 +80,15 @@ bool isPromptKey(std::string_view key, RequestForm form) {
          (key == "tokens" && form != RequestForm::Chat && form != RequestForm::Completion);
 }
 
-/// The model's calls are not parsed or forced. A client of OpenAI's API would take their text for
-/// an answer, so it may only show the tools to the model.
-void checkToolUse(const JsonField &body, RequestForm form) {
-  for (const JsonField &choice : {body["tool_choice"], body["function_call"]})
-    if (choice && !choice.is("none") && !choice.is("auto"))
-      choice.reject(R"(that is not supported; expected "none" or "auto")", kUnsupported);
-  const JsonField tools = body["tools"];
-  if (form == RequestForm::Chat && tools && !tools.equals("[]") && !body["tool_choice"].is("none"))
-    tools.reject(R"(calls are not supported; leave it out, or set "tool_choice" to "none")",
-                 kUnsupported);
-}
-
 } // namespace
 
 void checkKeys(const JsonField &body, RequestForm form, const RequestOptions &options) {
-  checkToolUse(body, form);
+  // The older form of tool_choice, for the older form of tools.
+  if (const JsonField call = body["function_call"]; call && !call.is("none") && !call.is("auto"))
+    call.reject(R"(that is not supported; use "tools" and "tool_choice")", kUnsupported);
   for (const std::string &key : body.keys()) {
     const JsonField field = body[key];
-    if (!field || isPromptKey(key, form) || key == "tool_choice" || key == "function_call" ||
+    if (!field || isPromptKey(key, form) || key == "function_call" ||
         std::ranges::count(kHarmlessKeys, key) > 0)
       continue;
     const auto *missing = std::ranges::find(kMissingFeatures, key, &MissingFeature::key);

@@ -1,5 +1,6 @@
 #include "runtime/request/option_table.h"
 
+#include "runtime/request/output_options.h"
 #include "runtime/support/errors.h"
 
 #include <nlohmann/json.hpp>
@@ -8,6 +9,7 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 namespace attnrt {
 namespace {
@@ -170,6 +172,18 @@ const RequestOption kOptions[] = {
   {.name = "ignore_eos", .kind = Generation, .type = Switch,
    .target = setRequest<&Request::ignoreEos>, .help = "Never sample one of the model's stop ids"},
 
+  {.name = "response_format", .kind = Generation, .type = Object, .target = readResponseFormat,
+   .help = R"(OpenAI's, such as {"type": "json_object"})"},
+  {.name = "structured_outputs", .kind = Generation, .type = Object, .target = readStructuredOutputs,
+   .help = R"(vLLM's, such as {"choice": ["yes", "no"]})"},
+  {.name = "json_schema", .kind = Generation, .type = TextOrObject, .target = readJsonSchema,
+   .help = "Write JSON that this schema admits", .aliases = {"guided_json"}, .flagNamesFile = true},
+  {.name = "regex", .kind = Generation, .type = Text, .target = readRegex,
+   .help = "Write a match of this regular expression", .aliases = {"guided_regex"}},
+  {.name = "grammar", .kind = Generation, .type = Text, .target = readGrammar,
+   .help = "Write a match of this GBNF grammar", .aliases = {"guided_grammar", "ebnf"},
+   .flagNamesFile = true},
+
   {.name = "skip_special_tokens", .kind = Generation, .type = Switch,
    .target = setRequest<&Request::skipSpecialTokens>,
    .help = "Keep special tokens in the text", .flags = "!--no-skip-special-tokens"},
@@ -196,7 +210,15 @@ const RequestOption kOptions[] = {
      const Json &tools = *value.field.json();
      options.conversation.toolsJson = tools.empty() ? "" : toText(tools);
    },
-   .help = "The tools' schemas, for the template"},
+   .help = "The schemas of the tools that the model may call"},
+  {.name = "tool_choice", .kind = Generation, .type = TextOrObject, .target = readToolChoice,
+   .help = "auto, none, required, or JSON that names tools"},
+  {.name = "parallel_tool_calls", .kind = Generation, .type = Switch,
+   .target = [](Value value, Options options) { options.parallelToolCalls = value.field.boolean(true); },
+   .help = "Allow only one call in an answer", .flags = "!--no-parallel-tool-calls"},
+  {.name = "raw_text", .kind = Chat, .type = Switch,
+   .target = [](Value value, Options options) { options.rawText = value.field.boolean(false); },
+   .help = "Leave reasoning and calls in the text, as the model writes them"},
   {.name = "reasoning_effort", .kind = Chat, .type = Text, .target = readVariable,
    .help = "For the template, such as low or high"},
   {.name = "verbosity", .kind = Chat, .type = Text, .target = readVariable, .help = "Likewise"},
@@ -244,6 +266,8 @@ const char *missedType(const RequestOption &option, const JsonField &field) {
     return unless(field.isArray(), "an array");
   case Object:
     return unless(field.isObject(), "an object");
+  case TextOrObject:
+    return unless(field.isText() || field.isObject(), "a string or an object");
   }
   return nullptr;
 }
@@ -291,11 +315,15 @@ const RequestOption *findOption(std::string_view name) {
 }
 
 void readOptions(const JsonField &object, RequestOptions &options, bool fromClient) {
+  // A form replaces an earlier one, but not another of the same object.
+  const std::string earlier = std::exchange(options.output.parameter, "");
   for (const RequestOption &option : kOptions) {
     readOption(option, object[option.name], options, fromClient);
     for (const std::string_view alias : option.aliases)
       readOption(option, object[alias], options, fromClient);
   }
+  if (options.output.parameter.empty())
+    options.output.parameter = earlier;
 }
 
 Status RequestOptions::set(const Json &options) {

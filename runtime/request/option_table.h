@@ -22,7 +22,7 @@ enum class OptionKind : uint8_t {
   Protocol
 };
 
-enum class OptionType : uint8_t { Switch, Integer, Number, Text, Texts, Ids, Object, Array };
+enum class OptionType : uint8_t { Switch, Integer, Number, Text, Texts, Ids, Object, TextOrObject, Array };
 
 /// For the JSON of a request from the program's own user.
 inline constexpr JsonLimits kRequestLimits = {
@@ -64,6 +64,8 @@ struct RequestOption {
   std::string_view flags;
   /// It does nothing to a greedy choice.
   bool needsTemperature = false;
+  /// Its flag names a file that holds the text.
+  bool flagNamesFile = false;
 };
 
 /// In the order in which they are read.

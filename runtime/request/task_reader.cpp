@@ -1,5 +1,6 @@
 #include "attnrt/task.h"
 
+#include "runtime/request/answer_form.h"
 #include "runtime/request/check.h"
 #include "runtime/request/foreign_keys.h"
 #include "runtime/request/option_table.h"
@@ -96,7 +97,11 @@ class TaskReader::Parts {
 public:
   Parts(Model given, Setup setup)
       : model(std::move(given)), defaults(setup.defaults.value_or(RequestOptions(model.info()))),
-        context_(setup.context), limits_(setup.limits), template_(std::move(setup.chatTemplate)) {}
+        context_(setup.context), limits_(setup.limits), grammars_(model),
+        template_(std::move(setup.chatTemplate)) {}
+  Parts(const Parts &other, ChatTemplate chatTemplate)
+      : model(other.model), defaults(other.defaults), context_(other.context_),
+        limits_(other.limits_), grammars_(other.grammars_), template_(std::move(chatTemplate)) {}
 
   const Result<ChatTemplate> &chatTemplate() const {
     std::call_once(parsed_, [&] {
@@ -112,7 +117,8 @@ public:
   Result<Prompt> promptOf(std::string text) const;
   Result<Prompt> promptOf(std::vector<int32_t> ids, bool needsText) const;
   Result<Task> chat(RequestOptions options, RequestForm form) const;
-  Result<Task> taskOf(RequestOptions options, std::vector<Prompt> prompts, RequestForm form) const;
+  Result<Task> taskOf(RequestOptions options, std::vector<Prompt> prompts, RequestForm form,
+                      bool isChat = false) const;
 
   const Model model;
   const RequestOptions defaults;
@@ -123,6 +129,7 @@ private:
 
   const int64_t context_;
   const std::optional<ClientLimits> limits_;
+  const grammar::Compiler grammars_;
   mutable std::once_flag parsed_;
   mutable std::optional<Result<ChatTemplate>> template_;
 };
@@ -217,16 +224,13 @@ Result<Task> TaskReader::Parts::chat(RequestOptions options, RequestForm form) c
   ATTN_ASSIGN(std::vector<int32_t> ids,
               about("messages", chatTemplate()->encode(conversation, context_)));
   ATTN_ASSIGN(Prompt prompt, about("messages", promptOf(std::move(ids), false)));
-  options.conversation = {};
-  options.system = {};
-  ATTN_ASSIGN(Task task, taskOf(std::move(options), {std::move(prompt)}, form));
-  task.isChat = true;
-  return task;
+  options.conversation = {.toolsJson = conversation.toolsJson};
+  return taskOf(std::move(options), {std::move(prompt)}, form, /*isChat=*/true);
 }
 
 Result<Task> TaskReader::Parts::taskOf(RequestOptions options, std::vector<Prompt> prompts,
-                                       RequestForm form) const {
-  Task task = {.prompts = std::move(prompts),
+                                       RequestForm form, bool isChat) const {
+  Task task = {.isChat = isChat, .prompts = std::move(prompts),
                .choicesPerPrompt = static_cast<size_t>(options.choicesPerPrompt),
                .settings = std::move(options.request),
                .echo = options.echo,
@@ -244,6 +248,9 @@ Result<Task> TaskReader::Parts::taskOf(RequestOptions options, std::vector<Promp
                  "min_tokens", "invalid_value"};
   if (limits_)
     ATTN_TRY(limitLogprobs(task, limits_->logprobs, context_));
+  const bool hasTools = !options.conversation.toolsJson.empty();
+  ATTN_TRY(shapeAnswer(task, options, isChat ? chatTemplate()->answerStyle(hasTools) : AnswerStyle(),
+                       model, grammars_));
   return task;
 }
 
@@ -253,6 +260,10 @@ TaskReader::TaskReader(Model model, Setup setup)
 const Model &TaskReader::model() const { return parts_->model; }
 const Result<ChatTemplate> &TaskReader::chatTemplate() const { return parts_->chatTemplate(); }
 const RequestOptions &TaskReader::defaults() const { return parts_->defaults; }
+
+TaskReader TaskReader::withChatTemplate(ChatTemplate chatTemplate) const {
+  return TaskReader(std::make_shared<Parts>(*parts_, std::move(chatTemplate)));
+}
 
 Result<Task> TaskReader::read(const Json &json, RequestForm form) const {
   return withoutExceptions([&]() -> Result<Task> {

@@ -203,7 +203,70 @@ void SamplingState::append(int32_t token) {
 
 Draw Sampler::draw(std::span<const float> logits, const SamplingState &state) {
   scan(adjust(logits, state));
+  return pick(state);
+}
+
+Draw Sampler::pick(const SamplingState &state) {
   return state.isGreedy() ? largest() : drawAtRandom(state);
+}
+
+std::optional<int32_t> Sampler::drawAdmitted(std::span<const float> logits,
+                                             const SamplingState &state, TokenFilter &filter) {
+  constexpr int kMostTries = 8;
+  const Sampling &settings = state.settings_;
+  scan(adjust(logits, state));
+  // Without a filter by rank, a race's winner is the same whichever of the losers are left out.
+  if (state.isGreedy() || (settings.topK == 0 && settings.topP == 1 && settings.minP == 0))
+    if (const int32_t token = pick(state).token; filter.admits(token))
+      return token;
+
+  if (!state.changesLogits())
+    adjusted_.assign(logits.begin(), logits.end());
+  scores_ = adjusted_;
+  for (int tries = siftLeaders(state, filter) ? kMostTries : 0; tries > 0; --tries) {
+    scan(adjusted_);
+    const int32_t token = pick(state).token;
+    if (filter.admits(token))
+      return token;
+    adjusted_[token] = -kInfinity;
+  }
+
+  const std::span<const uint32_t> mask = filter.mask();
+  for (size_t first = 0; first < adjusted_.size(); first += 32) {
+    const std::span<float> scores =
+        std::span(adjusted_).subspan(first, std::min<size_t>(32, adjusted_.size() - first));
+    if (const uint32_t bits = mask[first / 32]; bits == 0)
+      std::ranges::fill(scores, -kInfinity);
+    else
+      for (uint32_t refused = ~bits; refused != 0; refused &= refused - 1)
+        if (const size_t lane = std::countr_zero(refused); lane < scores.size())
+          scores[lane] = -kInfinity;
+  }
+  scan(adjusted_);
+  return maxima_[bestBlock_] == -kInfinity ? std::nullopt : std::optional(pick(state).token);
+}
+
+bool Sampler::siftLeaders(const SamplingState &state, TokenFilter &filter) {
+  constexpr size_t kLeaders = 128;
+  constexpr int32_t kEnough = 32;
+  /// A token this far below an admitted one is less than a 100,000th as likely.
+  constexpr float kFarBelow = 12;
+  const Sampling &settings = state.settings_;
+  lastOfBest(kLeaders);
+  std::ranges::sort(ranked_, [](const Rank &a, const Rank &b) { return !a.admits(b); });
+  int32_t wanted = state.isGreedy() ? 1 : settings.topK > 0 ? std::min(settings.topK, kEnough) : kEnough;
+  float enough = -kInfinity;
+  for (const Rank &leader : ranked_) {
+    if (leader.score < enough)
+      return true;
+    if (!filter.admits(leader.id))
+      adjusted_[leader.id] = -kInfinity;
+    else if (--wanted == 0)
+      return true;
+    else
+      enough = std::max(enough, leader.score - kFarBelow * settings.temperature);
+  }
+  return false;
 }
 
 std::span<const float> Sampler::adjust(std::span<const float> logits, const SamplingState &state) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -47,6 +48,17 @@ struct Draw {
   float lead = 0;
 };
 
+/// Says which tokens may come next.
+class TokenFilter {
+public:
+  virtual bool admits(int32_t token) = 0;
+  /// The same for every token at once, a bit each. It may cost as much as thousands of the above.
+  virtual std::span<const uint32_t> mask() = 0;
+
+protected:
+  ~TokenFilter() = default;
+};
+
 /// Draws tokens in time linear in the vocabulary. It holds only scratch space, which all sequences
 /// share and which stops growing after the first draws.
 ///
@@ -56,6 +68,10 @@ class Sampler {
 public:
   /// Draws an index into `logits`, which are finite and not all banned.
   Draw draw(std::span<const float> logits, const SamplingState &state);
+  /// As if the tokens that the filter refuses were banned; nothing if that leaves none. Where it
+  /// can, it asks only about the likeliest, and the others then count towards top-k and top-p.
+  std::optional<int32_t> drawAdmitted(std::span<const float> logits, const SamplingState &state,
+                                      TokenFilter &filter);
 
 private:
   /// A place in the ranking by score, then id. It admits those that rank no lower.
@@ -70,6 +86,10 @@ private:
 
   std::span<const float> adjust(std::span<const float> logits, const SamplingState &state);
   void scan(std::span<const float> scores);
+  /// From what was scanned.
+  Draw pick(const SamplingState &state);
+  /// Bans the refused among the best scores. Returns whether enough others were among them.
+  bool siftLeaders(const SamplingState &state, TokenFilter &filter);
   Draw largest() const;
   Draw drawAtRandom(const SamplingState &state);
   /// The largest after noise, among those that `last` admits and min-p keeps.

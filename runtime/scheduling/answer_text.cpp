@@ -1,15 +1,24 @@
 #include "runtime/scheduling/answer_text.h"
 
+#include "runtime/support/utf8.h"
+
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <random>
 
 namespace attnrt {
 
 AnswerText::AnswerText(const Tokenizer *tokenizer, const Request &request,
                        std::span<const int32_t> prompt)
-    : skipsSpecialTokens_(request.skipSpecialTokens), stops_(request.stop),
-      seesHidden_(stops_.size()), ready_(request.echo) {
+    : skipsSpecialTokens_(request.skipSpecialTokens), syntax_(request.syntax), stops_(request.stop),
+      seesHidden_(stops_.size()), ready_{.text = request.echo} {
   if (tokenizer == nullptr)
     return;
+  if (syntax_) {
+    std::random_device random;
+    parser_.emplace(*syntax_, fmt::format("call_{:08x}{:08x}", random(), random()));
+  }
   decoder_.emplace(*tokenizer, request.startsMessage ? prompt.first(0) : prompt);
   for (size_t i = 0; i < stops_.size() && skipsSpecialTokens_; ++i) {
     const Result<std::vector<int32_t>> ids = tokenizer->encode(stops_[i], false);
@@ -25,23 +34,56 @@ AnswerText::AnswerText(const Tokenizer *tokenizer, const Request &request,
 bool AnswerText::push(int32_t token, bool mayStop) {
   if (!decoder_)
     return false;
-  hold(decoder_->push(token, skipsSpecialTokens_), false);
-  if (const auto hidden = hiddenTokens_.find(token); hidden != hiddenTokens_.end())
-    hold(hidden->second, true);
-  if (!mayStop)
-    release(held_.size());
-  return findStop();
+  const bool isMarker = syntax_ && std::ranges::count(syntax_->specialIds, token) > 0;
+  std::string text = decoder_->push(token, skipsSpecialTokens_ && !isMarker);
+  const bool wasReasoning = parser_ && parser_->isReasoning();
+  if (absorb(parser_ ? parser_->push(text) : AnswerParser::Parts{.text = std::move(text)}, mayStop))
+    return true;
+  ++tokens_;
+  if (wasReasoning || (parser_ && parser_->isReasoning())) {
+    reasoningTokens_ = tokens_;
+    return false;
+  }
+  const auto hidden = hiddenTokens_.find(token);
+  if (hidden == hiddenTokens_.end() || isMarker || hasCalls_)
+    return false;
+  hold(hidden->second, true);
+  return absorb({}, mayStop);
 }
 
 bool AnswerText::finish() {
   if (!decoder_)
     return false;
-  hold(decoder_->finish(), false);
-  const bool stopped = findStop();
+  std::string rest = decoder_->finish();
+  // Half a character of a marker must not look like another marker.
+  while (hasCalls_ && rest.ends_with(kReplacementCharacter))
+    rest.resize(rest.size() - kReplacementCharacter.size());
+  const bool stopped = parser_ ? absorb(parser_->push(rest), true) || absorb(parser_->finish(), true)
+                               : absorb({.text = std::move(rest)}, true);
   if (!stopped)
     release(held_.size());
   decoder_.reset();
   return stopped;
+}
+
+bool AnswerText::absorb(AnswerParser::Parts parts, bool mayStop) {
+  ready_.reasoning += parts.reasoning;
+  hold(parts.text, false);
+  if (mayStop && findStop())
+    return true;
+  // No text follows a call, so no stop string can begin in what is held.
+  if (!mayStop || !parts.calls.empty())
+    release(held_.size());
+  hasCalls_ |= !parts.calls.empty();
+  std::ranges::move(parts.calls, std::back_inserter(ready_.calls));
+  return false;
+}
+
+void AnswerText::describe(Completion &completion) const {
+  completion.stopString = stopFound_;
+  completion.reasoningTokens = reasoningTokens_;
+  for (size_t index = 0; index < completion.calls.size(); ++index)
+    completion.calls[index].complete = index < parser_->completeCalls();
 }
 
 void AnswerText::hold(std::string_view text, bool hidden) {
@@ -67,7 +109,7 @@ AnswerText::Match AnswerText::matchAt(size_t start, size_t stop) const {
 void AnswerText::release(size_t count) {
   for (size_t i = 0; i < count; ++i)
     if (!isHidden_[i])
-      ready_ += held_[i];
+      ready_.text += held_[i];
   held_.erase(0, count);
   isHidden_.erase(isHidden_.begin(), isHidden_.begin() + count);
 }
@@ -81,6 +123,7 @@ bool AnswerText::findStop() {
         safe = std::min(safe, start);
       if (match == Match::Whole) {
         release(start);
+        stopFound_ = stops_[stop];
         decoder_.reset();
         return true;
       }

@@ -40,7 +40,12 @@ Result<std::unique_ptr<Generation>> Generation::create(Request request, const Lo
   if (request.maxTokens == kNoTokenLimit)
     request.maxTokens = greater(rules.longestSequence - length, 0) + 1;
   request.maxTokens = lesser(request.maxTokens, rules.context - length);
-  return std::unique_ptr<Generation>(new Generation(std::move(request), model, rules));
+  std::unique_ptr<Generation> generation(new Generation(std::move(request), model, rules));
+  if (const Request &given = generation->request_; given.constraint) {
+    ATTN_ASSIGN(generation->matcher_,
+                grammar::Matcher::create(given.constraint, model.info, given.stopIds));
+  }
+  return generation;
 }
 
 Generation::Generation(Request request, const LoadedModel &model, const GenerationRules &rules)
@@ -128,7 +133,7 @@ SequenceStep Generation::nextStep(StepBudget &budget) const {
   }
   const bool showsLogits =
       owesPromptLogits() || request_.logprobs || (request_.onToken && request_.wantsLogits);
-  if (!showsLogits && sampling_.takesLargestLogit())
+  if (!showsLogits && !matcher_ && sampling_.takesLargestLogit())
     step.greedy = {.limit = model_.drawableLimit, .banned = bannedIds()};
   step.tokens = std::span(tokens_).subspan(first, count);
   budget.tokens -= count;
@@ -136,16 +141,20 @@ SequenceStep Generation::nextStep(StepBudget &budget) const {
   return step;
 }
 
-Proposal Generation::proposal(RequestId id) const {
+Proposal Generation::proposal(RequestId id) {
   const int64_t remaining = request_.maxTokens - drawnTokens();
   // All of a step's rows are under the same bans.
   const int64_t untilBansEnd = request_.minTokens - drawnTokens();
   const int64_t draws = untilBansEnd > 0 ? lesser(remaining, untilBansEnd) : remaining;
-  return {.request = id,
+  Proposal proposal = {.request = id,
           .text = text(),
           .sampling = &sampling_,
           .remaining = remaining,
           .most = takesGuesses_ && unreadTokens() == 1 ? lesser(draws - 1, kMostGuesses) : 0};
+  const auto [forced, certain] = matcher_ ? matcher_->forced() : grammar::Matcher::Forced();
+  for (size_t i = 0; i < forced.size() && std::cmp_less(i, proposal.most); ++i)
+    proposal.guesses.push_back({forced[i], i < certain ? &certainOdds_ : &likelyOdds_});
+  return proposal;
 }
 
 void Generation::addGuesses(SequenceStep &step, std::span<const Guess> guesses) {
@@ -181,11 +190,11 @@ Status Generation::absorb(const SequenceStep &step, double seconds, Sampler &sam
     end(FinishReason::Length);
     return {};
   }
-  draw(step, step.outputs - 1 - guesses, sampler);
+  ATTN_TRY(draw(step, step.outputs - 1 - guesses, sampler));
   for (int64_t row = 1; row <= guesses && !ended_ && tokens_.back() == step.tokens[row]; ++row) {
     ++timings.decodeTokens;
     ++timings.acceptedTokens;
-    draw(step, row, sampler);
+    ATTN_TRY(draw(step, row, sampler));
   }
   sequence_->cutBack(fillerTokens_ + std::ssize(tokens_) - 1);
   return {};
@@ -206,13 +215,18 @@ void Generation::addLogprobs(std::span<const float> logits, int32_t token, bool 
     request_.onLogprobs(places.back(), ofPrompt);
 }
 
-void Generation::draw(const SequenceStep &step, int64_t row, Sampler &sampler) {
+Status Generation::draw(const SequenceStep &step, int64_t row, Sampler &sampler) {
   const int64_t width = step.picked.empty() ? model_.info.vocabSize : 0;
   const std::span<const float> logits = step.logits.subspan(row * width, width);
   const Stopwatch stopwatch;
-  const int32_t token = step.picked.empty()
-                            ? sampler.draw(logits.first(model_.drawableLimit), sampling_).token
-                            : step.picked[row];
+  int32_t token = 0;
+  if (!step.picked.empty()) {
+    token = step.picked[row];
+  } else if (matcher_) {
+    ATTN_ASSIGN(token, matcher_->draw(sampler, logits.first(model_.drawableLimit), sampling_));
+  } else {
+    token = sampler.draw(logits.first(model_.drawableLimit), sampling_).token;
+  }
   completion_.timings.sampleSeconds += stopwatch.seconds();
   if (drawnTokens() == 0)
     completion_.timings.firstTokenSeconds = sinceSubmitted_.seconds();
@@ -227,25 +241,42 @@ void Generation::draw(const SequenceStep &step, int64_t row, Sampler &sampler) {
 
   const bool isStopId = std::ranges::count(model_.info.stopIds, token) > 0 ||
                         std::ranges::count(request_.stopIds, token) > 0;
-  if (isStopId || text_.push(token, mayStop))
-    return end(FinishReason::Stop);
+  if (isStopId || text_.push(token, mayStop) || (matcher_ && matcher_->isExhausted())) {
+    end(FinishReason::Stop);
+    return {};
+  }
   publishText();
   if (drawnTokens() == request_.maxTokens)
     end(FinishReason::Length);
+  return {};
 }
 
 void Generation::publishText() {
-  const std::string piece = text_.take();
-  completion_.text += piece;
-  if (request_.onText && !piece.empty())
-    request_.onText(piece);
+  const auto [reasoning, text, calls] = text_.take();
+  completion_.reasoning += reasoning;
+  if (request_.onReasoning && !reasoning.empty())
+    request_.onReasoning(reasoning);
+  completion_.text += text;
+  if (request_.onText && !text.empty())
+    request_.onText(text);
+  for (const CallDelta &delta : calls) {
+    if (delta.index == completion_.calls.size())
+      completion_.calls.push_back({delta.id, delta.name});
+    completion_.calls.back().arguments += delta.arguments;
+    if (request_.onCall)
+      request_.onCall(delta);
+  }
 }
 
 void Generation::end(FinishReason reason) {
   // What the decoder still held may complete a stop string.
   const bool stopped = text_.finish();
   publishText();
+  text_.describe(completion_);
   completion_.reason = stopped && reason == FinishReason::Length ? FinishReason::Stop : reason;
+  if (completion_.reason == FinishReason::Stop && !completion_.calls.empty() &&
+      completion_.calls.back().complete)
+    completion_.reason = FinishReason::ToolCalls;
   ended_ = true;
 }
 

@@ -3,6 +3,7 @@
 #include "attnrt/engine.h"
 #include "runtime/engine/executor.h"
 #include "runtime/engine/prefix_cache.h"
+#include "runtime/grammar/constraint.h"
 #include "runtime/model/loaded_model.h"
 #include "runtime/sampling/sampler.h"
 #include "runtime/scheduling/answer_text.h"
@@ -69,8 +70,8 @@ public:
 
   /// Its part of the next step, which it takes out of a budget that is not exhausted.
   SequenceStep nextStep(StepBudget &budget) const;
-  /// What proposers need to know, if that part decodes.
-  Proposal proposal(RequestId id) const;
+  /// What proposers need to know, if that part decodes. Its guesses are what its grammar forces.
+  Proposal proposal(RequestId id);
   /// Adds these to that part, unless the cache has no room for them.
   void addGuesses(SequenceStep &step, std::span<const Guess> guesses);
   /// From now on it takes none. Returns whether it did so far.
@@ -99,7 +100,7 @@ private:
   void readPromptLogits(std::span<const float> logits);
   void addLogprobs(std::span<const float> logits, int32_t token, bool ofPrompt);
   bool reserve(int64_t guesses);
-  void draw(const SequenceStep &step, int64_t row, Sampler &sampler);
+  Status draw(const SequenceStep &step, int64_t row, Sampler &sampler);
   void publishText();
 
   Request request_; // maxTokens is cut to the context, and the prompt is moved out
@@ -111,6 +112,9 @@ private:
   std::vector<int32_t> trial_;               // the last of those, then guesses
   const std::vector<int32_t> bannedAtFirst_; // before minTokens
   SamplingState sampling_;
+  std::unique_ptr<grammar::Matcher> matcher_; // with a constraint
+  Odds certainOdds_{1};
+  Odds likelyOdds_{0.5};
   AnswerText text_;
   const Stopwatch sinceSubmitted_;
   std::unique_ptr<Sequence> sequence_;

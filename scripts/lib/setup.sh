@@ -154,6 +154,7 @@ build() {
   local preset=$1 options=(${ATTNC_WERROR:+"-DATTNC_WERROR=$ATTNC_WERROR"})
   shift
   need_build_tools
+  need_python pip # CMake fetches xgrammar with it
   if is_debian && [[ -n $(missing_packages "${build_packages[@]}") ]]; then
     # The run path lets the tools and libraries load without these scripts.
     options+=("-DCMAKE_SYSROOT=$toolchain"

@@ -81,7 +81,7 @@ TEST(Chat, FindsAPlaceForEachMessage) {
       R"({"role": "system", "content": "S"}, {"role": "user", "content": "Q"}, {"role": "user", "content": "R"},
       {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}, {"role": "tool", "content": {"t": 1}})";
   const std::string calls =
-      R"([assistant:<tool_call>{"name": "f", "arguments": {}}</tool_call>][user:<tool_response>{"t": 1}</tool_response>])";
+      R"([assistant:<tool_call>[{"name": "f", "arguments": {}}]</tool_call>][user:<tool_response>{"t": 1}</tool_response>])";
   EXPECT_EQ(promptOf(kAlternating, messages), "[user:S\n\nQ\n\nR]" + calls);
   EXPECT_EQ(promptOf(kDropping, messages), "[user:S\n\nQ][user:R]" + calls);
   EXPECT_EQ(promptOf(kAlternating, R"({"role": "assistant", "content": "A"})"),

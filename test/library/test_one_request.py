@@ -48,7 +48,11 @@ REQUESTS = {
     "chat": CHAT | {"add_generation_prompt": False, "top_p": 0.4},
     "continued": CHAT | {"continue_final_message": True, "min_p": 0.2},
 }
+# Models that are scripted to reason and to call show these; see test_calls_everywhere.py.
+SHAPING = {"response_format", "structured_outputs", "json_schema", "regex", "grammar"}
+SHAPING |= {"tool_choice", "parallel_tool_calls", "raw_text"}
 FLAGS = {
+    "parallel_tool_calls": "--no-parallel-tool-calls",
     "n": "--choices",
     "chat_template_kwargs": "--chat-variables",
     "skip_special_tokens": "--no-skip-special-tokens",
@@ -132,7 +136,7 @@ def from_python(plan, options, is_chat):
 def from_server(plan, options, is_chat):
     with serve(TOOLS / "attn-serve", plan, "--trust-special-tokens") as post:
         if is_chat:
-            more = {"messages": MESSAGES, "tool_choice": "none"}
+            more = {"messages": MESSAGES}
             choices = post("/v1/chat/completions", **options, **more)["choices"]
             texts = [choice["message"]["content"] for choice in choices]
             rows = [[p["logprob"] for p in choice["logprobs"]["content"]] for choice in choices]
@@ -175,10 +179,10 @@ def test_each_option_changes_an_answer(plan):
 
 
 def test_these_are_all_the_options():
-    names = set().union(*REQUESTS.values())
+    names = SHAPING.union(*REQUESTS.values())
     text = call("attn-rt", "--help")
     flags = re.findall(
-        r"^  (?:-\w,)?(--[a-z-]+)", text.split("Generation")[1].split("Engine:")[0], re.M
+        r"^  (?:-\w,)?(--[a-z-]+)", text.split("Generation")[1].split("For a PLAN")[0], re.M
     )
     assert set(flags) - {"--chat", "--chat-template"} == set(map(flag_of, names))
     assert set(attn_rt.ChatOptions.__annotations__) - {"variables"} == names

@@ -137,7 +137,7 @@ def test_a_batch_of_messages_with_tools(plan):
         f'{{"id": "}}\\",:", "tools": {given["tools"]}, "messages": {given["messages"]}}}\n'
         '{"messages": [{"role": "user", "content": "Hi"}], "tools": null}\n{"prompt": "Hi"}\n'
     )
-    flags = ("--batch", "-", "-n", 1)
+    flags = ("--batch", "-", "-n", 1, "--raw-text")
     prompts = [report["prompt_tokens"] for report in reports(piped(plan, batch, *flags))]
     assert prompts == [ids(plan, expected), prompt_of(plan, "Hi"), [1, *ids(plan, "Hi")]]
     assert reports(piped(plan, batch, *flags, "--chat"))[2]["prompt_tokens"] == prompts[1]

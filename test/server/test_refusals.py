@@ -32,10 +32,7 @@ def saying(content, role="user", **more):
 @pytest.mark.parametrize(
     ("change", "param"),
     [
-        ({"tools": [TOOL]}, "tools"),
-        ({"tool_choice": "required"}, "tool_choice"),
         ({"functions": [TOOL]}, "functions"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
         ({"modalities": ["audio"]}, "modalities"),
         ({"typical_p": 0.5}, "typical_p"),
         ({"echo": True}, "echo"),

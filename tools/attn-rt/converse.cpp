@@ -114,7 +114,7 @@ Status Dialogue::ask(const std::string &question) {
   const size_t skipped = turnsToForget(question);
   ATTN_ASSIGN(Task task, taskFor(question, skipped));
   if (!options_.json)
-    task.settings.onText = [&](std::string_view text) { session_.require(writeResult(text)); };
+    session_.printAsItComes(task);
   ATTN_ASSIGN(const RunReport report, session_.run(task));
   print(report);
   const Completion &completion = report.choices.front();

@@ -12,10 +12,8 @@ namespace attnrt::tool {
 namespace {
 
 void printAsItComes(Session &session, Task &task) {
-  if (session.model().info().hasTokenizer) {
-    task.settings.onText = [&](std::string_view text) { session.require(writeResult(text)); };
-    return;
-  }
+  if (session.model().info().hasTokenizer)
+    return session.printAsItComes(task);
   if (task.echo)
     session.require(writeResult(task.prompts.front().text));
   task.settings.onToken = [&session, first = std::move(task.settings.onToken),

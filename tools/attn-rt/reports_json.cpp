@@ -1,6 +1,7 @@
 #include "tools/attn-rt/reports.h"
 
 #include "runtime/request/option_table.h"
+#include "tools/common/openai_reply.h"
 
 #include <nlohmann/json.hpp>
 
@@ -25,6 +26,10 @@ Json describeChoice(const Completion &completion) {
   Json object = {{"text", completion.text},
                  {"tokens", completion.tokens},
                  {"finish_reason", describe(completion.reason)}};
+  if (!completion.reasoning.empty())
+    object["reasoning_content"] = completion.reasoning;
+  for (const ToolCall &call : completion.calls)
+    object["tool_calls"].push_back(describeCall(call));
   if (!completion.logprobs.empty())
     object["logprobs"] = describePlaces(completion.logprobs);
   return object;

@@ -5,6 +5,7 @@
 #include "tools/common/console.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace attnrt::tool {
 
@@ -90,6 +91,26 @@ StepReport Session::step() {
     for (const RequestId id : unfinished_)
       engine_.cancel(id);
   return engine_.step();
+}
+
+void Session::printAsItComes(Task &task) {
+  enum class Part : uint8_t { None, Reasoning, Text, Call };
+  const auto last = std::make_shared<Part>();
+  const auto print = [this, last](Part part, std::string_view text) {
+    if (std::exchange(*last, part) == Part::Reasoning)
+      writeNote("\n\n");
+    require(writeResult(text));
+  };
+  task.settings.onReasoning = [last](std::string_view reasoning) {
+    *last = Part::Reasoning;
+    writeNote(reasoning);
+  };
+  task.settings.onText = [print](std::string_view text) { print(Part::Text, text); };
+  task.settings.onCall = [print, last](const CallDelta &delta) {
+    if (!delta.id.empty())
+      print(Part::Call, fmt::format("{}{} ", *last >= Part::Text ? "\n" : "", delta.name));
+    print(Part::Call, delta.arguments);
+  };
 }
 
 Result<RunReport> Session::run(const Task &task) {

@@ -32,6 +32,8 @@ public:
   bool idle() const { return unfinished_.empty(); }
   /// Once the session is stopping, this cancels every request instead.
   StepReport step();
+  /// Has a task print its text and its calls as they come, and its reasoning as a note.
+  void printAsItComes(Task &task);
   /// Submits a task and steps until it ends, with a progress bar for its prompt.
   Result<RunReport> run(const Task &task);
 

@@ -28,6 +28,8 @@ const Completion *answerOf(const Stream &stream) {
     return nullptr;
   if (result->completion.reason == FinishReason::Cancelled)
     throw ApiError{503, "the server stopped before the answer was complete"};
+  if (result->completion.error.code == "invalid_value") // such as a grammar that runs away
+    throw tool::refusalOf(result->completion.error);
   if (result->completion.reason == FinishReason::Failed)
     throw ApiError{500, result->completion.error.message};
   return &result->completion;

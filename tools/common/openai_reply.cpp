@@ -51,7 +51,18 @@ Json toJson(const Usage &usage) {
   return {{"prompt_tokens", usage.promptTokens},
           {"completion_tokens", usage.completionTokens},
           {"total_tokens", usage.promptTokens + usage.completionTokens},
-          {"prompt_tokens_details", {{"cached_tokens", usage.cachedTokens}}}};
+          {"prompt_tokens_details", {{"cached_tokens", usage.cachedTokens}}},
+          {"completion_tokens_details", {{"reasoning_tokens", usage.reasoningTokens}}}};
+}
+
+/// Nothing while the call's arguments are not whole.
+std::optional<Json> describeCustomCall(const ToolCall &call) {
+  const Result<Json> arguments = parseJson(call.arguments, "");
+  if (!arguments)
+    return std::nullopt;
+  return Json{{"id", call.id},
+              {"type", "custom"},
+              {"custom", {{"name", call.name}, {"input", arguments->value("input", "")}}}};
 }
 
 } // namespace
@@ -72,6 +83,12 @@ Json errorReply(const ApiError &error) {
             {"code", orNull(error.code)}}}};
 }
 
+Json describeCall(const ToolCall &call) {
+  return {{"id", call.id},
+          {"type", "function"},
+          {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
+}
+
 const char *nameOf(FinishReason reason) {
   constexpr std::array kNames = {"stop", "length", "cancelled", "failed", "tool_calls"};
   return kNames.at(static_cast<size_t>(reason));
@@ -80,6 +97,7 @@ const char *nameOf(FinishReason reason) {
 Usage::Usage(const Task &task, std::span<const Completion> completions) {
   for (size_t index = 0; index < completions.size(); ++index) {
     completionTokens += std::ssize(completions[index].tokens);
+    reasoningTokens += completions[index].reasoningTokens;
     if (index % task.choicesPerPrompt == 0) {
       promptTokens += std::ssize(task.promptOf(index).ids);
       cachedTokens += completions[index].cachedTokens;
@@ -217,6 +235,44 @@ Json Reply::promptLogprobs(size_t index, std::span<const Logprobs> places) const
   return all;
 }
 
+bool Reply::isCustom(const std::string &tool) const {
+  return std::ranges::count(task_.customTools, tool) > 0;
+}
+
+Json Reply::message(const std::string &text, const Completion &completion) const {
+  Json object = {{"role", "assistant"}, {"content", completion.calls.empty() ? Json(text) : orNull(text)}};
+  if (!completion.reasoning.empty())
+    object["reasoning_content"] = completion.reasoning;
+  for (const ToolCall &call : completion.calls)
+    if (auto described = isCustom(call.name) ? describeCustomCall(call) : describeCall(call))
+      object["tool_calls"].push_back(*std::move(described));
+  return object;
+}
+
+Json Reply::delta(size_t index, const std::string &text, const Output &output) {
+  Json object = Json::object();
+  if (!output.reasoning.empty())
+    object["reasoning_content"] = output.reasoning;
+  if (!text.empty())
+    object["content"] = text;
+  std::optional<ToolCall> &custom = cursors_[index].customCall;
+  for (const CallDelta &part : output.calls) {
+    if (!part.id.empty())
+      custom = isCustom(part.name) ? std::optional(ToolCall{part.id, part.name}) : std::nullopt;
+    std::optional<Json> described;
+    if (custom) {
+      custom->arguments += part.arguments;
+      described = custom->arguments.ends_with('}') ? describeCustomCall(*custom) : std::nullopt;
+    } else {
+      described = part.id.empty() ? Json{{"function", {{"arguments", part.arguments}}}}
+                                  : describeCall({part.id, part.name, part.arguments});
+    }
+    if (described)
+      object["tool_calls"].emplace_back(*std::move(described))["index"] = part.index;
+  }
+  return object;
+}
+
 Json Reply::choice(size_t index, bool isChunk, const Output &output, const Completion *end) {
   const Request &settings = task_.settings;
   Json object = objectWithRoom(5);
@@ -225,9 +281,9 @@ Json Reply::choice(size_t index, bool isChunk, const Output &output, const Compl
   if (!task_.isChat)
     object["text"] = text;
   else if (!isChunk)
-    object["message"] = {{"role", "assistant"}, {"content", text}};
+    object["message"] = message(text, *end);
   else
-    object["delta"] = text.empty() ? Json::object() : Json{{"content", text}};
+    object["delta"] = delta(index, text, output);
   object["logprobs"] = !settings.logprobs ? Json()
                        : task_.isChat     ? chatLogprobs(output.logprobs)
                                           : completionLogprobs(index, output);
@@ -275,7 +331,7 @@ std::vector<Json> Reply::chunks(size_t index, const Piece &piece, const Completi
          {"logprobs", nullptr},
          {"finish_reason", nullptr}});
   add(choice(index, /*isChunk=*/true,
-             {piece.text, piece.tokens, piece.logprobs, piece.promptLogprobs}, end));
+             {piece.text, piece.tokens, piece.logprobs, piece.promptLogprobs, piece.reasoning, piece.calls}, end));
   return all;
 }
 

@@ -25,6 +25,9 @@ ApiError refusalOf(const Error &error);
 /// {"error": {...}}
 Json errorReply(const ApiError &error);
 
+/// An entry of a message's "tool_calls".
+Json describeCall(const ToolCall &call);
+
 /// As the API spells it.
 const char *nameOf(FinishReason reason);
 
@@ -36,6 +39,7 @@ struct Usage {
   int64_t promptTokens = 0;
   int64_t cachedTokens = 0;
   int64_t completionTokens = 0;
+  int64_t reasoningTokens = 0;
 };
 
 /// The answer to one task, either whole or in chunks. Completions are in the order of the task's
@@ -60,6 +64,8 @@ private:
     std::span<const int32_t> tokens;
     std::span<const Logprobs> logprobs;
     std::span<const Logprobs> promptLogprobs;
+    std::string_view reasoning;
+    std::span<const CallDelta> calls; // of a piece
   };
 
   /// How far a choice has been written.
@@ -69,11 +75,16 @@ private:
     size_t tokens = 0;     // with log-probabilities
     size_t promptByte = 0; // in an echoed prompt
     size_t character = 0;  // from the start of the prompt
+    /// A custom tool's input is text, which can be sent only once its JSON is whole.
+    std::optional<ToolCall> customCall;
   };
 
   Json envelope(bool isChunk, Json usage) const;
   bool isStopId(int32_t token) const;
   std::string textOf(size_t index, const Output &output);
+  bool isCustom(const std::string &tool) const;
+  Json message(const std::string &text, const Completion &completion) const;
+  Json delta(size_t index, const std::string &text, const Output &output);
   Json wholeChoice(size_t index, const Completion &completion);
   Json choice(size_t index, bool isChunk, const Output &output, const Completion *end);
   Json chatLogprobs(std::span<const Logprobs> places) const;

@@ -14,6 +14,8 @@
 namespace attnrt::tool {
 namespace {
 
+constexpr int64_t kMaxFileBytes = int64_t{1} << 20;
+
 std::string flagsOf(const RequestOption &option) {
   if (!option.flags.empty())
     return std::string(option.flags);
@@ -22,8 +24,10 @@ std::string flagsOf(const RequestOption &option) {
   return flag;
 }
 
-const char *placeholderOf(OptionType type) {
-  switch (type) {
+const char *placeholderOf(const RequestOption &option) {
+  if (option.flagNamesFile)
+    return "FILE";
+  switch (option.type) {
   case OptionType::Integer:
     return "N";
   case OptionType::Number:
@@ -36,6 +40,7 @@ const char *placeholderOf(OptionType type) {
   case OptionType::Switch:
   case OptionType::Text:
   case OptionType::Texts:
+  case OptionType::TextOrObject:
     break;
   }
   return "TEXT";
@@ -51,9 +56,18 @@ Json parseArgument(const RequestOption &option, std::string_view flag, const std
     return parseNumber<uint64_t>(flag, text, 0, UINT64_MAX);
   if (option.type == OptionType::Ids)
     return parseList(flag, text, 0, INT32_MAX);
+  if (option.flagNamesFile) {
+    Result<std::string> content = readTextFile(text, kMaxFileBytes);
+    if (!content)
+      refuse(fmt::format("{}: {}", flag, content.error().message));
+    if (content->empty())
+      refuse(fmt::format("{}: {} is empty", flag, text));
+    return *std::move(content);
+  }
   if (!isValidUtf8(text))
     refuse(fmt::format("{}: expected UTF-8, found {}", flag, quote(text)));
-  if (option.type == OptionType::Text || option.type == OptionType::Texts)
+  if (option.type == OptionType::Text || option.type == OptionType::Texts ||
+      (option.type == OptionType::TextOrObject && !text.starts_with('{')))
     return text;
   Result<Json> parsed = parseJson(text, flag, kRequestLimits);
   if (!parsed)
@@ -93,7 +107,7 @@ void Flags::addRequestFlag(RequestFlags &flags, const RequestOption &option) {
     app_->add_flag_function(
         names, [&, flag](int64_t count) { setOption(flags, option, flag, count > 0); }, help);
   else
-    addValue(names, placeholderOf(option.type), help, [&, flag](const std::string &text) {
+    addValue(names, placeholderOf(option), help, [&, flag](const std::string &text) {
       setOption(flags, option, flag, parseArgument(option, flag, text));
     });
 }

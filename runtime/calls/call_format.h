@@ -1,0 +1,74 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace attnrt {
+
+/// The fixed texts around a model's calls. Two calls read:
+///
+///     opening NAME afterName ARGUMENTS between NAME afterName ARGUMENTS closing
+struct CallFormat {
+  /// For arguments that are not a JSON object. Each reads:
+  ///
+  ///     beforeKey KEY beforeText TEXT afterValue    or    beforeKey KEY beforeJson JSON afterValue
+  struct Tags {
+    std::string beforeKey;
+    std::string beforeText;
+    std::string beforeJson;
+    std::string afterValue;
+
+    /// What no text may hold: afterValue without its last spaces.
+    std::string_view endOfValue() const;
+  };
+
+  std::string opening;
+  std::string afterName;
+  /// Empty if a turn has only one call.
+  std::string between;
+  std::string closing;
+  std::optional<Tags> tags;
+
+  /// The tag that the opening starts with. Empty if it is bare JSON.
+  std::string_view marker() const;
+  /// With placeholders, for a system message.
+  std::string example() const;
+
+  /// For templates that show no call: one in each pair of tags, or an array in one pair.
+  static CallFormat taggedObjects();
+  static CallFormat taggedArray();
+};
+
+struct ReasoningTags {
+  std::string opening;
+  std::string closing;
+};
+
+/// What a chat template's model writes beside plain text.
+struct AnswerStyle {
+  std::optional<ReasoningTags> reasoning;
+  /// Nothing if the template shows calls in a way that is not understood.
+  std::optional<CallFormat> calls;
+};
+
+/// From a template's source.
+std::optional<ReasoningTags> findReasoningTags(std::string_view source);
+
+/// What a template made of one conversation, with different answers at its end.
+struct CallProbe {
+  static constexpr std::string_view kText = "qztext";
+  static constexpr std::string_view kName = "qzname";
+  static constexpr std::string_view kId = "qzid00001";
+  static constexpr std::string_view kArguments = R"({"qzfirst": "qzvalue", "qzsecond": 90210})";
+
+  /// With the answer kText.
+  std::string plain;
+  /// With calls of those parts: two if it takes several, since some templates close only those.
+  std::string calling;
+  size_t calls = 2;
+};
+
+std::optional<CallFormat> readCallFormat(const CallProbe &probe);
+
+} // namespace attnrt

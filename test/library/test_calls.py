@@ -1,0 +1,307 @@
+"""Calls and reasoning in each format, from checkpoints that are scripted to write them."""
+
+import json
+import re
+from dataclasses import dataclass
+
+import attn_rt
+import pytest
+from schemas import SMALL, WORD, check, record
+from scripted import TEMPLATES, Scripted
+
+
+def tool(name, parameters, **more):
+    return {"type": "function", "function": {"name": name, "parameters": parameters} | more}
+
+
+PLACE = {
+    "type": "object",
+    "properties": {"days": {"type": "array"}, "town": {"type": "string"}},
+    "required": ["town"],
+}
+TOOLS = [tool("weather", PLACE), tool("weather_now", {})]
+FIRST = '{"town": "Zürich }\\"\\n</", "days": [1, {"a": "]"}]}'
+CALLS = [("weather", json.loads(FIRST)), ("weather_now", {})]
+TOWN, DAYS = 'Zürich }"\n</', '[1, {"a": "]"}]'
+THINK = "<think>\nIs 1 <2? </thin\n</think>\n\n"
+REASONING = "Is 1 <2? </thin"
+TEXT = 'I <tool [TOOL {"name": "Al"} look.'
+
+
+@dataclass(frozen=True)
+class Format:
+    """The model writes `before`, `first`, `second` and `after`. Without `second` it is one call."""
+
+    before: str
+    first: str
+    second: str
+    after: str = ""
+    markers: tuple = ()
+
+    @property
+    def reasoning(self):
+        return REASONING if REASONING in self.before else ""
+
+    @property
+    def calls(self):
+        return CALLS if self.second else CALLS[:1]
+
+    @property
+    def whole(self):
+        return self.before + self.first + self.second + self.after
+
+
+FORMATS = {
+    "bare-json": Format(f"{TEXT}\n", f'{{"name": "weather", "parameters": {FIRST}}}', ""),
+    "tagged-json": Format(
+        f"{THINK}{TEXT}\n",
+        f'<tool_call>\n{{"name": "weather", "arguments": {FIRST}}}\n</tool_call>',
+        '\n<tool_call>\n{"name": "weather_now", "arguments": {}}\n</tool_call>',
+        markers=("<think>", "</think>", "<tool_call>", "</tool_call>"),
+    ),
+    "parameter-tags": Format(
+        f"{REASONING}\n</think>\n\n{TEXT}\n\n",
+        f"<tool_call>\n<function=weather>\n<parameter=town>\n{TOWN}\n</parameter>\n"
+        f"<parameter=days>\n{DAYS}\n</parameter>\n</function>\n</tool_call>",
+        "\n<tool_call>\n<function=weather_now>\n</function>\n</tool_call>",
+        markers=("</think>", "<tool_call>", "</tool_call>"),
+    ),
+    "marked-array": Format(
+        TEXT,
+        f'[TOOL_CALLS] [{{"name": "weather", "arguments": {FIRST}}}',
+        ', {"name": "weather_now", "arguments": {}}',
+        "]",
+        markers=("[TOOL_CALLS]",),
+    ),
+    "marked-name": Format(
+        f"[THINK]{REASONING}[/THINK]{TEXT}",
+        f"[TOOL_CALLS]weather[ARGS]{FIRST}",
+        "[TOOL_CALLS]weather_now[ARGS]{}",
+        markers=("[THINK]", "[/THINK]", "[TOOL_CALLS]", "[ARGS]"),
+    ),
+    "fenced-json": Format(
+        f"{THINK}{TEXT}",
+        "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>weather\n"
+        f"```json\n{FIRST}\n```<｜tool▁call▁end｜>",
+        "\n<｜tool▁call▁begin｜>function<｜tool▁sep｜>weather_now\n```json\n{}\n```<｜tool▁call▁end｜>",
+        "<｜tool▁calls▁end｜>",
+        markers=tuple(
+            f"<｜tool▁{name}｜>"
+            for name in ("calls▁begin", "call▁begin", "sep", "call▁end", "calls▁end")
+        ),
+    ),
+    "invoke-tags": Format(
+        f"{TEXT}\n\n",
+        '<｜DSML｜function_calls>\n<｜DSML｜invoke name="weather">\n'
+        f'<｜DSML｜parameter name="town" string="true">{TOWN}</｜DSML｜parameter>\n'
+        f'<｜DSML｜parameter name="days" string="false">{DAYS}</｜DSML｜parameter>\n'
+        "</｜DSML｜invoke>\n",
+        '<｜DSML｜invoke name="weather_now">\n</｜DSML｜invoke>\n',
+        "</｜DSML｜function_calls>",
+    ),
+    "no-tools": Format(
+        f"{TEXT} ",
+        f'<tool_call>[{{"name": "weather", "arguments": {FIRST}}}',
+        ', {"name": "weather_now", "arguments": {}}',
+        "]</tool_call>",
+    ),
+}
+
+
+def calls_of(answer):
+    return [(call.name, json.loads(call.arguments)) for call in answer.tool_calls]
+
+
+def check_pieces(stream):
+    """Returns the answer, which its pieces add up to."""
+    pieces, answer = list(stream), stream.result()
+    deltas = [delta for piece in pieces for delta in piece.tool_calls]
+    assert "".join(pieces) == answer.text
+    assert "".join(piece.reasoning for piece in pieces) == answer.reasoning
+    assert [token for piece in pieces for token in piece.tokens] == answer.tokens
+    for index, call in enumerate(answer.tool_calls):
+        own = [delta for delta in deltas if delta.index == index]
+        assert [(d.id, d.name) for d in own] == [(call.id, call.name)] + [("", "")] * (len(own) - 1)
+        assert "".join(delta.arguments for delta in own) == call.arguments
+    return answer
+
+
+@pytest.fixture(scope="module", params=FORMATS)
+def cut(request, tmp_path_factory):
+    """A format, and a model that has a script of two tokens for each place to cut it."""
+    form = FORMATS[request.param]
+    data = form.whole.encode()
+    scripts = [[data[:at], data[at:]] for at in range(2, len(data) - 1)]
+    scripted = Scripted(tmp_path_factory.mktemp("cut"), scripts, request.param, form.markers)
+    with attn_rt.Model(scripted.plan, threads=1) as model:
+        yield form, scripted, model
+
+
+def test_the_parts_are_the_same_wherever_the_text_is_cut(cut):
+    form, scripted, model = cut
+    for index, script in enumerate(scripted.scripts):
+        stream = model.chat_stream("Hi", tools=TOOLS, logit_bias=scripted.choose(index))
+        answer = check_pieces(stream)
+        assert answer.tokens[:2] == [scripted.ids[token] for token in script]
+        assert (answer.reasoning, answer.text, calls_of(answer)) == (form.reasoning, TEXT, form.calls)
+        assert answer.finish_reason == "tool_calls"
+        assert len({call.id for call in answer.tool_calls if call.complete}) == len(form.calls)
+
+
+def test_a_call_that_is_cut_off_says_so(cut):
+    form, scripted, model = cut
+    whole = model.chat("Hi", tools=TOOLS).tool_calls
+    items = [{"messages": "Hi", "logit_bias": scripted.choose(i)} for i in range(len(scripted.scripts))]
+    answers = model.chat_batch(items, tools=TOOLS, max_tokens=1)
+    assert {answer.finish_reason for answer in answers} == {"length"}
+    calls = [pair for answer in answers for pair in zip(answer.tool_calls, whole, strict=False)]
+    for call, full in calls:
+        assert full.arguments.startswith(call.arguments)
+        assert call.complete == (call.arguments == full.arguments)
+    assert any(not call.complete for call, _ in calls)
+
+
+def test_raw_text_keeps_it_all(cut):
+    form, _, model = cut
+    answer = model.chat("Hi", tools=TOOLS, raw_text=True)
+    assert (answer.text, answer.tool_calls, answer.finish_reason) == (form.whole, [], "stop")
+
+
+def test_none_makes_no_call(cut):
+    _, _, model = cut
+    answer = model.chat("Hi", tools=TOOLS, tool_choice="none", max_tokens=8)
+    assert answer.tool_calls == [] and "weather" not in answer.text
+
+
+def test_a_call_goes_back_into_the_conversation(cut):
+    _, _, model = cut
+    answer = model.chat("Hi", tools=TOOLS)
+    results = [{"role": "tool", "tool_call_id": c.id, "content": "Sunny"} for c in answer.tool_calls]
+    messages = [{"role": "user", "content": "Hi"}, answer.message, *results]
+    prompt = model.apply_chat_template(messages, tools=TOOLS)
+    assert "Zürich" in prompt and prompt.count("Sunny") == len(results) and '"required"' in prompt
+
+
+@pytest.mark.parametrize("name", [name for name, form in FORMATS.items() if form.markers])
+def test_markers_may_be_special_tokens(tmp_path, name):
+    form = FORMATS[name]
+    markers = "|".join(map(re.escape, form.markers))
+    parts = re.split(f"({markers})", form.before + form.first + form.after)
+    scripted = Scripted(tmp_path, [list(filter(None, parts))], name, form.markers)
+    with attn_rt.Model(scripted.plan, threads=1) as model:
+        answer = check_pieces(model.chat_stream("Hi", tools=TOOLS))
+    assert (answer.reasoning, answer.text, calls_of(answer)) == (form.reasoning, TEXT, CALLS[:1])
+    assert {scripted.ids[marker.encode()] for marker in form.markers} <= set(answer.tokens)
+
+
+LOOSE = {
+    "type": "object",
+    "properties": {
+        "tags": {"type": "array", "items": SMALL, "uniqueItems": True, "maxItems": 2},
+        "id": {"type": "string", "pattern": "^(?!x)", "maxLength": 4},
+        "mode": {"oneOf": [{"const": "a"}, {"const": "b"}, {"type": "null"}]},
+        "old": {"type": "boolean", "required": True, "$ref": "elsewhere.json"},
+    },
+    "required": ["tags", "mode"],
+}
+LOOSENED = record(tags={"items": SMALL, "maxItems": 2}, mode={"enum": ["a", "b", None]})
+STRICT = record(word=WORD, size={"anyOf": [SMALL, {"enum": ["auto"]}]}, inner=record(on=SMALL))
+RANDOM_TOOLS = [tool("loose", LOOSE), tool("strict", STRICT, strict=True)]
+NAMED = {"type": "function", "function": {"name": "strict"}}
+
+
+@pytest.fixture(scope="module", params=FORMATS)
+def chaotic(request, plan):
+    """Gives the answers of a model that has no idea of calls, with reasoning off."""
+    source = (TEMPLATES / f"{request.param}.jinja").read_text()
+    template = re.sub(r"</?think>|\[/?THINK\]", "@", source)
+    with attn_rt.Model(plan, threads=1, chat_template=template) as model:
+
+        def ask(**options):
+            settings = {"n": 12, "temperature": 50, "seed": 1, "max_tokens": 700}
+            first = model.chat("Hi", tools=RANDOM_TOOLS, **settings | options)
+            return [answer for answer in (first, *first.others) if answer.finish_reason != "length"]
+
+        yield request.param, ask
+
+
+def test_arguments_hold_to_their_schemas(chaotic):
+    name, ask = chaotic
+    answers = ask(tool_choice="required")
+    assert {(answer.finish_reason, answer.text) for answer in answers} == {("tool_calls", "")}
+    calls = [call for answer in answers for call in calls_of(answer)]
+    for called, arguments in calls:
+        check(LOOSENED if called == "loose" else STRICT, arguments)
+    assert {called for called, _ in calls} == {"loose", "strict"}
+    assert (len(calls) > len(answers)) == bool(FORMATS[name].second)
+
+
+def test_a_choice_narrows_the_calls(chaotic):
+    _, ask = chaotic
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [NAMED]}}
+    assert {tuple(c.name for c in a.tool_calls) for a in ask(tool_choice=NAMED)} == {("strict",)}
+    assert {c.name for answer in ask(tool_choice=allowed) for c in answer.tool_calls} == {"strict"}
+    answers = ask(tool_choice="required", parallel_tool_calls=False)
+    assert {len(answer.tool_calls) for answer in answers} == {1}
+
+
+def test_with_a_schema_an_answer_is_calls_or_json(chaotic):
+    _, ask = chaotic
+    answers = ask(json_schema={"enum": [[1], [2]]}, parallel_tool_calls=False, n=24)
+    assert {(a.text, len(a.tool_calls)) for a in answers} == {("", 1), ("[1]", 0), ("[2]", 0)}
+
+
+@pytest.fixture(scope="module")
+def thinker(tmp_path_factory):
+    scripts = [["<think>", "\nStop here.\n", "</think>", "\n\n", "[1", "]!Stop more"], ["Hello", " you"]]
+    scripted = Scripted(tmp_path_factory.mktemp("thinker"), scripts, "tagged-json")
+    with attn_rt.Model(scripted.plan, threads=1) as model:
+        yield scripted, model
+
+
+def test_reasoning_is_free_of_stop_strings_and_of_the_schema(thinker):
+    _, model = thinker
+    answer = check_pieces(model.chat_stream("Hi", stop="Stop"))
+    assert (answer.reasoning, answer.text) == ("Stop here.", "[1]!")
+    answer = model.chat("Hi", json_schema={"enum": [[1], [2]]})
+    assert (answer.reasoning, answer.text) == ("Stop here.", "[1]")
+
+
+def test_a_prompt_that_closes_the_reasoning_has_none(thinker):
+    _, model = thinker
+    answer = model.chat("Hi", variables={"enable_thinking": False}, regex="[ab]")
+    assert answer.reasoning == "" and answer.text in ("a", "b")
+
+
+def test_a_greeting_with_tools_is_text(thinker):
+    scripted, model = thinker
+    answer = model.chat("Hello", tools=RANDOM_TOOLS, logit_bias=scripted.choose(1))
+    assert (answer.text, answer.tool_calls, answer.finish_reason) == ("Hello you", [], "stop")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tools": [tool("f", LOOSE, strict=True)]}, r"tools\[0\].function.parameters'.*'uniqueItems'"),
+        ({"tools": [tool("f", {}), tool("f", {})]}, "an earlier tool has that name"),
+        ({"tools": [tool('a"b', {})]}, "without quotes"),
+        ({"tools": [tool(f"f{i}", {}) for i in range(513)]}, "the limit is 512"),
+        ({"tools": TOOLS, "tool_choice": NAMED}, 'no tool named "strict"'),
+        ({"tools": TOOLS, "tool_choice": "always"}, "'tool_choice' is \"always\""),
+        ({"tool_choice": "required"}, "needs tools"),
+    ],
+)
+def test_bad_tools_are_refused(thinker, options, message):
+    with pytest.raises(ValueError, match=message):
+        thinker[1].chat("Hi", **options)
+
+
+def test_calls_in_an_unknown_notation_are_refused(plan):
+    template = (
+        "{{ tools }}{% for m in messages %}{{ m.content }}{% for c in m.tool_calls or [] %}"
+        "{{ c.function.arguments | tojson }} -> {{ c.function.name }}{% endfor %};{% endfor %}"
+    )
+    with attn_rt.Model(plan, threads=1, chat_template=template) as model:
+        with pytest.raises(ValueError, match="not understood; set raw_text"):
+            model.chat("Hi", tools=TOOLS)
+        assert model.chat("Hi", tools=TOOLS, raw_text=True, max_tokens=2).tokens
