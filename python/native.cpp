@@ -140,10 +140,10 @@ Fields describe(const Completion &completion) {
   fields["reasoning"] = completion.reasoning;
   fields["text"] = completion.text;
   fields["tokens"] = completion.tokens;
-  fields["finish_reason"] = completion.reason == FinishReason::Stop     ? "stop"
-                            : completion.reason == FinishReason::Length ? "length"
+  fields["finish_reason"] = completion.reason == FinishReason::Stop        ? "stop"
+                            : completion.reason == FinishReason::Length    ? "length"
                             : completion.reason == FinishReason::ToolCalls ? "tool_calls"
-                                                                        : "cancelled";
+                                                                           : "cancelled";
   fields["logprobs"] = rowsOf(completion.logprobs);
   fields["prompt_logprobs"] = rowsOf(completion.promptLogprobs);
   fields["cached_tokens"] = completion.cachedTokens;

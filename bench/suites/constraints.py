@@ -71,7 +71,9 @@ def _widened(model: Path, cache: Path) -> Path:
         entry["data_offsets"] = [offset, offset + len(part)]
         parts.append(part)
     text = json.dumps(header).encode()
-    (folder / "model.safetensors").write_bytes(b"".join([len(text).to_bytes(8, "little"), text, *parts]))
+    (folder / "model.safetensors").write_bytes(
+        b"".join([len(text).to_bytes(8, "little"), text, *parts])
+    )
     for name in ("tokenizer_config.json", "generation_config.json"):
         shutil.copyfile(model / name, folder / name)
     config = json.loads((model / "config.json").read_text()) | {"vocab_size": VOCABULARY}
@@ -79,7 +81,9 @@ def _widened(model: Path, cache: Path) -> Path:
     return folder
 
 
-def _time(engine: Engine, plan: Path, speculates: bool, options: dict[str, Any]) -> dict[str, float]:
+def _time(
+    engine: Engine, plan: Path, speculates: bool, options: dict[str, Any]
+) -> dict[str, float]:
     """Each answer has a process of its own, so each pays for whatever masks it needs."""
     tokens, total, sampling = 0, 0.0, 0.0
     for town in TOWNS:

@@ -125,8 +125,8 @@ bool AnswerParser::readReasoning() {
   if (!hasReasoned_)
     take(leading(pending_, kSpaces));
   const size_t end = pending_.find(closing);
-  const std::string_view certain =
-      take(lengthWithoutLastSpaces(pending_.substr(0, end == kNowhere ? lengthBefore(closing) : end)));
+  const std::string_view certain = take(
+      lengthWithoutLastSpaces(pending_.substr(0, end == kNowhere ? lengthBefore(closing) : end)));
   parts_.reasoning += certain;
   hasReasoned_ |= !certain.empty();
   if (end == kNowhere)

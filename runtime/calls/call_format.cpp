@@ -23,7 +23,8 @@ std::string_view trim(std::string_view text) {
 }
 
 /// The texts before, between and after the marks. Nothing unless each comes in its turn.
-std::vector<std::string_view> split(std::string_view text, std::span<const std::string_view> marks) {
+std::vector<std::string_view> split(std::string_view text,
+                                    std::span<const std::string_view> marks) {
   std::vector<std::string_view> parts;
   for (const std::string_view mark : marks) {
     const size_t at = text.find(mark);
@@ -86,8 +87,9 @@ std::optional<CallFormat> readWithJson(std::string_view answer, size_t calls,
 }
 
 std::optional<CallFormat> readWithTags(std::string_view answer, size_t calls) {
-  constexpr std::string_view kMarks[] = {CallProbe::kName, "qzfirst", "qzvalue", "qzsecond", "90210",
-                                         CallProbe::kName, "qzfirst", "qzvalue", "qzsecond", "90210"};
+  constexpr std::string_view kMarks[] = {CallProbe::kName, "qzfirst",        "qzvalue", "qzsecond",
+                                         "90210",          CallProbe::kName, "qzfirst", "qzvalue",
+                                         "qzsecond",       "90210"};
   const std::vector<std::string_view> parts = split(answer, std::span(kMarks).first(5 * calls));
   // Between two arguments stand the end of one and the tag that starts the other.
   const size_t tag = parts.empty() ? kNowhere : parts[3].rfind('<');

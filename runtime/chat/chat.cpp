@@ -91,8 +91,8 @@ Result<ChatTemplate> ChatTemplate::create(const Model &model) {
                                model.info().path),
                    "messages", "no_chat_template"};
     ATTN_ASSIGN(jinja::Template plain, jinja::Template::parse(text.chatTemplate, "chat template"));
-    return ChatTemplate(
-        std::make_shared<Parts>(model, *model.loaded_, std::move(plain), text.chatTemplate, text.toolChatTemplate));
+    return ChatTemplate(std::make_shared<Parts>(model, *model.loaded_, std::move(plain),
+                                                text.chatTemplate, text.toolChatTemplate));
   });
 }
 

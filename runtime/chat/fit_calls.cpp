@@ -24,8 +24,10 @@ void fitTools(Dialogue &dialogue, const Habits &habits) {
     // Told less, SmolLM2-1.7B answers a greeting, and a tool's result, with a call.
     const std::string text = fmt::format(
         "You have access to the following tools:\n<tools>{}</tools>\n\nTo use a tool, reply with "
-        "{}\nMost messages need no tool. If the user greets you, or asks for something that no tool "
-        "is made for, or a tool has already responded, reply in plain words. Once you have a tool's "
+        "{}\nMost messages need no tool. If the user greets you, or asks for something that no "
+        "tool "
+        "is made for, or a tool has already responded, reply in plain words. Once you have a "
+        "tool's "
         "response, answer in plain words.",
         jinja::toPromptJson(dialogue.tools),
         habits.callFormat.value_or(CallFormat::taggedObjects()).example());

@@ -248,8 +248,8 @@ private:
   void probeCallFormat(bool withTools) {
     // A template that knows of tools and not of calls asks for them in words, nearly always so.
     if (!habits_.showsCalls) {
-      habits_.callFormat = withTools && habits_.showsTools ? CallFormat::taggedObjects()
-                                                           : CallFormat::taggedArray();
+      habits_.callFormat =
+          withTools && habits_.showsTools ? CallFormat::taggedObjects() : CallFormat::taggedArray();
       return;
     }
     Json arguments = CallProbe::kArguments;

@@ -54,7 +54,8 @@ private:
         own = 0;
         for (const Json *one : *values) {
           own |= typeOf(*one);
-          if (one->is_string() && one->get<std::string>().find(tags_.endOfValue()) == std::string::npos)
+          if (one->is_string() &&
+              one->get<std::string>().find(tags_.endOfValue()) == std::string::npos)
             texts.push_back(literal(one->get<std::string>()));
         }
       } else if ((own & kStringType) != 0 && leaf.least("minLength") <= leaf.most("maxLength")) {
@@ -63,15 +64,17 @@ private:
       types |= own;
       others.push_back(json_.value({static_cast<JsonTypes>(own & ~kStringType), leaf.facts}));
     }
-    return rules_.anyOf({literal(tags_.beforeKey) + key +
-                         rules_.anyOf({literal(tags_.beforeText) + rules_.anyOf(std::move(texts)),
-                                       literal(tags_.beforeJson) + rules_.anyOf(std::move(others))}) +
-                         literal(tags_.afterValue)});
+    return rules_.anyOf(
+        {literal(tags_.beforeKey) + key +
+         rules_.anyOf({literal(tags_.beforeText) + rules_.anyOf(std::move(texts)),
+                       literal(tags_.beforeJson) + rules_.anyOf(std::move(others))}) +
+         literal(tags_.afterValue)});
   }
 
   Phrase text(Demands demands) {
     if (!schema_.isStrict() && demands.most("maxLength") > kMostLimitedText)
-      std::erase_if(demands.facts, [](const Fact &fact) { return fact.keyword.ends_with("Length"); });
+      std::erase_if(demands.facts,
+                    [](const Fact &fact) { return fact.keyword.ends_with("Length"); });
     const std::optional<Phrase> limited =
         json_.text(demands, {.forbidden = static_cast<char32_t>(tags_.afterValue.front())});
     return limited ? *limited : rules_.textWithout({std::string(tags_.endOfValue())});
@@ -156,9 +159,9 @@ std::string callGrammar(AnswerSyntax &syntax, const std::vector<Tool> &tools, bo
 
   std::vector<std::pair<std::string, Phrase>> dispatch;
   for (const auto &[text, name] : syntax.triggers)
-    dispatch.emplace_back(
-        text, (name.empty() ? literal(format.opening.substr(text.size())) + call : arguments[name]) +
-                  end);
+    dispatch.emplace_back(text, (name.empty() ? literal(format.opening.substr(text.size())) + call
+                                              : arguments[name]) +
+                                    end);
   return rules.write(rules.textUntil(dispatch));
 }
 

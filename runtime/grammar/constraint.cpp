@@ -193,7 +193,8 @@ void Compiler::prepare() const {
         bytes[id] = isStop ? "" : model.tokenBytes(id);
       }
     }
-    vocabulary.tokens.emplace(bytes, xgrammar::VocabType::RAW, std::nullopt, std::vector<int32_t>());
+    vocabulary.tokens.emplace(bytes, xgrammar::VocabType::RAW, std::nullopt,
+                              std::vector<int32_t>());
     // Masks are made when they are first needed, and most never are.
     vocabulary.compiler.emplace(*vocabulary.tokens, /*max_threads=*/1, /*cache_enabled=*/true,
                                 kCacheBytes, /*enable_dynamic_compilation=*/true);

@@ -70,8 +70,8 @@ Phrase writeListing(const Listing &listing, const Phrase &closing, Rules &rules)
   std::vector<std::vector<Phrase>> nextOfLane(lanes.size(), std::vector<Phrase>(places));
   std::vector<size_t> lastRequired; // of each lane, from 1
   for (const auto &lane : lanes)
-    lastRequired.push_back(
-        lane.rend() - std::ranges::find(lane.rbegin(), lane.rend(), true, &Listing::Entry::required));
+    lastRequired.push_back(lane.rend() - std::ranges::find(lane.rbegin(), lane.rend(), true,
+                                                           &Listing::Entry::required));
 
   for (size_t place = places - 1;; --place) {
     std::vector<Phrase> next;
@@ -226,10 +226,10 @@ std::optional<Phrase> JsonGrammar::text(const Demands &demands, RegexUse use) {
 Phrase JsonGrammar::restOfString() {
   return rules_.recursive("string", [&](const Phrase &rest) -> std::vector<Phrase> {
     // Halves of a surrogate pair come only together, since some parsers refuse one alone.
-    const Phrase escape = rules_.anyOf(
-        {{R"(["\\/bfnrt])"},
-         {R"("u" ([0-9a-cA-CefEF] [0-9a-fA-F] | [dD] [0-7]) [0-9a-fA-F] [0-9a-fA-F])"},
-         {R"("u" [dD] [89abAB] [0-9a-fA-F]{2} "\\u" [dD] [c-fC-F] [0-9a-fA-F]{2})"}});
+    const Phrase escape =
+        rules_.anyOf({{R"(["\\/bfnrt])"},
+                      {R"("u" ([0-9a-cA-CefEF] [0-9a-fA-F] | [dD] [0-7]) [0-9a-fA-F] [0-9a-fA-F])"},
+                      {R"("u" [dD] [89abAB] [0-9a-fA-F]{2} "\\u" [dD] [c-fC-F] [0-9a-fA-F]{2})"}});
     return {literal("\""), Phrase{R"([ !#-\[\]-\ud7ff\ue000-\U0010ffff])"} + rest,
             literal("\\") + escape + rest};
   });

@@ -328,8 +328,8 @@ private:
       item->least = item->most = 0;
       const Item others = join(branch);
       item->least = std::max(given.least, use_.shortest - others.shortest);
-      item->most =
-          use_.longest == kNoMost ? given.most : std::min(given.most, use_.longest - others.longest);
+      item->most = use_.longest == kNoMost ? given.most
+                                           : std::min(given.most, use_.longest - others.longest);
       if (item->least <= item->most)
         return;
       *item = given;
@@ -338,10 +338,10 @@ private:
     refuse("it cannot be combined with these values of minLength and maxLength");
   }
 
-  inline static const Characters kAllSpaces = {
-      {'\t', '\r'},     {0x1C, ' '},      {0x85, 0x85},     {0xA0, 0xA0},
-      {0x1680, 0x1680}, {0x2000, 0x200A}, {0x2028, 0x2029}, {0x202F, 0x202F},
-      {0x205F, 0x205F}, {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
+  inline static const Characters kAllSpaces = {{'\t', '\r'},     {0x1C, ' '},      {0x85, 0x85},
+                                               {0xA0, 0xA0},     {0x1680, 0x1680}, {0x2000, 0x200A},
+                                               {0x2028, 0x2029}, {0x202F, 0x202F}, {0x205F, 0x205F},
+                                               {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
 
   std::string_view rest_;
   const RegexUse &use_;

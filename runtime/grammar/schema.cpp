@@ -204,11 +204,11 @@ JsonTypes Demands::likelyTypes() const {
 
 void Schema::cannotEnforce(const Fact &fact, std::string_view why) const {
   if (isStrict_)
-    throw Refusal{{.message = fmt::format("the keyword '{}' at {} cannot be enforced; {}",
-                                          fact.keyword,
-                                          quote("#" + placeOf(fact.owner, root_).value_or("")),
-                                          why.empty() ? "leave it out" : why),
-                   .code = "unsupported_parameter"}};
+    throw Refusal{
+        {.message = fmt::format("the keyword '{}' at {} cannot be enforced; {}", fact.keyword,
+                                quote("#" + placeOf(fact.owner, root_).value_or("")),
+                                why.empty() ? "leave it out" : why),
+         .code = "unsupported_parameter"}};
 }
 
 const Json *Schema::resolve(const std::string &reference) {

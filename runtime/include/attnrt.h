@@ -238,7 +238,8 @@ const int32_t *attnrt_piece_tokens(const attnrt_piece *piece, size_t *count);
 /* The next part of the reasoning, which comes before the text. */
 const char *attnrt_piece_reasoning(const attnrt_piece *piece, size_t *length);
 /* False unless the piece has the next part of a call's arguments. Calls come after the text, one
- * after the other; `id` and `name` are empty but in a call's first piece. Any output may be NULL. */
+ * after the other; `id` and `name` are empty but in a call's first piece. Any output may be NULL.
+ */
 bool attnrt_piece_call(const attnrt_piece *piece, size_t *index, const char **id, const char **name,
                        const char **arguments);
 

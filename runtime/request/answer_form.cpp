@@ -52,13 +52,16 @@ Result<std::vector<Tool>> readTools(const Json &request, const ToolChoice &choic
   std::set<std::string> names;
   for (const JsonField &entry : root["tools"].elements(kMaxTools)) {
     const bool isCustom = entry["type"].is("custom");
-    const JsonField tool = isCustom ? entry["custom"] : entry["function"] ? entry["function"] : entry;
+    const JsonField tool = isCustom            ? entry["custom"]
+                           : entry["function"] ? entry["function"]
+                                               : entry;
     const JsonField parameters = tool["parameters"];
     std::string name = tool["name"].text();
     if (!isUsableName(name))
-      tool["name"].reject(fmt::format("expected 1 to {} bytes without quotes, brackets, backslashes "
-                                      "or control characters",
-                                      kMaxNameBytes));
+      tool["name"].reject(
+          fmt::format("expected 1 to {} bytes without quotes, brackets, backslashes "
+                      "or control characters",
+                      kMaxNameBytes));
     else if (!names.insert(name).second)
       tool["name"].reject("an earlier tool has that name");
     if (isCustom)
@@ -140,7 +143,8 @@ Status addCalls(grammar::Sources &sources, AnswerSyntax &syntax, Task &task,
   const bool hasForm = options.output.kind != OutputForm::Kind::Free;
   Json request = {{"tools", Json::array()}};
   if (hasTools && !options.rawText) {
-    ATTN_ASSIGN(request["tools"], parseJson(options.conversation.toolsJson, "tools", kSchemaLimits));
+    ATTN_ASSIGN(request["tools"],
+                parseJson(options.conversation.toolsJson, "tools", kSchemaLimits));
   }
   if (request["tools"].empty() && choice.mode == Mode::Required)
     return blame("tool_choice", fail("a call is required, which needs tools, and raw_text off"));

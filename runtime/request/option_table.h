@@ -22,7 +22,17 @@ enum class OptionKind : uint8_t {
   Protocol
 };
 
-enum class OptionType : uint8_t { Switch, Integer, Number, Text, Texts, Ids, Object, TextOrObject, Array };
+enum class OptionType : uint8_t {
+  Switch,
+  Integer,
+  Number,
+  Text,
+  Texts,
+  Ids,
+  Object,
+  TextOrObject,
+  Array
+};
 
 /// For the JSON of a request from the program's own user.
 inline constexpr JsonLimits kRequestLimits = {

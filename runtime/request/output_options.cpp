@@ -36,7 +36,8 @@ void readChoice(const OptionValue &value, RequestOptions &options) {
 void readJsonSchema(const OptionValue &value, RequestOptions &options) {
   const JsonField &field = value.field;
   if (field.isText() || field.isObject())
-    setForm(options, field, Kind::JsonSchema, field.isText() ? field.text() : toText(*field.json()));
+    setForm(options, field, Kind::JsonSchema,
+            field.isText() ? field.text() : toText(*field.json()));
   else
     field.reject("expected a JSON Schema, as an object");
 }

@@ -230,7 +230,8 @@ Result<Task> TaskReader::Parts::chat(RequestOptions options, RequestForm form) c
 
 Result<Task> TaskReader::Parts::taskOf(RequestOptions options, std::vector<Prompt> prompts,
                                        RequestForm form, bool isChat) const {
-  Task task = {.isChat = isChat, .prompts = std::move(prompts),
+  Task task = {.isChat = isChat,
+               .prompts = std::move(prompts),
                .choicesPerPrompt = static_cast<size_t>(options.choicesPerPrompt),
                .settings = std::move(options.request),
                .echo = options.echo,
@@ -249,8 +250,9 @@ Result<Task> TaskReader::Parts::taskOf(RequestOptions options, std::vector<Promp
   if (limits_)
     ATTN_TRY(limitLogprobs(task, limits_->logprobs, context_));
   const bool hasTools = !options.conversation.toolsJson.empty();
-  ATTN_TRY(shapeAnswer(task, options, isChat ? chatTemplate()->answerStyle(hasTools) : AnswerStyle(),
-                       model, grammars_));
+  ATTN_TRY(shapeAnswer(task, options,
+                       isChat ? chatTemplate()->answerStyle(hasTools) : AnswerStyle(), model,
+                       grammars_));
   return task;
 }
 

@@ -254,7 +254,9 @@ bool Sampler::siftLeaders(const SamplingState &state, TokenFilter &filter) {
   const Sampling &settings = state.settings_;
   lastOfBest(kLeaders);
   std::ranges::sort(ranked_, [](const Rank &a, const Rank &b) { return !a.admits(b); });
-  int32_t wanted = state.isGreedy() ? 1 : settings.topK > 0 ? std::min(settings.topK, kEnough) : kEnough;
+  int32_t wanted = state.isGreedy()    ? 1
+                   : settings.topK > 0 ? std::min(settings.topK, kEnough)
+                                       : kEnough;
   float enough = -kInfinity;
   for (const Rank &leader : ranked_) {
     if (leader.score < enough)

@@ -58,8 +58,9 @@ bool AnswerText::finish() {
   // Half a character of a marker must not look like another marker.
   while (hasCalls_ && rest.ends_with(kReplacementCharacter))
     rest.resize(rest.size() - kReplacementCharacter.size());
-  const bool stopped = parser_ ? absorb(parser_->push(rest), true) || absorb(parser_->finish(), true)
-                               : absorb({.text = std::move(rest)}, true);
+  const bool stopped = parser_
+                           ? absorb(parser_->push(rest), true) || absorb(parser_->finish(), true)
+                           : absorb({.text = std::move(rest)}, true);
   if (!stopped)
     release(held_.size());
   decoder_.reset();

@@ -1,5 +1,5 @@
-// The first byte picks a format, and the second how the text is cut. In the rest, a byte from 1 to 8
-// stands for one of the format's markers, so that no seeds are needed.
+// The first byte picks a format, and the second how the text is cut. In the rest, a byte from 1 to
+// 8 stands for one of the format's markers, so that no seeds are needed.
 
 #include "runtime/calls/answer_parser.h"
 #include "runtime/support/json.h"
@@ -25,8 +25,9 @@ AnswerSyntax syntaxFor(uint8_t bits) {
       {R"({"name": ")", R"(", "parameters": )", "", "}"},
       {"[TOOL_CALLS]", "[ARGS]", "[TOOL_CALLS]", ""},
       {"<｜calls｜><｜call｜>", "<｜sep｜>", "<｜end｜><｜call｜>", "<｜end｜><｜done｜>"},
-      {"<tool_call>\n<function=", ">\n", "</function>\n</tool_call>\n<tool_call>\n<function=",
-       "</function>\n</tool_call>", CallFormat::Tags{"<parameter=", ">\n", ">\n", "\n</parameter>\n"}},
+      {"<tool_call>\n<function=", ">\n",
+       "</function>\n</tool_call>\n<tool_call>\n<function=", "</function>\n</tool_call>",
+       CallFormat::Tags{"<parameter=", ">\n", ">\n", "\n</parameter>\n"}},
       {"<｜calls>\n<｜invoke \"", "\">\n", "</｜invoke>\n<｜invoke \"", "</｜invoke>\n</｜calls>",
        CallFormat::Tags{"<｜key \"", "\" text>", "\" json>", "</｜key>\n"}}};
   AnswerSyntax syntax = {.callsComeAlone = (bits & 8) != 0,
@@ -84,8 +85,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   const AnswerSyntax syntax = syntaxFor(data[0]);
   const CallFormat &format = syntax.format;
   const CallFormat::Tags tags = format.tags.value_or(CallFormat::Tags{"{", "\"", "\\", "}"});
-  const std::string markers[] = {format.opening, format.afterName, format.between,  "</think>",
-                                 tags.beforeKey, tags.beforeText,  tags.beforeJson, tags.afterValue};
+  const std::string markers[] = {format.opening,  format.afterName, format.between,
+                                 "</think>",      tags.beforeKey,   tags.beforeText,
+                                 tags.beforeJson, tags.afterValue};
   std::string text;
   for (const uint8_t byte : std::span(data, size).subspan(2))
     text += byte >= 1 && byte <= std::size(markers) ? markers[byte - 1]

@@ -143,7 +143,11 @@ def test_the_parts_are_the_same_wherever_the_text_is_cut(cut):
         stream = model.chat_stream("Hi", tools=TOOLS, logit_bias=scripted.choose(index))
         answer = check_pieces(stream)
         assert answer.tokens[:2] == [scripted.ids[token] for token in script]
-        assert (answer.reasoning, answer.text, calls_of(answer)) == (form.reasoning, TEXT, form.calls)
+        assert (answer.reasoning, answer.text, calls_of(answer)) == (
+            form.reasoning,
+            TEXT,
+            form.calls,
+        )
         assert answer.finish_reason == "tool_calls"
         assert len({call.id for call in answer.tool_calls if call.complete}) == len(form.calls)
 
@@ -151,7 +155,9 @@ def test_the_parts_are_the_same_wherever_the_text_is_cut(cut):
 def test_a_call_that_is_cut_off_says_so(cut):
     form, scripted, model = cut
     whole = model.chat("Hi", tools=TOOLS).tool_calls
-    items = [{"messages": "Hi", "logit_bias": scripted.choose(i)} for i in range(len(scripted.scripts))]
+    items = [
+        {"messages": "Hi", "logit_bias": scripted.choose(i)} for i in range(len(scripted.scripts))
+    ]
     answers = model.chat_batch(items, tools=TOOLS, max_tokens=1)
     assert {answer.finish_reason for answer in answers} == {"length"}
     calls = [pair for answer in answers for pair in zip(answer.tool_calls, whole, strict=False)]
@@ -176,7 +182,9 @@ def test_none_makes_no_call(cut):
 def test_a_call_goes_back_into_the_conversation(cut):
     _, _, model = cut
     answer = model.chat("Hi", tools=TOOLS)
-    results = [{"role": "tool", "tool_call_id": c.id, "content": "Sunny"} for c in answer.tool_calls]
+    results = [
+        {"role": "tool", "tool_call_id": c.id, "content": "Sunny"} for c in answer.tool_calls
+    ]
     messages = [{"role": "user", "content": "Hi"}, answer.message, *results]
     prompt = model.apply_chat_template(messages, tools=TOOLS)
     assert "Zürich" in prompt and prompt.count("Sunny") == len(results) and '"required"' in prompt
@@ -253,7 +261,10 @@ def test_with_a_schema_an_answer_is_calls_or_json(chaotic):
 
 @pytest.fixture(scope="module")
 def thinker(tmp_path_factory):
-    scripts = [["<think>", "\nStop here.\n", "</think>", "\n\n", "[1", "]!Stop more"], ["Hello", " you"]]
+    scripts = [
+        ["<think>", "\nStop here.\n", "</think>", "\n\n", "[1", "]!Stop more"],
+        ["Hello", " you"],
+    ]
     scripted = Scripted(tmp_path_factory.mktemp("thinker"), scripts, "tagged-json")
     with attn_rt.Model(scripted.plan, threads=1) as model:
         yield scripted, model
@@ -282,7 +293,10 @@ def test_a_greeting_with_tools_is_text(thinker):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"tools": [tool("f", LOOSE, strict=True)]}, r"tools\[0\].function.parameters'.*'uniqueItems'"),
+        (
+            {"tools": [tool("f", LOOSE, strict=True)]},
+            r"tools\[0\].function.parameters'.*'uniqueItems'",
+        ),
         ({"tools": [tool("f", {}), tool("f", {})]}, "an earlier tool has that name"),
         ({"tools": [tool('a"b', {})]}, "without quotes"),
         ({"tools": [tool(f"f{i}", {}) for i in range(513)]}, "the limit is 512"),

@@ -25,7 +25,11 @@ CASES = [
     ({"json_schema": {"const": [1]}}, "[1]", []),
     ({"regex": "a{3}"}, "aaa", []),
     ({"grammar": 'root ::= "b" "c"'}, "bc", []),
-    ({"response_format": {"type": "json_schema", "json_schema": {"schema": {"const": 2}}}}, "2", []),
+    (
+        {"response_format": {"type": "json_schema", "json_schema": {"schema": {"const": 2}}}},
+        "2",
+        [],
+    ),
     ({"structured_outputs": {"choice": ["yes"]}}, "yes", []),
 ]
 
@@ -97,7 +101,11 @@ def from_c(plan):
                 break
             assert calls[i] == [name.value, arguments.value]
         assert i == len(calls)
-        yield reasoning.decode(), text_of(end), [(n.decode(), a.decode()) for n, a in calls.values()]
+        yield (
+            reasoning.decode(),
+            text_of(end),
+            [(n.decode(), a.decode()) for n, a in calls.values()],
+        )
         c("stream_free", stream)
     c("engine_free", engine)
 

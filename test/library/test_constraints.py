@@ -61,7 +61,9 @@ def judge(tmp_path_factory):
 
 def test_a_range_admits_exactly_its_numbers(judge):
     wholes = [0, 1, 2, 9, 10, 11, 99, 100, 101, 119, 120, 305, 306, 999, 1000, 2**63]
-    sizes = [f"{whole}{part}" for whole in wholes for part in ("", ".0", ".05", ".1", ".25", ".251")]
+    sizes = [
+        f"{whole}{part}" for whole in wholes for part in ("", ".0", ".05", ".1", ".25", ".251")
+    ]
     texts = sizes + [f"-{size}" for size in sizes if float(size) > 0]
     admitted = judge(texts)
     for least, most in [(0, 1), (-10, 305), (0.1, 0.25), (-119.25, -2), (101, 2**63 - 1), (9, 9)]:
@@ -76,7 +78,10 @@ def test_a_range_admits_exactly_its_numbers(judge):
 def test_a_pattern_admits_what_re_matches(judge):
     words = ["".join(w) for n in (1, 2, 3) for w in itertools.product("ab1 ", repeat=n)]
     texts = [*words, "a\n", "é例", "a{", "a-]", "a.b", "\\", '"']
-    admitted, admitted_in_json = judge(texts), judge([json.dumps(t, ensure_ascii=False) for t in texts])
+    admitted, admitted_in_json = (
+        judge(texts),
+        judge([json.dumps(t, ensure_ascii=False) for t in texts]),
+    )
     for pattern in [
         r"(a|b1?)+",
         r"^\w{2,}?$",
@@ -97,7 +102,13 @@ def test_a_pattern_admits_what_re_matches(judge):
 
 def test_a_schema_admits_what_jsonschema_does(judge):
     values = [None, True, 0, 7, 400, 2.5, "", "ab", 'a"\n', "far too long", [], [7], [7, 7], ["ab"]]
-    values += [{}, {"n": 7}, {"n": "ab"}, {"n": 7, "kids": [{"n": 0, "kids": []}]}, {"n": 7, "nn": 0}]
+    values += [
+        {},
+        {"n": 7},
+        {"n": "ab"},
+        {"n": 7, "kids": [{"n": 0, "kids": []}]},
+        {"n": 7, "nn": 0},
+    ]
     texts = list(map(json.dumps, values))
     admitted = judge(texts)
     for schema in [
@@ -164,7 +175,9 @@ def test_a_constraint_draws_as_a_ban_would(model, allowed, sampling):
 
 
 def test_an_answer_ends_with_its_grammar_or_says_that_it_was_cut(model):
-    assert model.generate(PROMPT, regex="a[bc]", ignore_eos=True, min_tokens=9).finish_reason == "stop"
+    assert (
+        model.generate(PROMPT, regex="a[bc]", ignore_eos=True, min_tokens=9).finish_reason == "stop"
+    )
     assert model.generate(PROMPT, regex=r"\d{50}", max_tokens=5).finish_reason == "length"
 
 

@@ -36,7 +36,9 @@ def main(checkpoint):
                         finished += 1
                     else:
                         cut += 1
-    print(f"All {finished} finished answers to {len(SCHEMAS)} schemas are valid; {cut} were cut off.")
+    print(
+        f"All {finished} finished answers to {len(SCHEMAS)} schemas are valid; {cut} were cut off."
+    )
 
 
 if __name__ == "__main__":

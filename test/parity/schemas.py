@@ -19,7 +19,10 @@ TREE = {
     "properties": {"n": SMALL, "kids": {"type": "array", "items": {"$ref": "#"}, "maxItems": 1}},
     "required": ["n"],
 }
-PETS = [record(kind={"const": "cat"}, lives=SMALL), record(kind={"enum": ["dog", "pup"]}, says=WORD)]
+PETS = [
+    record(kind={"const": "cat"}, lives=SMALL),
+    record(kind={"enum": ["dog", "pup"]}, says=WORD),
+]
 SCHEMAS = {
     "scalars": record(a={"type": "null"}, b={"type": "boolean"}, c={"type": "integer"}),
     "number": {"type": "number"},

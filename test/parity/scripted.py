@@ -59,7 +59,9 @@ class Scripted:
             for token, i in self.ids.items()
             if token not in special
         }
-        added = [{"id": self.ids[t], "content": t.decode(), "special": True} | flags for t in special]
+        added = [
+            {"id": self.ids[t], "content": t.decode(), "special": True} | flags for t in special
+        ]
         tokenizer = {
             "added_tokens": added,
             "pre_tokenizer": level,

@@ -80,7 +80,9 @@ def test_a_custom_tool_gets_text(chat):
 
 
 def test_a_typed_answer_follows_the_reasoning(chat, scripted):
-    message = chat.parse(**ASK, response_format=Place, logit_bias=scripted.choose(1)).choices[0].message
+    message = (
+        chat.parse(**ASK, response_format=Place, logit_bias=scripted.choose(1)).choices[0].message
+    )
     assert (message.reasoning_content, message.parsed) == ("Easy.", Place(town="Oslo"))
 
 

@@ -73,7 +73,8 @@ std::string Metrics::render(const Engine &engine) const {
 
   text += heading("requests_total", "counter", "Ended requests, counting each choice.");
   for (const FinishReason reason :
-       {FinishReason::Stop, FinishReason::Length, FinishReason::ToolCalls, FinishReason::Cancelled, FinishReason::Failed})
+       {FinishReason::Stop, FinishReason::Length, FinishReason::ToolCalls, FinishReason::Cancelled,
+        FinishReason::Failed})
     text += fmt::format("attn_requests_total{{finish_reason=\"{}\"}} {}\n", tool::nameOf(reason),
                         completions_.contains(reason) ? completions_.at(reason) : 0);
   text += heading("http_responses_total", "counter", "Responses on every route.");

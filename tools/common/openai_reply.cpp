@@ -240,7 +240,8 @@ bool Reply::isCustom(const std::string &tool) const {
 }
 
 Json Reply::message(const std::string &text, const Completion &completion) const {
-  Json object = {{"role", "assistant"}, {"content", completion.calls.empty() ? Json(text) : orNull(text)}};
+  Json object = {{"role", "assistant"},
+                 {"content", completion.calls.empty() ? Json(text) : orNull(text)}};
   if (!completion.reasoning.empty())
     object["reasoning_content"] = completion.reasoning;
   for (const ToolCall &call : completion.calls)
@@ -331,7 +332,9 @@ std::vector<Json> Reply::chunks(size_t index, const Piece &piece, const Completi
          {"logprobs", nullptr},
          {"finish_reason", nullptr}});
   add(choice(index, /*isChunk=*/true,
-             {piece.text, piece.tokens, piece.logprobs, piece.promptLogprobs, piece.reasoning, piece.calls}, end));
+             {piece.text, piece.tokens, piece.logprobs, piece.promptLogprobs, piece.reasoning,
+              piece.calls},
+             end));
   return all;
 }
 
