@@ -17,10 +17,13 @@ namespace {
 /// Appends the launches of one step function to a program.
 class StepLowering {
 public:
-  explicit StepLowering(plan::ProgramOp program)
-      : builder_(OpBuilder::atBlockEnd(program.getBody())) {}
+  StepLowering(plan::ProgramOp program, bool givesLogits)
+      : builder_(OpBuilder::atBlockEnd(program.getBody())), givesLogits_(givesLogits) {}
 
   LogicalResult run(Block &step) {
+    for (const BlockArgument states : step.getArguments().drop_front())
+      places_[states].buffer =
+          plan::InputOp::create(builder_, states.getLoc(), states.getType(), /*slot=*/Value());
     for (Operation &op : llvm::make_early_inc_range(step))
       if (failed(lowerAny(&op)))
         return failure();
@@ -51,8 +54,8 @@ private:
       return op->emitOpError("needs a kernel for each phase; run attn-select-kernels");
     if (auto repeat = dyn_cast<attn::RepeatHeadsOp>(op))
       lower(repeat);
-    else if (isa<func::ReturnOp>(op))
-      create<plan::ReturnOp>(op, op->getOperand(0));
+    else if (auto results = dyn_cast<func::ReturnOp>(op))
+      lower(results);
     else
       return lowerKernel(op);
     return success();
@@ -63,6 +66,12 @@ private:
 
   static LogicalResult refuse(Operation *op) {
     return op->emitOpError("has no kernel; a step may hold only ops of the attn dialect");
+  }
+
+  void lower(func::ReturnOp op) {
+    const ValueRange results = op.getOperands();
+    create<plan::ReturnOp>(op, givesLogits_ ? results.front() : Value(),
+                           givesLogits_ && results.size() == 1 ? Value() : results.back());
   }
 
   /// [kv_heads, m, n] is viewed as [kv_heads, 1, m, n] and copied to [kv_heads, group, m, n].
@@ -136,6 +145,7 @@ private:
   }
 
   OpBuilder builder_;
+  bool givesLogits_;
   DenseMap<Value, Place> places_;
   DenseMap<std::tuple<Value, int64_t, Type>, Value> views_;
   llvm::StringMap<int> repeats_;
@@ -149,14 +159,16 @@ void eraseDeadOps(Block &step) {
       op.erase();
 }
 
-/// Leaves the program and the cache layers that it uses.
-void eraseAllBut(plan::ProgramOp program, ModuleOp module) {
+/// Leaves the programs and the cache layers that they use.
+void eraseAllBut(ArrayRef<plan::ProgramOp> programs, ModuleOp module) {
   DenseSet<Attribute> used;
-  for (auto append : program.getOps<plan::CacheAppendOp>())
-    used.insert(append.getLayerAttr().getAttr());
+  for (plan::ProgramOp program : programs)
+    for (auto append : program.getOps<plan::CacheAppendOp>())
+      used.insert(append.getLayerAttr().getAttr());
   for (Operation &op : llvm::make_early_inc_range(*module.getBody())) {
     auto layer = dyn_cast<attn::CacheLayerOp>(op);
-    if (&op != program && !(layer && used.contains(layer.getSymNameAttr()))) {
+    if (layer ? !used.contains(layer.getSymNameAttr())
+              : !llvm::is_contained(programs, dyn_cast<plan::ProgramOp>(op))) {
       op.dropAllUses();
       op.erase();
     }
@@ -174,15 +186,19 @@ struct LowerToPlan : impl::LowerToPlanBase<LowerToPlan> {
     }
 
     auto builder = OpBuilder::atBlockEnd(module.getBody());
-    auto program = plan::ProgramOp::create(builder, model.getLoc(), model.getModelType(),
-                                           model.getContextLength(), model.getOptLevel());
-    program.getRegion().emplaceBlock();
-    Block &step = model.getFunction().front();
-    eraseDeadOps(step);
-    if (failed(StepLowering(program).run(step)))
-      return signalPassFailure();
-    program.setRagged(llvm::none_of(program.getOps<plan::Launch>(), plan::needsOneSequence));
-    eraseAllBut(program, module);
+    SmallVector<plan::ProgramOp> programs;
+    for (func::FuncOp function : model.getFunctions()) {
+      auto program = plan::ProgramOp::create(builder, model.getLoc(), model.getModelType(),
+                                             model.getContextLength(), model.getOptLevel());
+      program.setPredictor(!programs.empty());
+      program.getRegion().emplaceBlock();
+      eraseDeadOps(function.front());
+      if (failed(StepLowering(program, !model.getEmbeds()).run(function.front())))
+        return signalPassFailure();
+      program.setRagged(llvm::none_of(program.getOps<plan::Launch>(), plan::needsOneSequence));
+      programs.push_back(program);
+    }
+    eraseAllBut(programs, module);
   }
 };
 

@@ -2,6 +2,6 @@ add_library(attnc_checkpoint STATIC checkpoint.cpp expert_names.cpp file_list.cp
                                     safetensors.cpp)
 target_link_libraries(attnc_checkpoint PUBLIC attnc_support)
 
-add_library(attnc_checkpoint_text STATIC text.cpp)
+add_library(attnc_checkpoint_text STATIC pooling.cpp text.cpp)
 target_link_libraries(attnc_checkpoint_text PUBLIC attnc_support attnrt_format attnrt_text_compiler
                       PRIVATE attnrt_options)

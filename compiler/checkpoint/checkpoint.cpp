@@ -153,6 +153,8 @@ bool changesTheResult(std::string_view name) {
 Result<bool> haveSameBytes(const StoredTensor &a, const StoredTensor &b) {
   if (a.dtype != b.dtype || a.shape != b.shape || a.bytes != b.bytes)
     return false;
+  if (a.file == b.file && a.offset == b.offset)
+    return true;
   constexpr int64_t kStep = int64_t{256} << 10;
   std::vector<std::byte> left(kStep);
   std::vector<std::byte> right(kStep);
@@ -221,17 +223,26 @@ Checkpoint::Holder Checkpoint::findHolder(const TensorMap &tensors, std::string_
 }
 
 Result<bool> Checkpoint::tieEmbeddings() {
-  const auto output = tensors_.find(kOutputTensor);
-  if (output == tensors_.end())
-    return true;
-  if (const auto table = tensors_.find(kEmbeddingTensor); table != tensors_.end()) {
-    ATTN_ASSIGN(const bool same, haveSameBytes(table->second, output->second));
-    if (!same)
-      return false;
-  }
-  tensors_.try_emplace(std::string(kEmbeddingTensor), output->second);
-  tensors_.erase(output);
-  return true;
+  if (const auto output = tensors_.find(kOutputTensor); output != tensors_.end())
+    tensors_.try_emplace(std::string(kEmbeddingTensor), output->second);
+  return dropCopy(kOutputTensor, kEmbeddingTensor);
+}
+
+Result<bool> Checkpoint::dropCopy(std::string_view name, std::string_view original) {
+  const auto copy = tensors_.find(name);
+  const auto other = tensors_.find(original);
+  if (copy == tensors_.end() || other == tensors_.end())
+    return copy == tensors_.end();
+  ATTN_ASSIGN(const bool same, haveSameBytes(other->second, copy->second));
+  if (same)
+    tensors_.erase(copy);
+  return same;
+}
+
+bool Checkpoint::isHeadless() const {
+  const auto table = tensors_.find(kEmbeddingTensor);
+  return table != tensors_.end() && !has(kOutputTensor) &&
+         unwrap(table->second.name) == kEmbeddingTensor.substr(kModelPrefix.size());
 }
 
 std::optional<attnrt::WeightType> Checkpoint::typeOf(std::string_view name) const {
@@ -253,10 +264,12 @@ Result<StoredTensor> Checkpoint::use(std::string_view name, std::span<const int6
 
   const auto [entry, fused] = findHolder(*tensors, name);
   if (entry == nullptr || (fused && shape.size() != 2))
-    return fail("{}: tensor '{}' is missing; {}", place.string(), name,
-                name == kOutputTensor
-                    ? "if the model ties its embeddings, add --set tie_word_embeddings=true"
-                    : "check that the config belongs to these weights");
+    return fail(
+        "{}: tensor '{}' is missing; {}", place.string(), name,
+        name == kOutputTensor
+            ? "if the model ties its embeddings, add --set tie_word_embeddings=true; for an "
+              "embedding model, add its modules.json or --set pooling=MODE"
+            : "check that the config belongs to these weights");
   StoredTensor tensor = entry->second;
   const bool fp8 = tensor.dtype == kFp8Dtype && shape.size() == 2;
   if (!tensor.type && !fp8)

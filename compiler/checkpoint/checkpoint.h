@@ -27,6 +27,12 @@ public:
   void skipModule(const std::string &name);
 
   bool hasFp8() const;
+  bool has(std::string_view name) const { return tensors_.contains(name); }
+  /// Whether its names are those of a model that was saved without an output head.
+  bool isHeadless() const;
+
+  /// Forgets `name` if it is a copy of `original`. Returns whether it is now absent.
+  attnrt::Result<bool> dropCopy(std::string_view name, std::string_view original);
 
   /// For a config that ties its embeddings. As in transformers, either tensor serves as both, but
   /// if both are there and differ, they are not tied.

@@ -1,11 +1,13 @@
 #include "compiler/driver/compile.h"
 
+#include "compiler/checkpoint/pooling.h"
 #include "compiler/checkpoint/text.h"
 #include "compiler/driver/explain.h"
 #include "compiler/driver/inputs.h"
 #include "compiler/driver/ir.h"
 #include "compiler/driver/plan_cache.h"
 #include "compiler/frontend/config.h"
+#include "compiler/frontend/reconcile.h"
 #include "compiler/support/console.h"
 #include "compiler/weights/recipes.h"
 #include "compiler/writer/plan_writer.h"
@@ -25,11 +27,11 @@ namespace {
 void warn(const std::string &message) { report("warning", message); }
 
 Result<ModelSpec> readSpec(const CompileOptions &options, const Inputs &inputs,
-                           const JsonField &config, const Warn &warn) {
+                           const JsonField &config, bool embeds, const Warn &warn) {
   const bool relabelled = std::ranges::any_of(options.overrides, [](const auto &change) {
     return change.key == "model_type" || change.key == "architectures";
   });
-  return readModelSpec(config, {inputs.folder, options.slidingWindow, relabelled}, warn);
+  return readModelSpec(config, {inputs.folder, options.slidingWindow, relabelled, embeds}, warn);
 }
 
 class Compilation {
@@ -38,6 +40,7 @@ public:
       : options_(options), inputs_(std::move(inputs)), config_(std::move(config)), ir_(options) {}
 
   Status run() {
+    ATTN_ASSIGN(pooling_, readPooling(inputs_.folder, config_));
     ATTN_TRY(options_.modelIsIr() ? importIr() : importConfig());
     ATTN_TRY(ir_.optimise(weightType_));
     if (options_.emit == Emit::Attn) {
@@ -46,6 +49,7 @@ public:
         return {};
     }
     ATTN_ASSIGN(Program program, ir_.lower());
+    ATTN_TRY(addPooling(program.plan));
     if (options_.emit == Emit::Plan)
       ATTN_TRY(emitIr());
     if (options_.writesPlan())
@@ -87,23 +91,31 @@ private:
   }
 
   Status importConfig() {
-    ATTN_ASSIGN(ModelSpec spec, readSpec(options_, inputs_, config_, warn));
+    ATTN_ASSIGN(ModelSpec spec, readSpec(options_, inputs_, config_, pooling_.has_value(), warn));
+    if (pooling_)
+      spec.contextLength = pooling_->contextLength(spec.contextLength);
     ATTN_TRY(openCheckpoint());
-    if (checkpoint_)
-      for (const std::string &module : spec.skippedModules)
-        checkpoint_->skipModule(module);
+    ATTN_TRY(reconcile(spec, checkpoint_ ? &*checkpoint_ : nullptr, config_, warn));
     // The weights know better: a checkpoint that was converted to bf16 often keeps its config.
     if (!weightType_ && (checkpoint_ ? checkpoint_->hasFp8() : fp8Blocks_.has_value()))
       weightType_ = attnrt::WeightType::Q8;
-    if (checkpoint_ && spec.tiedEmbeddings) {
-      ATTN_ASSIGN(spec.tiedEmbeddings, checkpoint_->tieEmbeddings());
-      if (!spec.tiedEmbeddings)
-        warn(fmt::format("{}, but {} is not a copy of the embeddings, so both are kept",
-                         config_["tie_word_embeddings"].describe(), kOutputTensor));
-    }
     return ir_.build(spec, [&](std::string_view tensor) {
       return (checkpoint_ ? checkpoint_->typeOf(tensor) : std::nullopt).value_or(spec.declaredType);
     });
+  }
+
+  /// Only IR can disagree with its checkpoint.
+  Status addPooling(attnrt::fb::PlanT &plan) {
+    const bool embeds = plan.logits < 0;
+    if (embeds && pooling_)
+      plan.pooling = std::make_unique<attnrt::fb::PoolingT>(std::move(pooling_->table));
+    else if (embeds && options_.writesPlan())
+      return attnrt::fail("{}: the IR is an embedding model's; expected a modules.json, or "
+                          "'pooling' in config.json",
+                          inputs_.folder.string());
+    else if (pooling_)
+      warn("the checkpoint is an embedding model's, but the IR generates text");
+    return {};
   }
 
   Status emitIr() {
@@ -151,6 +163,7 @@ private:
   std::optional<attnrt::WeightType> weightType_ = options_.weightType;
   std::optional<BlockShape> fp8Blocks_;
   std::optional<Checkpoint> checkpoint_;
+  std::optional<Pooling> pooling_;
   ModelIr ir_;
 };
 
@@ -167,7 +180,8 @@ Status compileInputs(const CompileOptions &options, const Inputs &inputs) {
 
 Status vetConfig(const CompileOptions &options, const Inputs &inputs) {
   ATTN_ASSIGN(const JsonField config, JsonField::read(inputs.config, options.overrides));
-  ATTN_TRY(readSpec(options, inputs, config, [](const std::string & /*givenLater*/) {}));
+  ATTN_TRY(readSpec(options, inputs, config, /*embeds=*/false,
+                    [](const std::string & /*givenLater*/) {}));
   return {};
 }
 

@@ -72,10 +72,11 @@ struct ExpertUse {
   int64_t active = 0;
   uint64_t bytesEach = 0;
 
-  ExpertUse(const fb::PlanT &plan, const fb::ExpertsT &experts) {
+  /// `entry` is the plan, or one of its predictors.
+  ExpertUse(const fb::PlanT &plan, const auto &entry, const fb::ExpertsT &experts) {
     const fb::WeightT &down = *plan.weights[experts.down_weight];
     count = down.shape.front();
-    active = std::min(count, plan.views[experts.routes]->shape.back().factor());
+    active = std::min(count, entry.views[experts.routes]->shape.back().factor());
     bytesEach = (plan.weights[experts.gate_up_weight]->bytes + down.bytes) / count;
   }
 
@@ -94,6 +95,7 @@ struct Section {
   std::set<std::string> matrixTypes;
   std::vector<std::string> experts;
   std::vector<std::string> caches;
+  bool predicts = false;
 
   void add(const PassRemark &remark) {
     const auto same = std::ranges::find_if(
@@ -109,6 +111,8 @@ struct Section {
     const auto line = [&](std::string_view label, std::string_view content) {
       text += fmt::format("  {:<10} {}\n", label, content);
     };
+    if (predicts)
+      line("predicts", "a further token, for speculation");
     for (const std::string_view label : {"attention", "done", "not done"})
       for (const auto &[remark, count] : remarks)
         if (label == labelOf(*remark))
@@ -143,13 +147,20 @@ std::map<int64_t, Section> gatherSections(const Program &program,
     if (weight->layout == fb::WeightLayout::Panels)
       section.matrixTypes.insert(encodingOf(weight->type).name);
   }
-  for (const auto &launch : plan.launches) {
-    const int64_t layer = launch->model_layer < 0 ? kOutsideLayers : launch->model_layer;
-    if (const fb::CacheAppendT *append = launch->kernel.AsCacheAppend())
-      sections[layer].caches.push_back(describeCache(*plan.cache_layers[append->layer]));
-    if (const fb::ExpertsT *experts = launch->kernel.AsExperts())
-      sections[layer].experts.push_back(ExpertUse(plan, *experts).describe());
-  }
+  const auto addLaunches = [&](const auto &entry, bool predicts) {
+    for (const auto &launch : entry.launches) {
+      const int64_t layer = launch->model_layer < 0 ? kOutsideLayers : launch->model_layer;
+      if (const fb::CacheAppendT *append = launch->kernel.AsCacheAppend()) {
+        sections[layer].caches.push_back(describeCache(*entry.cache_layers[append->layer]));
+        sections[layer].predicts = predicts;
+      }
+      if (const fb::ExpertsT *experts = launch->kernel.AsExperts())
+        sections[layer].experts.push_back(ExpertUse(plan, entry, *experts).describe());
+    }
+  };
+  addLaunches(plan, false);
+  for (const auto &predictor : plan.predictors)
+    addLaunches(*predictor, true);
   return sections;
 }
 
@@ -173,21 +184,50 @@ std::string renderSections(const std::map<int64_t, Section> &sections) {
   return text;
 }
 
-std::string describeWeights(const fb::PlanT &plan) {
+uint64_t bytesOf(std::span<const std::unique_ptr<fb::WeightT>> weights) {
   uint64_t total = 0;
-  for (const auto &weight : plan.weights)
+  for (const auto &weight : weights)
     total += weight->bytes;
+  return total;
+}
+
+std::string describeWeights(const Program &program) {
+  const fb::PlanT &plan = program.plan;
+  const uint64_t total = bytesOf(std::span(plan.weights).first(program.firstPredictorWeight));
   uint64_t idle = 0;
   for (const auto &launch : plan.launches)
     if (const fb::ExpertsT *experts = launch->kernel.AsExperts())
-      idle += ExpertUse(plan, *experts).idleBytes();
+      idle += ExpertUse(plan, plan, *experts).idleBytes();
   // Launches of hand-written IR may share their experts.
   if (idle == 0 || idle >= total)
     return exactBytes(total);
   return fmt::format("{}, of which a token uses {}", exactBytes(total), exactBytes(total - idle));
 }
 
-std::string renderTotals(const fb::PlanT &plan) {
+std::string renderPredictors(const Program &program) {
+  const fb::PlanT &plan = program.plan;
+  if (plan.predictors.empty())
+    return "";
+  int64_t perToken = 0;
+  for (const auto &predictor : plan.predictors)
+    for (const auto &cache : predictor->cache_layers)
+      perToken += bytesPerToken(*cache);
+  return fmt::format(
+      "  prediction {} more of weights and {} bytes of cache per token, in {} layer{}; unused with "
+      "--no-speculation\n",
+      exactBytes(bytesOf(std::span(plan.weights).subspan(program.firstPredictorWeight))), perToken,
+      plan.predictors.size(), plan.predictors.size() == 1 ? "" : "s");
+}
+
+std::string renderPooling(const fb::PlanT &plan) {
+  if (!plan.pooling)
+    return "";
+  return fmt::format("  embedding  pooled by {}{}\n", fmt::join(plan.pooling->modes, " and "),
+                     plan.pooling->normalise ? ", normalised" : "");
+}
+
+std::string renderTotals(const Program &program) {
+  const fb::PlanT &plan = program.plan;
   uint64_t perToken = 0;
   uint64_t fullContext = 0;
   for (const auto &cache : plan.cache_layers) {
@@ -202,8 +242,8 @@ std::string renderTotals(const fb::PlanT &plan) {
                      "  weights    {}\n"
                      "  cache      {} bytes per token; {} at the full context of {} tokens\n"
                      "  step       {} launches, on {}\n",
-                     describeWeights(plan), perToken, formatBytes(fullContext), plan.context_length,
-                     plan.launches.size(),
+                     describeWeights(program), perToken, formatBytes(fullContext),
+                     plan.context_length, plan.launches.size(),
                      plan.ragged ? "any number of sequences" : "one sequence at a time");
 }
 
@@ -211,8 +251,9 @@ std::string renderTotals(const fb::PlanT &plan) {
 
 std::string explain(const Program &program, std::span<const PassRemark> remarks) {
   const fb::PlanT &plan = program.plan;
-  return fmt::format("{} at -O{}\n{}{}", plan.model_type, plan.opt_level,
-                     renderSections(gatherSections(program, remarks)), renderTotals(plan));
+  return fmt::format("{} at -O{}\n{}{}{}{}", plan.model_type, plan.opt_level,
+                     renderSections(gatherSections(program, remarks)), renderTotals(program),
+                     renderPredictors(program), renderPooling(plan));
 }
 
 } // namespace attnc

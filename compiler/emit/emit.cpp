@@ -26,29 +26,16 @@ mlir::LogicalResult placeWeights(Program &program) {
   return mlir::success();
 }
 
-} // namespace
-
-mlir::FailureOr<Program> emitProgram(mlir::ModuleOp module) {
-  auto programs = module.getOps<plan::ProgramOp>();
-  if (programs.empty())
-    return mlir::emitError(module.getLoc(), "expected a plan.program; run lower-to-plan");
-  plan::ProgramOp program = *programs.begin();
+mlir::LogicalResult emitEntry(plan::ProgramOp program, fb::EntryT &entry, Program &out) {
   for (plan::Producer producer : program.getOps<plan::Producer>())
     if (!producer.getSlot())
       return producer.emitOpError("has no slot; run assign-buffers");
   if (mlir::failed(emit::checkLimits(program)))
     return mlir::failure();
 
-  Program out;
-  out.plan.model_type = program.getModelType();
-  out.plan.opt_level = program.getOptLevel();
-  out.plan.vocab_size = program.getVocabSize();
-  out.plan.context_length = program.getContextLength();
-  out.plan.ragged = program.getRagged();
-
-  emit::Tables tables(program, out);
+  emit::Tables tables(program, entry, out);
   for (plan::Launch op : program.getOps<plan::Launch>()) {
-    auto &launch = out.plan.launches.emplace_back(std::make_unique<fb::LaunchT>());
+    auto &launch = entry.launches.emplace_back(std::make_unique<fb::LaunchT>());
     launch->name = op.getLaunchName();
     if (const std::optional<int64_t> layer = op.getModelLayer()) {
       launch->model_layer = static_cast<int32_t>(*layer);
@@ -56,7 +43,41 @@ mlir::FailureOr<Program> emitProgram(mlir::ModuleOp module) {
     }
     launch->kernel = emit::emitKernel(op, tables);
   }
-  out.plan.logits = tables.view(program.getLogits());
+  entry.logits = tables.view(program.getLogits());
+  entry.states = tables.view(program.getStates());
+  entry.given_states = tables.view(program.getGivenStates());
+  return mlir::success();
+}
+
+} // namespace
+
+mlir::FailureOr<Program> emitProgram(mlir::ModuleOp module) {
+  auto programs = module.getOps<plan::ProgramOp>();
+  if (programs.empty())
+    return mlir::emitError(module.getLoc(), "expected a plan.program; run lower-to-plan");
+  plan::ProgramOp program = *programs.begin();
+  Program out;
+  out.plan.model_type = program.getModelType();
+  out.plan.opt_level = program.getOptLevel();
+  out.plan.vocab_size = program.getVocabSize();
+  out.plan.context_length = program.getContextLength();
+  out.plan.ragged = llvm::all_of(programs, [](plan::ProgramOp each) { return each.getRagged(); });
+
+  fb::EntryT step;
+  if (mlir::failed(emitEntry(program, step, out)))
+    return mlir::failure();
+  out.plan.cache_layers = std::move(step.cache_layers);
+  out.plan.slots = std::move(step.slots);
+  out.plan.views = std::move(step.views);
+  out.plan.launches = std::move(step.launches);
+  out.plan.logits = step.logits;
+  out.plan.states = step.states;
+  out.firstPredictorWeight = out.weights.size();
+  for (const plan::ProgramOp predictor : llvm::drop_begin(programs)) {
+    fb::EntryT &entry = *out.plan.predictors.emplace_back(std::make_unique<fb::EntryT>());
+    if (mlir::failed(emitEntry(predictor, entry, out)))
+      return mlir::failure();
+  }
   if (mlir::failed(placeWeights(out)))
     return mlir::failure();
   return out;

@@ -12,11 +12,13 @@ namespace attnc {
 
 /// A plan's program, and where its weights come from.
 struct Program {
-  /// Complete but for `producer`, `random_weights`, `text` and the weights' checksums.
+  /// Complete but for `producer`, `random_weights`, `text`, `pooling` and the weights' checksums.
   attnrt::fb::PlanT plan;
   /// The expression of each of `plan.weights`, in order of first use, which is also the order of
   /// their offsets. They belong to the module.
   std::vector<mlir::Value> weights;
+  /// Those from here on are read only by prediction layers.
+  size_t firstPredictorWeight = 0;
   /// Of the weight section, which ends with the last weight.
   uint64_t weightBytes = 0;
 };

@@ -102,6 +102,9 @@ mlir::LogicalResult checkLimits(plan::ProgramOp program) {
   LimitChecker check;
   check.name(program, program.getModelType());
   check.atMost(program, "context_length", program.getContextLength(), limits::kContextLength);
+  check.atMost(program, "the number of prediction layers",
+               llvm::range_size(program->getBlock()->getOps<plan::ProgramOp>()) - 1,
+               limits::kPredictors);
   check.atMost(program, "the number of cache layers",
                llvm::range_size(program.getOps<plan::CacheAppendOp>()), limits::kCacheLayers);
   check.atMost(program, "the number of slots", llvm::range_size(program.getOps<plan::SlotOp>()),

@@ -44,12 +44,23 @@ fb::WeightT describeWeight(mlir::Value value) {
 
 } // namespace
 
-Tables::Tables(plan::ProgramOp program, Program &out)
-    : out_(out), symbols_(program->getParentOp()) {
+std::optional<Tables::Source> Tables::sourceOf(mlir::Value weight) {
+  auto pack = weight.getDefiningOp<attn::PackOp>();
+  auto tensor = pack ? pack.getInput().getDefiningOp<attn::WeightOp>() : nullptr;
+  if (!tensor)
+    return std::nullopt;
+  return Source(tensor.getNameAttr(), tensor.getFileAttr(), weight.getType());
+}
+
+Tables::Tables(plan::ProgramOp program, fb::EntryT &entry, Program &out)
+    : entry_(entry), out_(out), symbols_(program->getParentOp()) {
+  for (const auto [index, weight] : llvm::enumerate(out.weights))
+    if (const std::optional<Source> source = sourceOf(weight))
+      earlierMatrices_.try_emplace(*source, static_cast<int32_t>(index));
   for (plan::SlotOp op : program.getOps<plan::SlotOp>()) {
     fb::SlotT slot;
     slot.sizes = toExtents(op.getSizes().getExtents());
-    slots_[op] = append(out_.plan.slots, std::move(slot));
+    slots_[op] = append(entry_.slots, std::move(slot));
   }
 }
 
@@ -74,12 +85,15 @@ int32_t Tables::repeatedView(mlir::Value tensor, attn::ActivationType target) {
   for (int64_t dim = 0; dim < type.getRank(); ++dim)
     if (type.getDim(dim) != target.getDim(dim))
       view.strides[dim] = fb::Extent(0, 0, 0, 0);
-  return known->second = append(out_.plan.views, std::move(view));
+  return known->second = append(entry_.views, std::move(view));
 }
 
 int32_t Tables::weight(mlir::Value weight) {
   if (!weight)
     return -1;
+  if (const std::optional<Source> source = sourceOf(weight);
+      source && earlierMatrices_.contains(*source))
+    return earlierMatrices_.at(*source);
   const auto [known, isNew] = weights_.try_emplace(weight);
   if (isNew) {
     known->second = append(out_.plan.weights, describeWeight(weight));
@@ -99,7 +113,7 @@ int32_t Tables::addLayer(plan::CacheAppendOp op) {
   layer.summary_block = declared.getSummaryBlock().value_or(0);
   layer.latent = declared.getLatent();
   layer.summary_gate_weight = weight(op.getGate());
-  return layers_[op.getLayerAttr()] = append(out_.plan.cache_layers, layer);
+  return layers_[op.getLayerAttr()] = append(entry_.cache_layers, layer);
 }
 
 } // namespace attnc::emit

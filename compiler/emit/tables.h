@@ -9,19 +9,21 @@
 
 namespace attnc::emit {
 
-/// Fills a program's tables of slots, views, weights and cache layers, and gives the index by which
-/// a kernel refers to an entry. Entries are added on first use, and an absent value's index is -1.
+/// Fills one program's tables of slots, views and cache layers, and the plan's of weights, and
+/// gives the index by which a kernel refers to an entry. Entries are added on first use, and an
+/// absent value's index is -1.
 class Tables {
 public:
-  /// `out` must outlive this.
-  Tables(plan::ProgramOp program, Program &out);
+  /// `entry` and `out` must outlive this.
+  Tables(plan::ProgramOp program, attnrt::fb::EntryT &entry, Program &out);
 
   int32_t view(mlir::Value tensor);
 
   /// The tensor with the shape of `target`: dimensions of size 1 repeat, with a stride of 0.
   int32_t repeatedView(mlir::Value tensor, attn::ActivationType target);
 
-  /// Leaves the weight's offset to be filled in.
+  /// Leaves the weight's offset to be filled in. A matrix that an earlier program has packed in the
+  /// same type is shared, though this one might have rounded it with other importances.
   int32_t weight(mlir::Value weight);
 
   /// Adds the layer, which is appended to once and before it is read.
@@ -29,12 +31,19 @@ public:
   int32_t layer(mlir::FlatSymbolRefAttr name) const { return layers_.at(name); }
 
 private:
+  /// A matrix's name, file and packed type.
+  using Source = std::tuple<mlir::Attribute, mlir::Attribute, mlir::Type>;
+  /// Nothing unless it is one tensor of the checkpoint, packed as it is.
+  static std::optional<Source> sourceOf(mlir::Value weight);
+
+  attnrt::fb::EntryT &entry_;
   Program &out_;
   mlir::SymbolTable symbols_;
   llvm::DenseMap<mlir::Value, int32_t> slots_;
   /// By slot, offset, the tensor's type and the type that it is repeated to.
   llvm::DenseMap<std::tuple<int32_t, int64_t, mlir::Type, mlir::Type>, int32_t> views_;
   llvm::DenseMap<mlir::Value, int32_t> weights_;
+  llvm::DenseMap<Source, int32_t> earlierMatrices_;
   llvm::DenseMap<mlir::Attribute, int32_t> layers_;
 };
 

@@ -23,15 +23,34 @@ attnrt::Result<Family> findFamily(const JsonField &file) {
   return file.status().error();
 }
 
+/// Many embedding models have a decoder's tensors, and code of their own that drops its mask.
+void checkIsCausal(const JsonField &file, bool hasOtherClass) {
+  if (const JsonField flag = file["use_bidirectional_attention"]; flag.boolean(false))
+    flag.reject("bidirectional attention is not supported");
+  const auto doubt = [](const JsonField &field, std::string_view key) {
+    field.reject(fmt::format("an embedding model's own code may attend bidirectionally, which is "
+                             "not supported. If its attention is causal, add --set {}=null",
+                             key));
+  };
+  if (file["auto_map"].isObject() && file["auto_map"]["AutoModel"])
+    doubt(file["auto_map"]["AutoModel"], "auto_map");
+  if (hasOtherClass)
+    doubt(file["architectures"].items().front(), "architectures");
+}
+
 } // namespace
 
 attnrt::Result<ModelSpec> readModelSpec(const JsonField &file, SpecOptions options,
                                         const Warn &warn) {
   ATTN_ASSIGN(const Family family, findFamily(file));
-  options.relabelled |= checkArchitecture(file, family, warn);
+  const bool hasOtherClass = checkArchitecture(file, family, warn);
+  options.relabelled |= hasOtherClass;
+  if (options.embeds)
+    checkIsCausal(file, hasOtherClass);
   ModelConfig config(file, family.defaults, options, warn);
   ModelSpec model = family.describe(config);
   model.modelType = family.modelType;
+  model.embeds = options.embeds;
   extendContext(model);
   checkForeignKeys(config);
   ATTN_TRY(file.status());

@@ -16,6 +16,8 @@ struct SpecOptions {
   std::optional<int64_t> slidingWindow;
   /// The `model_type` is not the one that the model was saved with.
   bool relabelled = false;
+  /// It is to give hidden states, to be pooled into embeddings.
+  bool embeds = false;
 };
 
 /// Resolves a Hugging Face config. Nothing after this function knows of model families.

@@ -19,21 +19,84 @@ Value writeSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, Value 
   return direct ? y : g.add(x, g.scale(g.norm(sublayer.after, y), sublayer.scale));
 }
 
-Value writeLogits(const GraphWriter &top, const ModelSpec &spec) {
-  const GraphWriter g = top.in("model");
-  const Value table = g.matrix(Role::Embedding, "embed_tokens", spec.vocabSize, spec.hiddenSize);
-  Value x = g.scale(EmbedOp::create(g.b, table, g.sequence), spec.embeddingScale);
-  for (const auto &[index, layer] : llvm::enumerate(spec.layers)) {
-    x = writeSublayer(g.inLayer(index), layer.mixer, x);
-    x = writeSublayer(g.inLayer(index), layer.feedForward, x);
-  }
-  x = g.norm(spec.finalNorm, x);
-  const Value head = spec.tiedEmbeddings
-                         ? table
-                         : top.matrix(Role::Head, "lm_head", spec.vocabSize, spec.hiddenSize);
-  const Value logits = g.scale(LinearOp::create(g.b, x, head), spec.logitScale);
-  return SelectRowsOp::create(g.b, logits, g.sequence);
+Value writeLayer(const GraphWriter &g, const Layer &layer, Value x) {
+  return writeSublayer(g, layer.feedForward, writeSublayer(g, layer.mixer, x));
 }
+
+/// Writes the body of one entry: the model's step, or a prediction layer's.
+class EntryWriter {
+public:
+  EntryWriter(const GraphWriter &top, const ModelSpec &spec)
+      : top_(top), model_(top.in("model")), spec_(spec) {}
+
+  llvm::SmallVector<Value, 2> writeStep() {
+    Value x = embed(table());
+    for (const auto &[index, layer] : llvm::enumerate(spec_.layers))
+      x = writeLayer(model_.inLayer(index), layer, x);
+    if (spec_.embeds)
+      return {wantedRows(model_.norm(spec_.finalNorm, x))};
+    // A norm of their own leaves the head's free to be fused, and to skip rows.
+    const Value states = spec_.predictionLayers.empty() ? Value() : model_.norm(spec_.finalNorm, x);
+    x = model_.norm(spec_.finalNorm, x);
+    llvm::SmallVector<Value, 2> results = {logits(x, head())};
+    if (states)
+      results.push_back(states);
+    return results;
+  }
+
+  llvm::SmallVector<Value, 2> writePredictor(size_t index, Value given) {
+    const PredictionLayer &part = spec_.predictionLayers[index];
+    const GraphWriter g = model_.inLayer(static_cast<int64_t>(spec_.layers.size() + index));
+    const Value tokens =
+        g.norm(part.tokenNorm,
+               embed(part.embedding ? byToken(g, Role::Embedding, *part.embedding) : table()));
+    const int64_t width = spec_.hiddenSize;
+    const std::string join = part.join + ".weight";
+    const auto project = [&](Value x, int64_t firstColumn) -> Value {
+      const Value half =
+          SliceColumnsOp::create(g.b, g.weight(join, {width, 2 * width}), firstColumn, width);
+      return LinearOp::create(g.b, x, g.pack(half, join));
+    };
+    Value x = project(tokens, 0);
+    x = g.add(x, project(g.norm(part.stateNorm, given), width));
+    x = writeLayer(g, part.layer, x);
+
+    Value states = g.norm(part.finalNorm, x);
+    // The last layer's only go back into itself, for a further guess.
+    if (index + 1 == spec_.predictionLayers.size())
+      states = wantedRows(states);
+    x = g.norm(part.finalNorm, x);
+    return {logits(x, part.head ? byToken(g, Role::Head, *part.head) : head()), states};
+  }
+
+private:
+  Value byToken(const GraphWriter &g, Role role, const std::string &name) const {
+    return g.matrix(role, name, spec_.vocabSize, spec_.hiddenSize);
+  }
+
+  Value table() {
+    if (!table_)
+      table_ = byToken(model_, Role::Embedding, "embed_tokens");
+    return table_;
+  }
+
+  Value head() { return spec_.tiedEmbeddings ? table() : byToken(top_, Role::Head, "lm_head"); }
+
+  Value embed(Value matrix) const {
+    return top_.scale(EmbedOp::create(top_.b, matrix, top_.sequence), spec_.embeddingScale);
+  }
+
+  Value wantedRows(Value x) const { return SelectRowsOp::create(top_.b, x, top_.sequence); }
+
+  Value logits(Value x, Value matrix) const {
+    return wantedRows(top_.scale(LinearOp::create(top_.b, x, matrix), spec_.logitScale));
+  }
+
+  const GraphWriter top_;
+  const GraphWriter model_;
+  const ModelSpec &spec_;
+  Value table_;
+};
 
 } // namespace
 
@@ -43,13 +106,32 @@ mlir::OwningOpRef<mlir::ModuleOp> buildGraph(mlir::MLIRContext &context, const M
   mlir::OwningOpRef<mlir::ModuleOp> module =
       mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
   auto b = mlir::ImplicitLocOpBuilder::atBlockEnd(module->getLoc(), module->getBody());
-  ModelOp::create(b, kEntry, llvm::StringRef(spec.modelType), spec.contextLength);
+  auto model = ModelOp::create(b, kEntry, llvm::StringRef(spec.modelType), spec.contextLength);
+  model.setEmbeds(spec.embeds);
 
+  const auto addEntry = [&](llvm::StringRef name, mlir::TypeRange arguments, const auto &write) {
+    b.setInsertionPointToEnd(module->getBody());
+    auto function = mlir::func::FuncOp::create(b, name, b.getFunctionType(arguments, {}));
+    b.setInsertionPointToStart(function.addEntryBlock());
+    auto results = mlir::func::ReturnOp::create(
+        b, write(EntryWriter({b, function.getArgument(0), packingOf}, spec), function));
+    function.setType(b.getFunctionType(arguments, results.getOperandTypes()));
+  };
   const mlir::Type sequence = SequenceType::get(&context);
-  const mlir::Type logits = ActivationType::get(&context, {kOutputs, spec.vocabSize});
-  auto step = mlir::func::FuncOp::create(b, kEntry, b.getFunctionType(sequence, logits));
-  b.setInsertionPointToStart(step.addEntryBlock());
-  mlir::func::ReturnOp::create(b, writeLogits({b, step.getArgument(0), packingOf}, spec));
+  addEntry(kEntry, sequence,
+           [](EntryWriter writer, mlir::func::FuncOp) { return writer.writeStep(); });
+
+  const mlir::Type states = ActivationType::get(&context, {kTokens, spec.hiddenSize});
+  llvm::SmallVector<mlir::Attribute> predictors;
+  for (size_t index = 0; index < spec.predictionLayers.size(); ++index) {
+    const std::string name = "predict" + std::to_string(index);
+    addEntry(name, {sequence, states}, [&](EntryWriter writer, mlir::func::FuncOp function) {
+      return writer.writePredictor(index, function.getArgument(1));
+    });
+    predictors.push_back(mlir::FlatSymbolRefAttr::get(&context, name));
+  }
+  if (!predictors.empty())
+    model.setPredictorsAttr(b.getArrayAttr(predictors));
   return module;
 }
 

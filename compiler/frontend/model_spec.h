@@ -177,6 +177,21 @@ struct Layer {
   }
 };
 
+/// From a token and the hidden state of the one before it, predicts the one after it:
+/// finalNorm(layer(join([tokenNorm(embedding) | stateNorm(state)]))) is its own hidden state, which
+/// the head turns into logits. These are numbered on from the model's layers, with DeepSeek's
+/// names.
+struct PredictionLayer {
+  Layer layer;
+  Norm tokenNorm;
+  Norm stateNorm;
+  Norm finalNorm;
+  std::string join = "eh_proj";
+  /// Without them, it uses the model's.
+  std::optional<std::string> embedding = "embed_tokens";
+  std::optional<std::string> head = "shared_head.head";
+};
+
 /// A model with every spelling and default of its config resolved.
 struct ModelSpec {
   std::string modelType;
@@ -189,6 +204,11 @@ struct ModelSpec {
   /// The output head is the embedding table.
   bool tiedEmbeddings = false;
   float logitScale = 1;
+  /// It gives its hidden states, and has no output head.
+  bool embeds = false;
+  std::vector<PredictionLayer> predictionLayers;
+  /// The config states how many there are, and does not leave that to its family's default.
+  bool namesPredictionLayers = false;
   /// What the config says of its weights. The checkpoint knows better.
   attnrt::WeightType declaredType = attnrt::WeightType::F32;
   /// What the checkpoint may have, and the model does not run.

@@ -55,6 +55,8 @@ private:
       return interleaveRows(parts[0], parts[1]);
     if (auto rows = llvm::dyn_cast<attn::HeadRowsOp>(op))
       return headRows(parts[0], rows.getType().getShape(), rows.getStart(), rows.getTranspose());
+    if (auto columns = llvm::dyn_cast<attn::SliceColumnsOp>(op))
+      return sliceColumns(parts[0], columns.getStart(), columns.getType().getColumns());
     return fail("{} cannot be a part of a weight", op->getName().getStringRef().str());
   }
 

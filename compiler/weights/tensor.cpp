@@ -240,6 +240,25 @@ private:
   bool transpose_;
 };
 
+class Columns final : public Tensor {
+public:
+  Columns(TensorPtr matrix, int64_t start, int64_t count)
+      : Tensor(std::array{matrix->rows(), count}), matrix_(std::move(matrix)), start_(start) {}
+
+  Status read(int64_t firstRow, int64_t count, WeightType type, std::byte *out) const override {
+    const auto whole = std::make_unique_for_overwrite<std::byte[]>(matrix_->rowBytes(type));
+    for (int64_t row = 0; row < count; ++row) {
+      ATTN_TRY(matrix_->read(firstRow + row, 1, type, whole.get()));
+      std::memcpy(out + row * rowBytes(type), &whole[start_ * elementBytes(type)], rowBytes(type));
+    }
+    return {};
+  }
+
+private:
+  TensorPtr matrix_;
+  int64_t start_;
+};
+
 } // namespace
 
 Tensor::Tensor(std::span<const int64_t> shape)
@@ -269,6 +288,10 @@ TensorPtr interleaveRows(TensorPtr first, TensorPtr second) {
 TensorPtr headRows(TensorPtr matrix, std::span<const int64_t> shape, int64_t start,
                    bool transpose) {
   return std::make_shared<RowsOfHeads>(std::move(matrix), shape, start, transpose);
+}
+
+TensorPtr sliceColumns(TensorPtr matrix, int64_t start, int64_t count) {
+  return std::make_shared<Columns>(std::move(matrix), start, count);
 }
 
 } // namespace attnc

@@ -56,4 +56,7 @@ TensorPtr interleaveRows(TensorPtr first, TensorPtr second);
 /// As attn.head_rows, for a result of that shape.
 TensorPtr headRows(TensorPtr matrix, std::span<const int64_t> shape, int64_t start, bool transpose);
 
+/// As attn.slice_columns.
+TensorPtr sliceColumns(TensorPtr matrix, int64_t start, int64_t count);
+
 } // namespace attnc

@@ -95,6 +95,23 @@ def Attn_HeadRowsOp : Attn_Op<"head_rows", [Pure]> {
   let assemblyFormat = "$input `from` $start attr-dict `:` type($input) `->` type($result)";
 }
 
+def Attn_SliceColumnsOp : Attn_Op<"slice_columns", [Pure]> {
+  let summary = "Adjacent columns of a matrix";
+  let description = [{
+    A projection of two inputs that are put end to end is the sum of a projection of each.
+
+    ```mlir
+    %right = attn.slice_columns %w from 576 : <576 x 1152> -> <576 x 576>
+    ```
+
+    - C1: from `n x k`, the result is `n x m`, where `start + m` is at most `k`.
+  }];
+  let arguments = (ins Attn_PlainWeight:$input, Attn_Count:$start);
+  let results = (outs Attn_PlainWeight:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "int64_t":$start, "int64_t":$count)>];
+  let assemblyFormat = "$input `from` $start attr-dict `:` type($input) `->` type($result)";
+}
+
 def Attn_ImportanceOp : Attn_Op<"importance", [Pure]> {
   let summary = "Estimates from weights alone how large each channel of an activation is";
   let description = [{

@@ -118,6 +118,26 @@ LogicalResult HeadRowsOp::verify() {
   return success();
 }
 
+void SliceColumnsOp::build(OpBuilder &builder, OperationState &state, Value input, int64_t start,
+                           int64_t count) {
+  state.addOperands(input);
+  state.getOrAddProperties<Properties>().start = builder.getI64IntegerAttr(start);
+  const std::array shape = {weightTypeOf(input).getRows(), count};
+  state.addTypes(ParameterType::get(builder.getContext(), shape, std::nullopt));
+}
+
+LogicalResult SliceColumnsOp::verify() {
+  if (failed(expectRank(*this, "C1", "the input", getInput(), 2)) ||
+      failed(expectRank(*this, "C1", "the result", getResult(), 2)))
+    return failure();
+  const ParameterType input = getInput().getType();
+  if (getStart() + getType().getColumns() > input.getColumns())
+    return violate(*this, "C1") << "cannot take " << getType().getColumns() << " columns from "
+                                << getStart() << " of " << input.getColumns();
+  return expectShape(*this, "C1", "the result", getResult(),
+                     withRows(getResult(), input.getRows()));
+}
+
 void ImportanceOp::build(OpBuilder &builder, OperationState &state, Value reader,
                          ValueRange sources, bool logits) {
   state.addOperands(reader);

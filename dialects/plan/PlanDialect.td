@@ -70,7 +70,7 @@ def Plan_Launch : OpInterface<"Launch"> {
 
 def Plan_Producer : OpInterface<"Producer"> {
   let cppNamespace = "::attnc::plan";
-  let description = "A launch whose result is a buffer.";
+  let description = "A launch or an input, whose result is a buffer.";
   let methods = [
     InterfaceMethod<"Null until buffers are assigned.", "::mlir::Value", "getSlot">,
     InterfaceMethod<"For assigning the slot.", "::mlir::MutableOperandRange", "getSlotMutable">

@@ -10,21 +10,27 @@ def Plan_ProgramOp : Op<Plan_Dialect, "program", [
     IsolatedFromAbove, NoRegionArguments, SingleBlock, HasParent<"::mlir::ModuleOp">]> {
   let summary = "The launches of one step, with the facts that a plan records";
   let description = [{
-    With `ragged`, a step may pack many sequences.
+    With `ragged`, a step may pack many sequences. A `predictor` is a prediction layer, whose
+    `plan.input` has the hidden states that the program before it returns.
 
-    - C1: a module has one program.
+    - C1: a module's first program is the model's, and any others are predictors.
     - C2: it holds only this dialect's ops and weight expressions, and ends with `plan.return`.
     - C3: it appends only to declared cache layers, at most once, and before reading them.
     - C4: with `ragged`, no launch needs the step to be one sequence.
-    - C5: every embedding table has a row for each logit.
+    - C5: every embedding table has a row for each logit. Without logits, there is a table.
+    - C6: a predictor has one `plan.input`, before its launches. The model's program has none.
   }];
   let arguments = (ins StrAttr:$model_type, Attn_Size:$context_length,
-                       ConfinedAttr<Attn_Count, [IntMaxValue<2>]>:$opt_level, UnitAttr:$ragged);
+                       ConfinedAttr<Attn_Count, [IntMaxValue<2>]>:$opt_level, UnitAttr:$ragged,
+                       UnitAttr:$predictor);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "attr-dict-with-keyword $region";
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
+    /// Each of these three may be null.
     ::mlir::Value getLogits();
+    ::mlir::Value getStates();
+    ::mlir::Value getGivenStates();
     int64_t getVocabSize();
   }];
 }
@@ -65,17 +71,33 @@ def Plan_ViewOp : Plan_Op<"view"> {
   let hasVerifier = 1;
 }
 
-def Plan_ReturnOp : Plan_Op<"return", [Terminator]> {
-  let summary = "Names the logits";
+def Plan_InputOp : Plan_Op<"input", [Plan_Producer]> {
+  let summary = "The hidden states that a predictor is given";
+  let description = [{
+    ```mlir
+    %given = plan.input in %slot : <T x 576>
+    ```
+  }];
+  let arguments = (ins Optional<Plan_Slot>:$slot);
+  let results = (outs Attn_Buffer:$result);
+  let assemblyFormat = "(`in` $slot^)? attr-dict `:` type($result)";
+}
+
+def Plan_ReturnOp : Plan_Op<"return", [Terminator, AttrSizedOperandSegments]> {
+  let summary = "Names the logits, the hidden states or both";
   let description = [{
     ```mlir
     plan.return %logits : <R x 49152>
+    plan.return %logits : <R x 49152> states(%x : !attn.tensor<T x 576>)
     ```
 
-    - C1: the logits are `R x n` or `T x n`.
+    - C1: there is at least one, and each is `R x n` or `T x n`.
   }];
-  let arguments = (ins Attn_Buffer:$logits);
-  let assemblyFormat = "$logits attr-dict `:` type($logits)";
+  let arguments = (ins Optional<Attn_Buffer>:$logits, Optional<Attn_Buffer>:$states);
+  let assemblyFormat = [{
+    ($logits^ `:` custom<BareTensor>(type($logits)))? (`states` `(` $states^ `:` type($states) `)`)?
+    attr-dict
+  }];
   let hasVerifier = 1;
 }
 

@@ -7,6 +7,24 @@
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>
 
+// custom<BareTensor>: `<R x 64>`, which an optional group would spell in full.
+namespace attnc::plan {
+namespace {
+
+mlir::ParseResult parseBareTensor(mlir::OpAsmParser &parser, mlir::Type &type) {
+  attn::ActivationType tensor;
+  const mlir::ParseResult result = parser.parseCustomTypeWithFallback(tensor);
+  type = tensor;
+  return result;
+}
+
+void printBareTensor(mlir::OpAsmPrinter &printer, mlir::Operation *, mlir::Type type) {
+  printer.printStrippedAttrOrType(llvm::cast<attn::ActivationType>(type));
+}
+
+} // namespace
+} // namespace attnc::plan
+
 #include "dialects/plan/dialect.cpp.inc"
 #include "dialects/plan/interfaces.cpp.inc"
 

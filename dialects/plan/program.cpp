@@ -102,13 +102,31 @@ bool isWeightOp(mlir::Operation *op) {
 
 mlir::Value ProgramOp::getLogits() { return llvm::cast<ReturnOp>(getBody()->back()).getLogits(); }
 
-int64_t ProgramOp::getVocabSize() { return tensorTypeOf(getLogits()).getDim(1).factor; }
+mlir::Value ProgramOp::getStates() { return llvm::cast<ReturnOp>(getBody()->back()).getStates(); }
+
+mlir::Value ProgramOp::getGivenStates() {
+  auto inputs = getOps<InputOp>();
+  return inputs.empty() ? mlir::Value() : (*inputs.begin()).getResult();
+}
+
+int64_t ProgramOp::getVocabSize() {
+  if (const mlir::Value logits = getLogits())
+    return tensorTypeOf(logits).getDim(1).factor;
+  return attn::weightTypeOf((*getOps<EmbedOp>().begin()).getTable()).getRows();
+}
 
 LogicalResult ProgramOp::verifyRegions() {
-  if (*(*this)->getBlock()->getOps<ProgramOp>().begin() != *this)
-    return emitOpError("C1: is the module's second program; keep one");
+  if ((*(*this)->getBlock()->getOps<ProgramOp>().begin() == *this) == getPredictor())
+    return emitOpError(getPredictor() ? "C1: is a predictor, but follows no program"
+                                      : "C1: is the module's second program; keep one");
   if (!llvm::isa<ReturnOp>(getBody()->back()))
     return emitOpError("C2: must end with plan.return");
+  if (!getLogits() && getOps<EmbedOp>().empty())
+    return emitOpError("C5: has neither logits nor an embedding table");
+  if (llvm::range_size(getOps<InputOp>()) != (getPredictor() ? 1 : 0) ||
+      (getPredictor() && !llvm::isa<InputOp>(**getOps<Producer>().begin())))
+    return emitOpError(
+        "C6: must begin with one plan.input if it is a predictor, and else has none");
 
   for (mlir::Operation &op : *getBody()) {
     if (!llvm::isa_and_present<PlanDialect>(op.getDialect()) && !isWeightOp(&op))
@@ -145,10 +163,15 @@ LogicalResult ViewOp::verify() {
 }
 
 LogicalResult ReturnOp::verify() {
-  const attn::ActivationType logits = tensorTypeOf(getLogits());
-  if (logits.getRank() != 2 || !logits.getDim(1).isConstant() ||
-      (logits.getDim(0) != attn::kOutputs && logits.getDim(0) != attn::kTokens))
-    return emitOpError("C1: expected logits of R x n or T x n, but they are ") << logits;
+  if (getOperands().empty())
+    return emitOpError("C1: expected logits or hidden states");
+  for (const mlir::Value result : getOperands()) {
+    const attn::ActivationType type = tensorTypeOf(result);
+    if (type.getRank() != 2 || !type.getDim(1).isConstant() ||
+        (type.getDim(0) != attn::kOutputs && type.getDim(0) != attn::kTokens))
+      return emitOpError("C1: expected ") << (result == getLogits() ? "logits" : "hidden states")
+                                          << " of R x n or T x n, but they are " << type;
+  }
   return mlir::success();
 }
 

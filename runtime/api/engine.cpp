@@ -9,6 +9,7 @@
 #include "runtime/scheduling/scheduler.h"
 #include "runtime/speculation/draft_model.h"
 #include "runtime/speculation/lookup.h"
+#include "runtime/speculation/prediction_layers.h"
 #include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
 
@@ -89,20 +90,39 @@ void settleSizes(EngineOptions &options, int64_t chunk, int64_t cacheBytes) {
 }
 
 /// `options` are the target's, with their sizes settled.
-Result<std::unique_ptr<Proposer>> createDraft(std::shared_ptr<const LoadedModel> draft,
-                                              Placed placed, const EngineOptions &options) {
-  DraftModel::Options sizes = {.chunk = placed.chunk,
-                               .logitRows = mostLogitRows(draft->info.vocabSize),
-                               .cacheBytes = placed.cacheBytes};
+SideModel::Options sideOptions(const Plan &plan, const Placed &placed,
+                               const EngineOptions &options) {
+  SideModel::Options sizes = {.chunk = placed.chunk,
+                              .logitRows = mostLogitRows(plan.info()),
+                              .cacheBytes = placed.cacheBytes};
   if (options.prefixReuse)
     sizes.prefixCacheBytes = static_cast<int64_t>(
         static_cast<double>(placed.cacheBytes) *
         std::min(static_cast<double>(options.prefixCacheBytes) /
                      static_cast<double>(std::max<int64_t>(options.cacheBytes, 1)),
                  1.0));
+  return sizes;
+}
+
+Result<std::unique_ptr<Proposer>> createDraft(std::shared_ptr<const LoadedModel> draft,
+                                              Placed placed, const EngineOptions &options) {
+  const SideModel::Options sizes = sideOptions(*draft->plan, placed, options);
   ATTN_ASSIGN(auto executor, Executor::create(*draft->plan, std::move(placed.backend)));
   return std::unique_ptr<Proposer>(
       std::make_unique<DraftModel>(std::move(draft), std::move(executor), sizes));
+}
+
+Result<std::unique_ptr<Proposer>> createPredictors(const LoadedModel &model,
+                                                   std::span<Placed> predictors,
+                                                   const EngineOptions &options) {
+  std::vector<std::unique_ptr<SideModel>> layers;
+  for (Placed &placed : predictors) {
+    ATTN_ASSIGN(auto executor, Executor::create(*model.plan, std::move(placed.backend),
+                                                {.entry = layers.size() + 1}));
+    layers.push_back(std::make_unique<SideModel>(std::move(executor),
+                                                 sideOptions(*model.plan, placed, options)));
+  }
+  return std::unique_ptr<Proposer>(std::make_unique<PredictionLayers>(model, std::move(layers)));
 }
 
 } // namespace
@@ -144,6 +164,10 @@ Result<Engine> Engine::create(const Model &model, const EngineOptions &options) 
     if (options.speculation) {
       std::vector<std::unique_ptr<Proposer>> proposers;
       proposers.push_back(std::make_unique<Lookup>());
+      if (!placed.predictors.empty()) {
+        ATTN_ASSIGN(proposers.emplace_back(),
+                    createPredictors(*parts->model, placed.predictors, parts->options));
+      }
       if (draft) {
         ATTN_ASSIGN(proposers.emplace_back(),
                     createDraft(draft, *std::move(placed.draft), parts->options));

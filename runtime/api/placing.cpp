@@ -10,6 +10,7 @@
 #include "runtime/support/utf8.h"
 
 #include <charconv>
+#include <cmath>
 
 namespace attnrt {
 namespace {
@@ -45,17 +46,33 @@ Result<std::unique_ptr<Device>> openGpu(std::string_view name, int64_t budgetByt
   return plugin->open({.index = index, .budgetBytes = budgetBytes});
 }
 
+SplitOptions splitOptions(const Plan &plan, size_t entry, const EngineOptions &options) {
+  return {.context = options.context,
+          .chunk = options.chunk,
+          .outputs = mostLogitRows(plan.info()),
+          .cacheBytes = options.cacheBytes,
+          .entry = entry};
+}
+
 Result<Placed> placeOnGpu(const Plan &plan, const EngineOptions &options,
-                          std::unique_ptr<Backend> cpu) {
+                          std::unique_ptr<Backend> cpu, size_t entry = 0) {
   ATTN_ASSIGN(auto device, openGpu(options.device, options.vramBytes));
-  ATTN_ASSIGN(DeviceBackend gpu,
-              createDeviceBackend(plan, std::move(device), std::move(cpu),
-                                  {.context = options.context,
-                                   .chunk = options.chunk,
-                                   .outputs = mostLogitRows(plan.info().vocabSize),
-                                   .cacheBytes = options.cacheBytes}));
+  ATTN_ASSIGN(DeviceBackend gpu, createDeviceBackend(plan, std::move(device), std::move(cpu),
+                                                     splitOptions(plan, entry, options)));
   return Placed{std::move(gpu.backend), gpu.split.limits.tokens, gpu.split.cacheBytes,
                 gpu.split.placement};
+}
+
+/// What placeOnGpu would do.
+Result<Split> tryOnGpu(const Plan &plan, const EngineOptions &options, const Backend &cpu,
+                       size_t entry = 0) {
+  ATTN_ASSIGN(const auto device, openGpu(options.device, options.vramBytes));
+  ATTN_ASSIGN(Program program, plan.instantiate(entry));
+  return splitProgram(plan, program, *device, cpu, splitOptions(plan, entry, options));
+}
+
+int64_t bytesOf(const Placement &taken) {
+  return taken.weightBytes + taken.workspaceBytes + taken.cacheBytes;
 }
 
 /// Takes what the draft needs out of the budget in `options`.
@@ -72,57 +89,106 @@ Result<Placed> placeDraftOnGpu(const Plan &draft, EngineOptions &options,
                                      std::move(cpu));
   if (!placed)
     return fail("for the draft {}, {}", options.draft, placed.error().message);
-  const Placement &taken = *placed->placement;
-  options.vramBytes = budget - taken.weightBytes - taken.workspaceBytes - taken.cacheBytes;
+  options.vramBytes = budget - bytesOf(*placed->placement);
   return placed;
 }
 
-/// What the whole context takes in a plan's cache.
-double contextBytes(const Plan &plan, const Placed &placed, int64_t context) {
-  const KvCache cache(plan.program().layers, *placed.backend, 0);
-  return static_cast<double>(
-      greater(cache.bytesNeeded({.length = context, .chunk = placed.chunk}), 1));
+/// What the whole context takes in a program's cache.
+double contextBytes(const Program &program, const Backend &backend, int64_t chunk,
+                    int64_t context) {
+  const KvCache cache(program.layers, backend, 0);
+  return static_cast<double>(greater(cache.bytesNeeded({.length = context, .chunk = chunk}), 1));
 }
 
-/// The draft's cache holds as many tokens as the target's, and by default they share the memory.
+int64_t scaled(int64_t bytes, double factor) {
+  return static_cast<int64_t>(std::min(std::ceil(static_cast<double>(bytes) * factor), 0x1p62));
+}
+
+/// Prediction layers put none of the model's weights off the GPU: they share half of what it would
+/// leave for more sequences, and one that does not fit in that stays on the CPU. Takes what they
+/// get out of the budget in `options`.
+Status movePredictorsToGpu(std::span<Placed> predictors, const Plan &plan, EngineOptions &options) {
+  ATTN_ASSIGN(const Split model, tryOnGpu(plan, options, *predictors[0].backend));
+  const double modelBytes =
+      contextBytes(plan.program(), *predictors[0].backend, model.limits.tokens, options.context);
+  const int64_t share = greater(model.spareBytes / 2 / std::ssize(predictors), 1);
+  options.vramBytes = model.placement.budgetBytes;
+  for (size_t entry = 1; Placed &placed : predictors) {
+    placed.cacheBytes = scaled(model.cacheBytes, contextBytes(plan.program(entry), *placed.backend,
+                                                              placed.chunk, options.context) /
+                                                     modelBytes);
+    const EngineOptions own = {.device = options.device,
+                               .context = options.context,
+                               .chunk = placed.chunk,
+                               .cacheBytes = placed.cacheBytes,
+                               .vramBytes = share};
+    if (const Result<Split> split = tryOnGpu(plan, own, *placed.backend, entry);
+        split && split->placement.deviceLayers > 0) {
+      ATTN_ASSIGN(placed, placeOnGpu(plan, own, std::move(placed.backend), entry));
+      options.vramBytes -= bytesOf(*placed.placement);
+    }
+    ++entry;
+  }
+  return {};
+}
+
+/// The other caches hold as many tokens as the target's, and by default they all share the memory.
 void sizeCpuCaches(PlacedPlans &plans, const Plan &target, const Plan *draft,
                    const EngineOptions &options) {
+  const auto bytesFor = [&](const Program &program, const Placed &placed) {
+    return contextBytes(program, *placed.backend, placed.chunk, options.context);
+  };
   int64_t weightBytes = target.info().weightBytes;
-  double ratio = 0;
+  std::vector<std::pair<Placed *, double>> others; // with what the context takes
   if (draft != nullptr) {
     weightBytes += draft->info().weightBytes;
-    ratio = contextBytes(*draft, *plans.draft, options.context) /
-            contextBytes(target, plans.target, options.context);
+    others.emplace_back(&*plans.draft, bytesFor(draft->program(), *plans.draft));
   }
-  const auto scaled = [](int64_t bytes, double factor) {
-    return static_cast<int64_t>(std::min(static_cast<double>(bytes) * factor, 0x1p62));
-  };
+  for (size_t entry = 1; Placed &placed : plans.predictors)
+    others.emplace_back(&placed, bytesFor(target.program(entry++), placed));
+
+  const double own = bytesFor(target.program(), plans.target);
+  double all = own;
+  for (const auto &[placed, bytes] : others)
+    all += bytes;
   plans.target.cacheBytes = options.cacheBytes > 0
                                 ? options.cacheBytes
-                                : scaled(defaultCacheLimit(weightBytes), 1 / (1 + ratio));
-  if (draft != nullptr)
-    plans.draft->cacheBytes = scaled(plans.target.cacheBytes, ratio);
+                                : scaled(defaultCacheLimit(weightBytes), own / all);
+  for (const auto &[placed, bytes] : others)
+    placed->cacheBytes = scaled(plans.target.cacheBytes, bytes / own);
 }
 
 } // namespace
 
 Result<PlacedPlans> place(const Plan &target, const Plan *draft, const EngineOptions &options) {
+  const int predictors = options.speculation ? static_cast<int>(target.predictors()) : 0;
   ATTN_ASSIGN(auto cpus, cpu::createBackends(
                              {.threads = options.threads, .instructionSet = options.instructionSet},
-                             draft != nullptr ? 2 : 1));
+                             1 + predictors + (draft != nullptr ? 1 : 0)));
   PlacedPlans plans;
+  for (int entry = 1; entry <= predictors; ++entry)
+    plans.predictors.push_back({std::move(cpus[entry]), kDraftChunk});
   if (options.device == "cpu") {
     plans.target = {std::move(cpus[0]), options.chunk > 0 ? options.chunk : kCpuChunk};
     if (draft != nullptr)
-      plans.draft = {std::move(cpus[1]), kDraftChunk};
+      plans.draft = {std::move(cpus.back()), kDraftChunk};
     sizeCpuCaches(plans, target, draft, options);
     return plans;
   }
   EngineOptions rest = options;
   if (draft != nullptr) {
-    ATTN_ASSIGN(plans.draft, placeDraftOnGpu(*draft, rest, std::move(cpus[1])));
+    ATTN_ASSIGN(plans.draft, placeDraftOnGpu(*draft, rest, std::move(cpus.back())));
   }
+  if (predictors > 0)
+    ATTN_TRY(movePredictorsToGpu(plans.predictors, target, rest));
   ATTN_ASSIGN(plans.target, placeOnGpu(target, rest, std::move(cpus[0])));
+  Placement &placement = *plans.target.placement;
+  placement.predictionLayers = predictors;
+  for (const Placed &placed : plans.predictors)
+    if (placed.placement) {
+      ++placement.devicePredictionLayers;
+      placement.predictionBytes += bytesOf(*placed.placement);
+    }
   return plans;
 }
 

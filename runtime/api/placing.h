@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 namespace attnrt {
 
@@ -21,10 +22,12 @@ struct Placed {
 struct PlacedPlans {
   Placed target;
   std::optional<Placed> draft;
+  /// The plan's entries from 1 on; none without speculation.
+  std::vector<Placed> predictors;
 };
 
-/// Divides the device's memory between a plan and its draft, which may be null. They share their
-/// threads. `options` have their threads and context resolved.
+/// Divides the device's memory between a plan, its prediction layers and its draft, which may be
+/// null. They share their threads. `options` have their threads and context resolved.
 Result<PlacedPlans> place(const Plan &target, const Plan *draft, const EngineOptions &options);
 
 } // namespace attnrt

@@ -224,7 +224,7 @@ private:
 Result<DeviceBackend> createDeviceBackend(const Plan &plan, std::unique_ptr<Device> device,
                                           std::unique_ptr<Backend> host,
                                           const SplitOptions &options) {
-  ATTN_ASSIGN(Program program, plan.instantiate());
+  ATTN_ASSIGN(Program program, plan.instantiate(options.entry));
   ATTN_ASSIGN(Split split, splitProgram(plan, program, *device, *host, options));
   auto backend =
       std::make_unique<SplitBackend>(std::move(program), split, std::move(device), std::move(host));

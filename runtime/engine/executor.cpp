@@ -40,7 +40,7 @@ void fillRandomly(const Tensor &tensor, uint32_t &counter) {
 Result<std::unique_ptr<Executor>> Executor::create(const Plan &plan,
                                                    std::unique_ptr<Backend> backend,
                                                    const ExecutorOptions &options) {
-  ATTN_ASSIGN(Program program, plan.instantiate());
+  ATTN_ASSIGN(Program program, plan.instantiate(options.entry));
   return std::unique_ptr<Executor>(
       new Executor(plan, std::move(program), std::move(backend), options));
 }
@@ -48,7 +48,7 @@ Result<std::unique_ptr<Executor>> Executor::create(const Plan &plan,
 Executor::Executor(const Plan &plan, Program program, std::unique_ptr<Backend> backend,
                    const ExecutorOptions &options)
     : plan_(plan), program_(std::move(program)), workspace_(program_, options.workspaceLimitBytes),
-      backend_(std::move(backend)), weights_(plan, *backend_) {
+      backend_(std::move(backend)), weights_(plan, *backend_, options.entry) {
   for (size_t i = 0; i < program_.launches.size(); ++i) {
     const int output = program_.launches[i].output;
     needsOutputs_.push_back(output >= 0 && usesOutputs(program_.views[output].shape));
@@ -70,6 +70,10 @@ Status Executor::admit(const SequenceStep &entry) const {
       return fail("token id {} is outside the vocabulary; expected 0 to {}", token, vocabSize - 1);
   if (entry.outputs < 0 || entry.outputs > std::ssize(entry.tokens))
     return fail("cannot give logits for {} of {} tokens", entry.outputs, entry.tokens.size());
+  const int64_t given = program_.givenStates < 0 ? 0 : std::ssize(entry.tokens);
+  if (std::ssize(entry.givenStates) != given * plan_.info().stateSize ||
+      (entry.wantsStates && program_.states < 0))
+    return fail("the hidden states of this step are not those that the program takes and gives");
   return entry.sequence->prepare(std::ssize(entry.tokens));
 }
 
@@ -102,7 +106,14 @@ Status Executor::begin(Group group) {
   ATTN_TRY(workspace_.bind({.tokens = std::ssize(tokens_),
                             .outputs = std::ssize(outputRows_),
                             .keys = plan_.info().ragged ? 0 : positions_.back() + 1}));
-  return backend_->begin(step_);
+  ATTN_TRY(backend_->begin(step_));
+  if (program_.givenStates >= 0) {
+    const Tensor &given = program_.tensors[program_.givenStates];
+    for (float *next = given.data; const SequenceStep *entry : group)
+      next = std::ranges::copy(entry->givenStates, next).out;
+    backend_->noteWritten(given);
+  }
+  return {};
 }
 
 Status Executor::observe(size_t index, Observer &observer) {
@@ -168,7 +179,7 @@ Status Executor::checkLastCached(Group group) {
 
 Status Executor::readOutputs(Group group) {
   const Tensor &logits = program_.tensors[program_.logits];
-  const bool hasEveryRow = program_.views[program_.logits].shape[0] == kTokens;
+  const bool hasEveryRow = program_.hasEveryRow(program_.logits);
   const auto rowOf = [&](int64_t output) { return hasEveryRow ? outputRows_[output] : output; };
 
   greedyRows_.clear();
@@ -201,6 +212,28 @@ Status Executor::readOutputs(Group group) {
   return {};
 }
 
+/// In rows.
+int64_t Executor::wantedStates(const SequenceStep &entry) const {
+  if (!entry.wantsStates)
+    return 0;
+  return program_.hasEveryRow(program_.states) && program_.logits >= 0 ? std::ssize(entry.tokens)
+                                                                       : entry.outputs;
+}
+
+void Executor::keepStates(Group group) {
+  const int64_t size = plan_.info().stateSize;
+  const float *end = program_.tensors[program_.states].data; // of each sequence's rows in turn
+  for (SequenceStep *entry : group) {
+    end +=
+        size * (program_.hasEveryRow(program_.states) ? std::ssize(entry->tokens) : entry->outputs);
+    const int64_t count = wantedStates(*entry) * size;
+    keptStates_.insert(keptStates_.end(), end - count, end);
+    entry->states = std::span(keptStates_).last(count);
+    if (program_.logits < 0 && !allFinite(entry->states))
+      nonFinite_.push_back(entry);
+  }
+}
+
 Status Executor::runTogether(Group group) {
   ATTN_TRY(begin(group));
   size_t next = 0;
@@ -210,9 +243,16 @@ Status Executor::runTogether(Group group) {
     ATTN_TRY(launch(0, next, observer_));
     ATTN_TRY(checkLastCached(group));
   }
-  if (!outputRows_.empty() || observer_ != nullptr)
+  const bool givesStates = std::ranges::any_of(
+      group, [&](const SequenceStep *entry) { return wantedStates(*entry) > 0; });
+  if (!outputRows_.empty() || givesStates || observer_ != nullptr)
     ATTN_TRY(launch(next, program_.kernels.size(), observer_));
-  return outputRows_.empty() ? backend_->finish() : readOutputs(group);
+  if (givesStates)
+    backend_->fetch(program_.tensors[program_.states]);
+  ATTN_TRY(outputRows_.empty() || program_.logits < 0 ? backend_->finish() : readOutputs(group));
+  if (givesStates)
+    keepStates(group);
+  return {};
 }
 
 void Executor::keepLogits(Group group, int64_t batchOutputs) {
@@ -249,25 +289,31 @@ void Executor::run(std::span<SequenceStep> batch) {
   const GuardedReading guarded;
   const Status healthy = health();
   int64_t outputs = 0;
+  int64_t states = 0;
   for (SequenceStep &entry : batch) {
+    entry.firstPosition = entry.sequence->length();
+    entry.states = {};
     entry.logits = {};
     entry.picked = {};
     entry.status = healthy ? admit(entry) : healthy;
     if (entry.status) {
       admitted_.push_back(&entry);
       outputs += entry.outputs;
+      states += wantedStates(entry);
     }
   }
 
   picks_.clear();
   picks_.reserve(outputs); // so that no group moves those of an earlier one
+  keptStates_.clear();
+  keptStates_.reserve(states * plan_.info().stateSize);
   const size_t groupSize = plan_.info().ragged ? admitted_.size() : 1;
   for (size_t first = 0; first < admitted_.size(); first += groupSize) {
     const Group group = Group(admitted_).subspan(first, groupSize);
     if (const Status status = runTogether(group); !status)
       for (SequenceStep *entry : group)
         entry->status = status;
-    if (first + groupSize < admitted_.size() || !nonFinite_.empty())
+    if (program_.logits >= 0 && (first + groupSize < admitted_.size() || !nonFinite_.empty()))
       keepLogits(group, outputs);
   }
   for (SequenceStep *entry : nonFinite_)
@@ -280,7 +326,7 @@ void Executor::run(std::span<SequenceStep> batch) {
     if (entry->status)
       entry->sequence->advance(std::ssize(entry->tokens));
     else
-      entry->logits = {};
+      entry->logits = entry->states = {};
   }
 }
 

@@ -24,6 +24,10 @@ struct SequenceStep {
   int64_t outputs = 1;
   /// If each output is wanted only for this pick, whose row is ignored.
   std::optional<GreedyRow> greedy;
+  /// Only of a program that gives hidden states.
+  bool wantsStates = false;
+  /// For a prediction layer: [tokens, state size].
+  std::span<const float> givenStates;
 
   /// Set by run(). After an error the sequence is of no further use; its neighbours are unharmed.
   Status status;
@@ -31,11 +35,18 @@ struct SequenceStep {
   std::span<const float> logits;
   /// Set by run() instead of the logits, where the backend has made the picks: [outputs].
   std::span<const int32_t> picked;
+  /// Set by run(): where its first token went.
+  int64_t firstPosition = 0;
+  /// Set by run() if they were wanted: a row for each token or, if the program has no more, for
+  /// each output. Valid as long as the logits, and known to be finite only where there are none.
+  std::span<const float> states;
 };
 
 struct ExecutorOptions {
   /// The most memory for one step's buffers; 0 for what the system has available.
   int64_t workspaceLimitBytes = 0;
+  /// Which of the plan's programs to run.
+  size_t entry = 0;
 };
 
 /// Runs a plan's steps on a backend. One thread uses it at a time.
@@ -46,6 +57,7 @@ public:
   create(const Plan &plan, std::unique_ptr<Backend> backend, const ExecutorOptions &options = {});
 
   const Backend &backend() const { return *backend_; }
+  const Program &program() const { return program_; }
 
   /// As Engine::health, and for any thread.
   Status health() const;
@@ -75,6 +87,8 @@ private:
   Status runTogether(Group group);
   Status checkLastCached(Group group);
   Status readOutputs(Group group);
+  int64_t wantedStates(const SequenceStep &entry) const;
+  void keepStates(Group group);
   void keepLogits(Group group, int64_t batchOutputs);
   Error explainNonFinite(SequenceStep &entry);
 
@@ -102,6 +116,7 @@ private:
   /// Logits that a later pass over the workspace would overwrite.
   Memory keptLogits_;
   int64_t keptFloats_ = 0;
+  std::vector<float> keptStates_; // of the whole batch
 };
 
 } // namespace attnrt

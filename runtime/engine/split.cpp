@@ -194,6 +194,7 @@ private:
       limit = lesser(limit, scaled(defaultCacheLimit(hostWeights), 1 / share));
     }
     split.cacheBytes = limit;
+    split.spareBytes = spare;
     placement.cacheBytes = lesser(deviceCacheBytes(split), placement.cacheBytes + spare);
     return split;
   }
@@ -245,6 +246,10 @@ std::string toString(const Placement &placement) {
                   placement.embeddingOnDevice ? ", the embedding" : "",
                   gibibytes(placement.weightBytes), gibibytes(placement.workspaceBytes),
                   gibibytes(placement.cacheBytes), gibibytes(placement.budgetBytes));
+  if (placement.predictionLayers > 0)
+    text += fmt::format("Prediction layers: {} of {} on the GPU, in {:.2f} GiB more\n",
+                        placement.devicePredictionLayers, placement.predictionLayers,
+                        gibibytes(placement.predictionBytes));
   if (!placement.embeddingOnDevice || placement.deviceExpertLayers < placement.expertLayers)
     text += "CPU: the rest; a smaller --context leaves more VRAM for weights\n";
   return text;

@@ -16,6 +16,8 @@ struct SplitOptions {
   int64_t outputs = 0;
   /// For the whole cache; 0 for what there is room for.
   int64_t cacheBytes = 0;
+  /// Which of the plan's programs it is.
+  size_t entry = 0;
 };
 
 /// How a program is divided between a device and the host.
@@ -28,6 +30,8 @@ struct Split {
   /// The limit of the whole cache, and what one sequence may take of it on the device.
   int64_t cacheBytes = 0;
   int64_t deviceSequenceBytes = 0;
+  /// What the budget could lose, at no cost but room for more sequences.
+  int64_t spareBytes = 0;
   Placement placement;
 };
 

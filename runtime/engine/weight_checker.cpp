@@ -45,8 +45,9 @@ struct SealFinder {
 
 } // namespace
 
-WeightChecker::WeightChecker(const Plan &plan, Backend &backend) : plan_(plan), backend_(backend) {
-  for (Kernel kernel : plan.program().kernels) {
+WeightChecker::WeightChecker(const Plan &plan, Backend &backend, size_t entry)
+    : plan_(plan), program_(plan.program(entry)), backend_(backend) {
+  for (Kernel kernel : program_.kernels) {
     SealFinder finder = {plan};
     visitOperands(kernel, finder);
     operands_.push_back(std::move(finder.found));
@@ -72,7 +73,7 @@ void WeightChecker::before(size_t launch) {
   watched_ = operands_[launch];
   long_ = nullptr;
   nextBlock_ = summedBlocks_ = 0;
-  if (const auto *linear = std::get_if<kernel::Linear>(&plan_.program().kernels[launch])) {
+  if (const auto *linear = std::get_if<kernel::Linear>(&program_.kernels[launch])) {
     const WeightSeal *seal = plan_.sealAt(linear->matrix.data);
     if (isLong(*seal) && !seal->allPassed()) {
       longBlocks_ = staged_.emplace(seal->data()).blocks();

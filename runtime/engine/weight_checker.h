@@ -20,7 +20,7 @@ namespace attnrt {
 class WeightChecker final : private WeightWatcher {
 public:
   /// Both must outlive it. It works on the backend's threads.
-  WeightChecker(const Plan &plan, Backend &backend);
+  WeightChecker(const Plan &plan, Backend &backend, size_t entry = 0);
 
   /// Whether a launch may read a piece that has not passed. If so, it goes between the next two.
   bool watches(size_t launch) const;
@@ -53,6 +53,7 @@ private:
   std::span<StagedChecksum::Sum> sums(int64_t first, int64_t end) const;
 
   const Plan &plan_;
+  const Program &program_;
   Backend &backend_;
   std::vector<std::vector<const WeightSeal *>> operands_; // [launches]
   std::vector<Piece> wanted_;

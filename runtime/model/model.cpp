@@ -101,6 +101,9 @@ std::vector<LayerInfo> describeLayers(const Program &program) {
 
 ModelInfo describe(const Plan &plan) {
   const PlanInfo &info = plan.info();
+  std::vector<LayerInfo> predictionLayers;
+  for (size_t entry = 1; entry <= plan.predictors(); ++entry)
+    std::ranges::move(describeLayers(plan.program(entry)), std::back_inserter(predictionLayers));
   return {.path = info.path,
           .modelType = std::string(info.modelType),
           .producer = std::string(info.producer),
@@ -116,7 +119,9 @@ ModelInfo describe(const Plan &plan) {
           .layers = describeLayers(plan.program()),
           .hasTokenizer = !info.text.tokenizer.empty(),
           .hasChatTemplate = !info.text.chatTemplate.empty(),
-          .stopIds = info.text.stopIds};
+          .stopIds = info.text.stopIds,
+          .predictionLayers = std::move(predictionLayers),
+          .embedding = info.embedding};
 }
 
 Result<Sampling> readSampling(const PlanInfo &plan) {

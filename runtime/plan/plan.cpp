@@ -112,12 +112,40 @@ Status readText(const fb::Text &entry, int64_t vocabSize, PlanText &text) {
   return {};
 }
 
+Status readPooling(const fb::Pooling &entry, int64_t stateSize, EmbeddingInfo &embedding) {
+  ATTN_TRY(checkRange("length of modes", sizeOf(entry.modes()), 1, limits::kPoolingModes));
+  for (const flatbuffers::String *name : *entry.modes()) {
+    const auto *const found = std::ranges::find(kPoolingModeNames, textOf(name));
+    if (found == kPoolingModeNames.end())
+      return fail("`modes` has an unknown way of pooling");
+    embedding.pooling.push_back(static_cast<PoolingMode>(found - kPoolingModeNames.begin()));
+  }
+  ATTN_TRY(checkRange("dimensions", entry.dimensions(), 0, INT32_MAX));
+  embedding.dimensions = embedding.fullDimensions = stateSize * sizeOf(entry.modes());
+  if (entry.dimensions() > 0)
+    embedding.dimensions = lesser(entry.dimensions(), embedding.fullDimensions);
+  embedding.normalised = entry.normalise();
+  embedding.poolsPrompt = entry.include_prompt();
+  embedding.truncatesLeft = entry.truncates_left();
+  for (int64_t i = 0; i < sizeOf(entry.prompts()); ++i) {
+    const fb::NamedPrompt &prompt = *entry.prompts()->Get(i);
+    embedding.prompts.emplace(textOf(prompt.name()), textOf(prompt.text()));
+  }
+  embedding.defaultPromptName = textOf(entry.default_prompt_name());
+  if (!embedding.defaultPromptName.empty() &&
+      !embedding.prompts.contains(embedding.defaultPromptName))
+    return fail("`default_prompt_name` names none of the `prompts`");
+  return {};
+}
+
 Status readInfo(const fb::Plan &root, std::span<const std::byte> weightSection, PlanInfo &info) {
   ATTN_ASSIGN(info.modelType, readName("model_type", root.model_type()));
   ATTN_ASSIGN(info.producer, readName("producer", root.producer()));
   info.optLevel = root.opt_level();
   info.randomWeights = root.random_weights();
   info.ragged = root.ragged();
+  if (root.pooling() != nullptr)
+    info.embedding.emplace();
   info.vocabSize = root.vocab_size();
   ATTN_TRY(checkRange("vocab_size", info.vocabSize, 1, limits::kDimension));
   info.contextLength = root.context_length();
@@ -134,18 +162,20 @@ Status readInfo(const fb::Plan &root, std::span<const std::byte> weightSection, 
 }
 
 Status readContents(std::span<const std::byte> flatBuffer, std::span<const std::byte> weightSection,
-                    PlanInfo &info, Program &program) {
+                    PlanInfo &info, std::vector<Program> &programs) {
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(flatBuffer.data()),
                                  flatBuffer.size());
   if (!fb::VerifyPlanBuffer(verifier))
     return fail("its program is not a well-formed FlatBuffer");
   const fb::Plan &root = *fb::GetPlan(flatBuffer.data());
   ATTN_TRY(readInfo(root, weightSection, info));
-  ATTN_ASSIGN(program, readProgram(root, info));
-  std::vector<int64_t> slotElements(program.slots.size());
-  for (const StepShape &shape : kTrialSteps)
-    ATTN_TRY(program.evaluate(shape, slotElements));
-  return {};
+  ATTN_ASSIGN(programs, readPrograms(root, info));
+  for (Program &program : programs) {
+    std::vector<int64_t> slotElements(program.slots.size());
+    for (const StepShape &shape : kTrialSteps)
+      ATTN_TRY(program.evaluate(shape, slotElements));
+  }
+  return info.embedding ? readPooling(*root.pooling(), info.stateSize, *info.embedding) : Status();
 }
 
 } // namespace
@@ -173,7 +203,7 @@ Status Plan::load() {
   if (checksum(flatBuffer) != header.programChecksum)
     return fail("the plan is damaged: its program fails its checksum; {}", kRecompile);
   const Status status =
-      readContents(flatBuffer, file.subspan(header.weightsOffset), info_, program_);
+      readContents(flatBuffer, file.subspan(header.weightsOffset), info_, programs_);
   if (!status)
     return fail("invalid plan: {}; compile it again with attnc", status.error().message);
   sealWeights();
@@ -195,8 +225,8 @@ void Plan::sealWeights() {
   }
 }
 
-Result<Program> Plan::instantiate() const {
-  return readProgram(*fb::GetPlan(flatBuffer_.data()), info_);
+Result<Program> Plan::instantiate(size_t entry) const {
+  return readProgram(*fb::GetPlan(flatBuffer_.data()), info_, entry);
 }
 
 Status Plan::checkWeights() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "attnrt/pooling.h"
 #include "attnrt/result.h"
 #include "runtime/plan/mapped_file.h"
 #include "runtime/plan/program.h"
@@ -10,6 +11,7 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -52,6 +54,12 @@ struct PlanInfo {
   bool ragged = false;
   std::vector<PlanWeight> weights;
   PlanText text;
+  /// Of a hidden state, if any program gives one.
+  int64_t stateSize = 0;
+  std::optional<EmbeddingInfo> embedding;
+
+  /// Of what a step gives for each output.
+  int64_t outputSize() const { return embedding ? stateSize : vocabSize; }
 };
 
 /// A plan file, mapped and checked. Threads may share it. Its weights are read under a
@@ -63,11 +71,14 @@ public:
 
   const PlanInfo &info() const { return info_; }
 
+  /// Entry 0 is the model's step, and entries 1 to this many are its prediction layers.
+  size_t predictors() const { return programs_.size() - 1; }
+
   /// For describing the plan: its tensors are not bound.
-  const Program &program() const { return program_; }
+  const Program &program(size_t entry = 0) const { return programs_[entry]; }
 
   /// The same program with tensors of its own, for an executor to bind. The plan must outlive it.
-  Result<Program> instantiate() const;
+  Result<Program> instantiate(size_t entry = 0) const;
 
   /// Reads every weight and compares its checksum.
   Status checkWeights() const;
@@ -93,7 +104,7 @@ private:
   MappedFile file_;
   Memory flatBuffer_;
   PlanInfo info_;
-  Program program_;
+  std::vector<Program> programs_; // [entries]
   std::deque<WeightSeal> seals_;
   mutable std::atomic<const WeightSeal *> damaged_ = nullptr; // the first found
 };

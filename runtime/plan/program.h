@@ -43,13 +43,19 @@ struct Program {
   /// sizes. Fails if a size overflows or a view leaves its slot.
   Status evaluate(const StepShape &shape, std::span<int64_t> slotElements);
 
+  /// Whether a view of rank 2 has a row for each token, and not only for those with outputs.
+  bool hasEveryRow(int view) const { return views[view].shape[0] == kTokens; }
+
   std::vector<CacheLayer> layers;
   std::vector<std::vector<Extent>> slots;
   std::vector<View> views;
   std::vector<Tensor> tensors; // [views]
   std::vector<Launch> launches;
   std::vector<Kernel> kernels; // [launches]
-  int logits = 0;              // a view
+  // Views, or -1. An embedding model has no logits, and only a predictor is given hidden states.
+  int logits = -1;
+  int states = -1;
+  int givenStates = -1;
 };
 
 } // namespace attnrt

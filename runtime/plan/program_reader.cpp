@@ -125,23 +125,32 @@ Status readLaunch(const fb::Launch &entry, const PlanInfo &info, Program &progra
   return reader.finish();
 }
 
-Status checkLogits(const Program &program, const Written &written, int64_t vocabSize) {
-  ATTN_TRY(checkIndex("logits", program.logits, std::ssize(program.views), "views"));
-  const View &view = program.views[program.logits];
+/// Of a view that the executor reads or writes: [R, width] or [T, width]. A width of 0 is any.
+Status checkRows(std::string_view field, int index, const Program &program, int64_t width) {
+  ATTN_TRY(checkIndex(field, index, std::ssize(program.views), "views"));
+  const View &view = program.views[index];
+  if (width == 0)
+    width = view.shape[view.rank - 1].factor;
   if (view.rank != 2 || (view.shape[0] != kTokens && view.shape[0] != kOutputs) ||
-      view.shape[1] != Extent{vocabSize})
-    return fail("`logits` has shape {0}, expected [R, {1}] or [T, {1}]",
-                toString(view.dimensions()), vocabSize);
-  if (view.strides[0] != Extent{vocabSize} || view.strides[1] != Extent{1})
-    return fail("`logits` is not contiguous");
-  if (!written.slots[view.slot])
-    return fail("no launch writes `logits`");
+      view.shape[1] != Extent{width})
+    return fail("`{0}` has shape {1}, expected [R, {2}] or [T, {2}]", field,
+                toString(view.dimensions()), width);
+  if (view.strides[0] != Extent{width} || view.strides[1] != Extent{1})
+    return fail("`{}` is not contiguous", field);
   return {};
 }
 
-} // namespace
+Status checkResult(std::string_view field, int index, const Program &program,
+                   const Written &written, int64_t width) {
+  ATTN_TRY(checkRows(field, index, program, width));
+  if (!written.slots[program.views[index].slot])
+    return fail("no launch writes `{}`", field);
+  return {};
+}
 
-Result<Program> readProgram(const fb::Plan &root, const PlanInfo &info) {
+/// `root` is the plan, or one of its predictors.
+template <class Entry>
+Result<Program> readEntry(const Entry &root, const PlanInfo &info) {
   ATTN_TRY(
       checkRange("length of cache_layers", sizeOf(root.cache_layers()), 0, limits::kCacheLayers));
   ATTN_TRY(checkRange("length of slots", sizeOf(root.slots()), 1, limits::kSlots));
@@ -158,6 +167,13 @@ Result<Program> readProgram(const fb::Plan &root, const PlanInfo &info) {
 
   Written written = {.slots = std::vector<bool>(program.slots.size()),
                      .layers = std::vector<bool>(program.layers.size())};
+  if constexpr (std::is_same_v<Entry, fb::Entry>) {
+    program.givenStates = root.given_states();
+    ATTN_TRY(checkRows("given_states", program.givenStates, program, info.stateSize));
+    if (!program.hasEveryRow(program.givenStates))
+      return fail("`given_states` does not have T rows");
+    written.slots[program.views[program.givenStates].slot] = true;
+  }
   program.launches.reserve(sizeOf(root.launches()));
   program.kernels.reserve(sizeOf(root.launches()));
   for (int64_t i = 0; i < sizeOf(root.launches()); ++i)
@@ -168,8 +184,41 @@ Result<Program> readProgram(const fb::Plan &root, const PlanInfo &info) {
       return fail("cache layer {}: no CacheAppend writes it", layer.index);
 
   program.logits = root.logits();
-  ATTN_TRY(checkLogits(program, written, info.vocabSize));
+  program.states = root.states();
+  if (!info.embedding)
+    ATTN_TRY(checkResult("logits", program.logits, program, written, info.vocabSize));
+  else if (program.logits != kAbsent)
+    return fail("it has both `logits` and `pooling`");
+  if (program.states != kAbsent || info.embedding || program.givenStates != kAbsent)
+    ATTN_TRY(checkResult("states", program.states, program, written, info.stateSize));
   return program;
+}
+
+} // namespace
+
+Result<Program> readProgram(const fb::Plan &root, const PlanInfo &info, size_t entry) {
+  if (entry == 0)
+    return readEntry(root, info);
+  Result<Program> program = readEntry(*root.predictors()->Get(entry - 1), info);
+  if (!program)
+    return fail("predictor {}: {}", entry - 1, program.error().message);
+  return program;
+}
+
+Result<std::vector<Program>> readPrograms(const fb::Plan &root, PlanInfo &info) {
+  const int64_t predictors = sizeOf(root.predictors());
+  ATTN_TRY(
+      checkRange("length of predictors", predictors, 0, info.embedding ? 0 : limits::kPredictors));
+  std::vector<Program> programs;
+  for (int64_t entry = 0; entry <= predictors; ++entry) {
+    ATTN_ASSIGN(Program program, readProgram(root, info, entry));
+    if (program.states != kAbsent)
+      info.stateSize = program.views[program.states].shape[1].factor;
+    if (entry < predictors && (program.states == kAbsent || !program.hasEveryRow(program.states)))
+      return fail("predictor {}: the entry before it gives no `states` of T rows", entry);
+    programs.push_back(std::move(program));
+  }
+  return programs;
 }
 
 } // namespace attnrt

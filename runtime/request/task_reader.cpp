@@ -4,6 +4,7 @@
 #include "runtime/request/check.h"
 #include "runtime/request/foreign_keys.h"
 #include "runtime/request/option_table.h"
+#include "runtime/request/reading.h"
 #include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
 
@@ -21,32 +22,6 @@ int64_t defaultMaxTokens(RequestForm form) {
   if (form == RequestForm::Chat)
     return kNoTokenLimit;
   return form == RequestForm::Completion ? 16 : Request().maxTokens;
-}
-
-/// Names the parameter, unless the error does.
-template <class T>
-Result<T> about(const std::string &parameter, Result<T> result) {
-  if (result)
-    return result;
-  Error error = result.error();
-  if (error.parameter.empty())
-    error.parameter = parameter;
-  if (error.code.empty())
-    error.code = "invalid_value";
-  return error;
-}
-
-/// Not through a field for each id, which would cost more than the model takes to read it.
-Result<std::vector<int32_t>> readIds(const JsonField &list) {
-  std::vector<int32_t> ids;
-  for (const Json &id : *list.json()) {
-    const bool isPlain = id.is_number_unsigned() && id.get<uint64_t>() <= INT32_MAX;
-    ids.push_back(static_cast<int32_t>(isPlain ? id.get<int64_t>()
-                                               : list.element(ids.size()).integer({0, INT32_MAX})));
-    if (!isPlain)
-      ATTN_TRY(list.status());
-  }
-  return ids;
 }
 
 /// Puts the system message before the others.

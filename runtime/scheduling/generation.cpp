@@ -29,6 +29,7 @@ std::vector<int32_t> bannedAtFirst(const Request &request, const LoadedModel &mo
 
 Result<std::unique_ptr<Generation>> Generation::create(Request request, const LoadedModel &model,
                                                        const GenerationRules &rules) {
+  ATTN_TRY(checkEmbedding(request, model.info));
   ATTN_TRY(checkPrompt(request.prompt, model.info, rules.context - rules.fillerTokens));
   ATTN_TRY(checkSettings(request, model.info));
   const size_t banned =
@@ -54,7 +55,11 @@ Generation::Generation(Request request, const LoadedModel &model, const Generati
       tokens_(std::move(request_.prompt)), bannedAtFirst_(bannedAtFirst(request_, model)),
       sampling_(request_.sampling.value_or(model.info.sampling), tokens_, bannedIds()),
       text_(model.tokenizer ? &*model.tokenizer : nullptr, request_, tokens_),
-      completion_{.promptTokens = promptLength_} {}
+      completion_{.promptTokens = promptLength_} {
+  if (request_.embedding)
+    promptLogitRows_ =
+        pooler_.emplace(*model.info.embedding, *request_.embedding, promptLength_).firstPosition();
+}
 
 std::span<const int32_t> Generation::bannedIds() const {
   return drawnTokens() < request_.minTokens ? bannedAtFirst_ : alwaysBanned(request_, model_);
@@ -79,7 +84,8 @@ Phase Generation::phase() const {
 }
 
 bool Generation::owesPromptLogits() const {
-  return (request_.onPromptLogits || request_.promptLogprobs) && promptLogitRows_ < promptLength_;
+  return (request_.onPromptLogits || request_.promptLogprobs || pooler_) &&
+         promptLogitRows_ < promptLength_;
 }
 
 int64_t Generation::reusableTokens() const {
@@ -128,6 +134,7 @@ SequenceStep Generation::nextStep(StepBudget &budget) const {
     const int64_t given = promptLogitRows_ - first;
     count = lesser(count, given + budget.logitRows);
     step.outputs = greater(count - given, 0);
+    step.wantsStates = pooler_.has_value();
   } else {
     step.outputs = count == unreadTokens() && request_.maxTokens > 0 ? 1 : 0;
   }
@@ -182,9 +189,15 @@ Status Generation::absorb(const SequenceStep &step, double seconds, Sampler &sam
     timings.prefillTokens += std::ssize(step.tokens);
     timings.prefillSeconds += seconds;
   }
-  if (owesPromptLogits())
+  if (pooler_) {
+    pooler_->add(step.states);
+    promptLogitRows_ += step.outputs;
+    if (!owesPromptLogits())
+      completion_.embedding = pooler_->embedding();
+  } else if (owesPromptLogits()) {
     for (int64_t row = 0; row < step.outputs; ++row)
       readPromptLogits(step.logits.subspan(row * vocabulary, vocabulary));
+  }
   if (unreadTokens() > 0)
     return {};
   if (request_.maxTokens == 0) {

@@ -7,6 +7,7 @@
 #include "runtime/model/loaded_model.h"
 #include "runtime/sampling/sampler.h"
 #include "runtime/scheduling/answer_text.h"
+#include "runtime/scheduling/pooler.h"
 #include "runtime/speculation/proposer.h"
 #include "runtime/support/stopwatch.h"
 
@@ -119,7 +120,8 @@ private:
   const Stopwatch sinceSubmitted_;
   std::unique_ptr<Sequence> sequence_;
   Completion completion_;
-  int64_t promptLogitRows_ = 0; // given so far
+  std::optional<Pooler> pooler_;
+  int64_t promptLogitRows_ = 0; // given so far; of an embedding, pooled or passed over
   int64_t seenLength_ = 0;
   bool takesGuesses_ = true;
   bool started_ = false;

@@ -56,13 +56,13 @@ double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 
 } // namespace
 
-int64_t mostLogitRows(int64_t vocabSize) {
-  return std::max<int64_t>(kMostLogitBytes / (vocabSize * int64_t{sizeof(float)}), 1);
+int64_t mostLogitRows(const PlanInfo &plan) {
+  return std::max<int64_t>(kMostLogitBytes / (plan.outputSize() * int64_t{sizeof(float)}), 1);
 }
 
 Scheduler::Scheduler(const LoadedModel &model, Executor &executor, const EngineOptions &options)
     : model_(model), executor_(executor),
-      fullBudget_{.tokens = options.chunk, .logitRows = mostLogitRows(model.info.vocabSize)},
+      fullBudget_{.tokens = options.chunk, .logitRows = mostLogitRows(model.plan->info())},
       seats_(greater(options.chunk, kLeastSeats)),
       cache_(model.plan->program().layers, executor.backend(), options.cacheBytes),
       rules_{.context = options.context,
@@ -336,6 +336,9 @@ StepReport Scheduler::runStep(const StepBudget &room, Observer *observer) {
   proposals_.clear();
   const int64_t guesses = speculates ? addGuesses(room) : 0;
   const double proposingSeconds = stopwatch.seconds();
+  if (speculator_ && observer == nullptr && speculator_->readsStates())
+    for (SequenceStep &part : batch_)
+      part.wantsStates = true;
 
   executor_.setObserver(observer); // only now, so that it does not see filler tokens
   const Status ran = withoutExceptions([&] {

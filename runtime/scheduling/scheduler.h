@@ -17,8 +17,8 @@
 
 namespace attnrt {
 
-/// The most tokens of a step whose logits are computed.
-int64_t mostLogitRows(int64_t vocabSize);
+/// The most tokens of a step whose logits, or an embedding model's hidden states, are computed.
+int64_t mostLogitRows(const PlanInfo &plan);
 
 /// Decides what each step runs: the requests that are decoding, by turns if there are too many, and
 /// prompts.

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "runtime/model/loaded_model.h"
-#include "runtime/speculation/proposer.h"
+#include "runtime/speculation/pacer.h"
+#include "runtime/speculation/side_model.h"
 
 #include <map>
 #include <memory>
-#include <optional>
 
 namespace attnrt {
 
@@ -19,14 +19,7 @@ Status checkSameVocabulary(const Model &draft, const Model &target);
 /// with. A request that it has no room for, or fails on, only goes without its guesses.
 class DraftModel final : public Proposer {
 public:
-  struct Options {
-    /// The most tokens in one of its steps, at least kTrailEntries, and the most rows of logits.
-    int64_t chunk = 0;
-    int64_t logitRows = 0;
-    int64_t cacheBytes = 0;
-    /// For reuse; nothing for none.
-    std::optional<int64_t> prefixCacheBytes;
-  };
+  using Options = SideModel::Options;
   DraftModel(std::shared_ptr<const LoadedModel> model, std::unique_ptr<Executor> executor,
              const Options &options);
 
@@ -55,22 +48,15 @@ private:
 
   bool makeRoom(Reader &reader, const Proposal &proposal);
   void startChains(std::span<Proposal> proposals);
-  /// Both return how many guesses they made.
-  int64_t runPass();
-  int64_t extend(Chain &chain, const SequenceStep &step);
-  void share(const Reader &reader, const PrefixCache::Text &text);
+  void runPass();
+  void extend(Chain &chain, const SequenceStep &step);
 
   std::shared_ptr<const LoadedModel> model_;
-  std::unique_ptr<Executor> executor_;
-  const Options options_;
-  KvCache cache_;
-  std::optional<PrefixCache> prefixes_;
+  SideModel side_;
   std::map<RequestId, Reader> readers_;
   Sampler sampler_;
-  std::vector<Odds> odds_; // [grades of lead][alone, with a hint][sampled, greedy]
-  double usualChance_;
-  /// A pass of one token for each sequence, as a share of the target's.
-  double passShare_;
+  DrawOdds odds_;
+  Pacer pacer_;
 
   std::vector<Chain> chains_;
   std::vector<SequenceStep> batch_; // [chains_]

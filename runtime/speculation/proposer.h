@@ -83,6 +83,9 @@ public:
   /// needs `prices` only to weigh its own time.
   virtual void propose(std::span<Proposal> proposals, const Prices &prices) = 0;
 
+  /// Whether the steps that it follows should have the model's hidden states.
+  virtual bool readsStates() const { return false; }
+
   /// After every step, for each request that it served, prompts too. The request has drawn its
   /// tokens, and its sequence has been cut back to those before the last.
   virtual void follow(RequestId, const PrefixCache::Text &, const SequenceStep &) {}

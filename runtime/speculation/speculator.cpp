@@ -67,6 +67,10 @@ void Speculator::judge(const Proposal &proposal, std::span<const int32_t> drawn)
   }
 }
 
+bool Speculator::readsStates() const {
+  return std::ranges::any_of(proposers_, &Proposer::readsStates);
+}
+
 void Speculator::follow(RequestId request, const PrefixCache::Text &text,
                         const SequenceStep &step) {
   if (step.phase == Phase::Prefill)

@@ -33,6 +33,7 @@ public:
   static void judge(const Proposal &proposal, std::span<const int32_t> drawn);
 
   /// As Proposer's.
+  bool readsStates() const;
   void follow(RequestId request, const PrefixCache::Text &text, const SequenceStep &step);
   void forget(RequestId request, const PrefixCache::Text &text);
 

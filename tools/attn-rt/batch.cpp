@@ -69,8 +69,8 @@ Status Batch::run() {
 }
 
 void Batch::submit(const BatchLine &line) {
-  const auto request =
-      std::make_shared<BatchRequest>(line, name_, session_.reader(), promptsAreMessages_);
+  const auto request = std::make_shared<BatchRequest>(
+      line, name_, session_.reader(), session_.engine().options().context, promptsAreMessages_);
   const Result<Task> &task = request->task();
   Output &output = outputs_.emplace_back(Output{.choices = task ? task->choices() : 1});
   unprintedChoices_ += output.choices;

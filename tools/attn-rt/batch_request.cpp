@@ -1,5 +1,6 @@
 #include "tools/attn-rt/batch_request.h"
 
+#include "attnrt/embedding.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/json_field.h"
 #include "tools/common/openai_reply.h"
@@ -9,23 +10,30 @@
 namespace attnrt::tool {
 
 BatchRequest::BatchRequest(const BatchLine &line, const std::string &file, const TaskReader &reader,
-                           bool promptIsMessage)
+                           int64_t context, bool promptIsMessage)
     : file_(file), number_(line.number), task_(Error()) {
   Result<Json> parsed = parseJson(line.text, file, {.keepLongIntegers = true}, line.number);
   if (!parsed) {
     task_ = parsed.error();
     return;
   }
-  task_ = read(*std::move(parsed), reader, promptIsMessage);
+  task_ = read(*std::move(parsed), reader, context, promptIsMessage);
   if (!task_)
     task_ = located(task_.error());
 }
 
-Result<Task> BatchRequest::read(Json line, const TaskReader &reader, bool promptIsMessage) {
+Result<Task> BatchRequest::read(Json line, const TaskReader &reader, int64_t context,
+                                bool promptIsMessage) {
   const auto has = [&](const char *key) { return line.contains(key) && !line[key].is_null(); };
   for (const char *key : {"id", "custom_id"})
     if (has(key))
       ids_[key] = line[key];
+  if (reader.model().info().embedding) {
+    for (const char *key : {"id", "custom_id"})
+      if (line.contains(key))
+        line.erase(key);
+    return readEmbeddingTask(reader.model(), line, {.context = context});
+  }
   if (has("body") && !has("prompt") && !has("tokens") && !has("messages"))
     return readEnvelope(line, reader);
   if (promptIsMessage && has("prompt") && !has("messages")) {
@@ -59,7 +67,7 @@ Error BatchRequest::located(Error error) const {
 std::string BatchRequest::answer(const RunReport &run, const Model &model) const {
   Json output = ids_;
   if (!openAiModel_) {
-    output.update(describe(run));
+    output.update(model.info().embedding ? describeEmbeddings(run) : describe(run));
     return toText(output) + '\n';
   }
   const auto isCut = [](const Completion &each) { return each.reason == FinishReason::Cancelled; };

@@ -16,7 +16,7 @@ class BatchRequest {
 public:
   /// `file` is for errors. With `promptIsMessage`, a prompt's text is a user's message.
   BatchRequest(const BatchLine &line, const std::string &file, const TaskReader &reader,
-               bool promptIsMessage);
+               int64_t context, bool promptIsMessage);
 
   /// Or why the line cannot run, with its place.
   const Result<Task> &task() const { return task_; }
@@ -28,7 +28,7 @@ public:
   Error located(Error error) const;
 
 private:
-  Result<Task> read(Json line, const TaskReader &reader, bool promptIsMessage);
+  Result<Task> read(Json line, const TaskReader &reader, int64_t context, bool promptIsMessage);
   Result<Task> readEnvelope(const Json &line, const TaskReader &reader);
 
   const std::string &file_;

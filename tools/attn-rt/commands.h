@@ -9,6 +9,7 @@ namespace attnrt::tool {
 Status generate(const Options &options);
 Status converse(const Options &options);
 Status runBatch(const Options &options);
+Status embed(const Options &options);
 Status evaluate(const Options &options);
 Status benchmark(const Options &options);
 Status tokenize(const Options &options);

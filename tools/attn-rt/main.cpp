@@ -15,6 +15,8 @@ Status runCommand(const Options &options) {
     return converse(options);
   case Command::Batch:
     return runBatch(options);
+  case Command::Embed:
+    return embed(options);
   case Command::Evaluate:
     return evaluate(options);
   case Command::Bench:

@@ -29,6 +29,7 @@ Exit status: 0 done, 1 bad input or failed run, 2 wrong usage, 130 interrupted.)
 constexpr const char *kPrompt = "Prompt";
 constexpr const char *kOutput = "Output";
 constexpr const char *kCommands = "Instead of generating";
+constexpr const char *kEmbed = "With --embed";
 constexpr const char *kBench = "With --bench (each LIST is numbers separated by commas)";
 
 /// The value of --prompt without TEXT. No argument, not even an empty one, can equal it.
@@ -50,6 +51,7 @@ private:
   void addPromptFlags();
   void addOutputFlags();
   void addCommandFlags();
+  void addEmbedFlags();
   void addBenchFlags();
 
   bool given(const std::string &flag) const { return app_->count(flag) > 0; }
@@ -75,6 +77,7 @@ CommandLine::CommandLine() : Flags("Generates text from a language model.", kExa
   addEngineFlags(options_.engine);
   addOutputFlags();
   addCommandFlags();
+  addEmbedFlags();
   addBenchFlags();
 }
 
@@ -112,6 +115,7 @@ void CommandLine::addCommandFlags() {
   startGroup(kCommands);
   addPath("--batch", "F.jsonl", options_.batchFile,
           R"(Run one request a line: {"prompt", "tokens" or "messages", and any options})");
+  app_->add_flag("--embed")->description("Print the prompt's embedding as a JSON array");
   app_->add_flag("--perplexity")->description("Measure the perplexity of the prompt");
   addReferencePlan(
       "--compare", options_.referencePlan,
@@ -120,6 +124,15 @@ void CommandLine::addCommandFlags() {
   app_->add_flag("--tokenize")->description("Print the prompt's ids as a JSON array");
   addSwitch("--info", options_.info, "Describe the plan");
   addSwitch("--check", options_.check, "Verify every checksum, the weights' included");
+}
+
+void CommandLine::addEmbedFlags() {
+  EmbedOptions &embed = options_.embed;
+  startGroup(kEmbed);
+  addNumber("--dimensions", embed.dimensions, 1, kMaxId, "Keep the embedding's first N values");
+  addValue("--prompt-name", "NAME", "Put the model's prompt of that name, such as query, first",
+           [&](const std::string &name) { embed.promptName = name; });
+  addSwitch("--truncate", embed.truncate, "Cut a text that is longer than the context");
 }
 
 void CommandLine::addBenchFlags() {
@@ -142,7 +155,7 @@ std::string CommandLine::chooseCommand() {
       {"--batch", Command::Batch},       {"--perplexity", Command::Evaluate},
       {"--compare", Command::Evaluate},  {"--bench", Command::Bench},
       {"--tokenize", Command::Tokenize}, {"--info", Command::Inspect},
-      {"--check", Command::Inspect}};
+      {"--check", Command::Inspect},     {"--embed", Command::Embed}};
   std::string chosen;
   for (const auto &[flag, command] : kCommandFlags) {
     if (!given(flag))
@@ -166,6 +179,7 @@ void CommandLine::checkFlagsApply(const std::string &commandFlag) const {
   const bool generates =
       command == Command::Generate || command == Command::Converse || command == Command::Batch;
   const bool scoresPrompt = command == Command::Generate || command == Command::Evaluate;
+  const bool embeds = command == Command::Embed;
   const bool runs = command != Command::Tokenize && command != Command::Inspect;
   for (const CLI::Option *option : app_->get_options()) {
     if (option->count() == 0)
@@ -174,11 +188,14 @@ void CommandLine::checkFlagsApply(const std::string &commandFlag) const {
     const std::string &group = option->get_group();
     if (group == kBench && command != Command::Bench)
       refuse(fmt::format("{} needs --bench", flag));
-    if ((group == kPrompt && !scoresPrompt && command != Command::Tokenize) ||
-        (group == kChatGroup && (command == Command::Bench || command == Command::Inspect)) ||
+    if (group == kEmbed && !embeds)
+      refuse(fmt::format("{} needs --embed", flag));
+    if ((group == kPrompt && !scoresPrompt && !embeds && command != Command::Tokenize) ||
+        (group == kChatGroup &&
+         (command == Command::Bench || command == Command::Inspect || embeds)) ||
         (flag == "--logits" && command != Command::Generate) ||
         (flag == "--prompt-logits" && !scoresPrompt) || (flag == "--profile" && !runs) ||
-        (flag == "--dump-tensors" && !generates && !scoresPrompt))
+        (flag == "--dump-tensors" && !generates && !scoresPrompt && !embeds))
       refuse(fmt::format("{} cannot be used with {}", flag, commandFlag));
     if ((group == kGenerationGroup && !generates) || (group == kEngineGroup && !runs))
       warn(fmt::format("{} has no effect with {}", flag, commandFlag));
@@ -215,7 +232,8 @@ void CommandLine::checkReplyFlags() const {
 
 void CommandLine::checkPromptFlags() {
   const Command command = options_.command;
-  if (command != Command::Generate && command != Command::Evaluate && command != Command::Tokenize)
+  if (command != Command::Generate && command != Command::Embed && command != Command::Evaluate &&
+      command != Command::Tokenize)
     return;
   if (const size_t sources = countPrompts(); sources != 1)
     refuse(fmt::format("expected one prompt, found {}; give --prompt TEXT, --prompt-file FILE or "

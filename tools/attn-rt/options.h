@@ -12,7 +12,16 @@
 
 namespace attnrt::tool {
 
-enum class Command : uint8_t { Generate, Converse, Batch, Evaluate, Bench, Tokenize, Inspect };
+enum class Command : uint8_t {
+  Generate,
+  Converse,
+  Batch,
+  Embed,
+  Evaluate,
+  Bench,
+  Tokenize,
+  Inspect
+};
 
 inline constexpr const char *kStandardInput = "/dev/stdin";
 
@@ -29,6 +38,13 @@ struct BenchOptions {
   std::vector<int32_t> depths = {0};
   std::vector<int32_t> batches = {1};
   int repeat = 5;
+};
+
+struct EmbedOptions {
+  /// 0 for the model's.
+  int dimensions = 0;
+  std::optional<std::string> promptName;
+  bool truncate = false;
 };
 
 /// Paths are empty where their flag is absent.
@@ -49,6 +65,7 @@ struct Options {
 
   std::string batchFile;
   std::string referencePlan;
+  EmbedOptions embed;
   BenchOptions bench;
   bool info = false;
   bool check = false;

@@ -68,6 +68,8 @@ std::string benchHeading(const std::string &device, int threads);
 std::string toText(const BenchResult &result);
 
 Json describe(const RunReport &run);
+/// Of a task that has a choice for each input.
+Json describeEmbeddings(const RunReport &run);
 std::string toJson(const RunReport &run);
 std::string toJson(const Evaluation &evaluation);
 /// Has "checksums_ok" if they were verified.

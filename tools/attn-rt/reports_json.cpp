@@ -35,6 +35,36 @@ Json describeChoice(const Completion &completion) {
   return object;
 }
 
+Json describeLayers(const std::vector<LayerInfo> &all) {
+  Json layers = Json::array();
+  for (const LayerInfo &layer : all)
+    layers.push_back(
+        {{"kv_type", layer.cacheType},
+         {"kv_heads", layer.kvHeads},
+         {"key_dim", layer.keyDim},
+         {"value_dim", layer.valueDim},
+         {"latent", layer.latent},
+         {"indexer", layer.indexerKeyDim == 0 ? Json()
+                                              : Json{{"kv_type", layer.indexerCacheType},
+                                                     {"key_dim", layer.indexerKeyDim}}},
+         {"prefill_attention", layer.prefillAttention},
+         {"decode_attention", layer.decodeAttention}});
+  return layers;
+}
+
+Json describeEmbedding(const EmbeddingInfo &embedding) {
+  Json pooling = Json::array();
+  for (const PoolingMode mode : embedding.pooling)
+    pooling.push_back(kPoolingModeNames[static_cast<size_t>(mode)]);
+  const std::string &name = embedding.defaultPromptName;
+  return {{"dimensions", embedding.dimensions},
+          {"pooling", pooling},
+          {"normalize", embedding.normalised},
+          {"include_prompt", embedding.poolsPrompt},
+          {"prompts", embedding.prompts},
+          {"default_prompt_name", name.empty() ? Json() : Json(name)}};
+}
+
 } // namespace
 
 Json describe(const RunReport &run) {
@@ -58,6 +88,18 @@ Json describe(const RunReport &run) {
   return object;
 }
 
+Json describeEmbeddings(const RunReport &run) {
+  Json embeddings = Json::array();
+  Json counts = Json::array();
+  for (const Completion &completion : run.choices) {
+    embeddings.push_back(completion.embedding.empty() ? Json() : Json(completion.embedding));
+    counts.push_back(completion.promptTokens);
+  }
+  return {{"embeddings", std::move(embeddings)},
+          {"token_counts", std::move(counts)},
+          {"device", run.device}};
+}
+
 std::string toJson(const RunReport &run) { return asLine(describe(run)); }
 
 std::string toJson(const Evaluation &evaluation) {
@@ -79,19 +121,6 @@ std::string toJson(const ModelInfo &info, bool verified) {
                        {"tensors", summary.tensors},
                        {"parameters", summary.parameters},
                        {"bytes", summary.bytes}});
-  Json layers = Json::array();
-  for (const LayerInfo &layer : info.layers)
-    layers.push_back(
-        {{"kv_type", layer.cacheType},
-         {"kv_heads", layer.kvHeads},
-         {"key_dim", layer.keyDim},
-         {"value_dim", layer.valueDim},
-         {"latent", layer.latent},
-         {"indexer", layer.indexerKeyDim == 0 ? Json()
-                                              : Json{{"kv_type", layer.indexerCacheType},
-                                                     {"key_dim", layer.indexerKeyDim}}},
-         {"prefill_attention", layer.prefillAttention},
-         {"decode_attention", layer.decodeAttention}});
   Json object = {{"model_type", info.modelType},
                  {"producer", info.producer},
                  {"format_version", info.formatVersion},
@@ -103,7 +132,9 @@ std::string toJson(const ModelInfo &info, bool verified) {
                  {"ragged", info.ragged},
                  {"launches", info.launches},
                  {"weights", weights},
-                 {"layers", layers},
+                 {"layers", describeLayers(info.layers)},
+                 {"prediction_layers", describeLayers(info.predictionLayers)},
+                 {"embedding", info.embedding ? describeEmbedding(*info.embedding) : Json()},
                  {"tokenizer", info.hasTokenizer},
                  {"chat_template", info.hasChatTemplate},
                  {"stop_ids", info.stopIds},

@@ -30,7 +30,7 @@ std::string describeCache(const LayerInfo &layer) {
 }
 
 /// Neighbouring layers that are alike share a line.
-void addLayers(std::string &text, const std::vector<LayerInfo> &layers) {
+void addLayers(std::string &text, std::string_view noun, const std::vector<LayerInfo> &layers) {
   for (size_t first = 0, last = 0; first < layers.size(); first = ++last) {
     const LayerInfo &layer = layers[first];
     while (last + 1 < layers.size() && layers[last + 1] == layer)
@@ -40,10 +40,23 @@ void addLayers(std::string &text, const std::vector<LayerInfo> &layers) {
                                       : fmt::format("{} in prefill, {} in decode",
                                                     layer.prefillAttention, layer.decodeAttention);
     addLine(text,
-            first == last ? fmt::format("layer {}", first)
-                          : fmt::format("layers {}-{}", first, last),
+            first == last ? fmt::format("{} {}", noun, first)
+                          : fmt::format("{}s {}-{}", noun, first, last),
             "{}; {}", attention, describeCache(layer));
   }
+}
+
+void addEmbedding(std::string &text, const EmbeddingInfo &embedding) {
+  std::vector<std::string_view> modes;
+  modes.reserve(embedding.pooling.size());
+  for (const PoolingMode mode : embedding.pooling)
+    modes.push_back(kPoolingModeNames[static_cast<size_t>(mode)]);
+  addLine(text, "embedding", "{} dimensions, pooled by {}{}{}", embedding.dimensions,
+          fmt::join(modes, " and "), embedding.poolsPrompt ? "" : " without the prompt",
+          embedding.normalised ? ", normalised" : "");
+  for (const auto &[name, prompt] : embedding.prompts)
+    addLine(text, "prompt", "{}{}: {}", name,
+            name == embedding.defaultPromptName ? " (the default)" : "", toText(Json(prompt)));
 }
 
 } // namespace
@@ -126,7 +139,10 @@ std::string toText(const ModelInfo &info) {
   for (const WeightSummary &weights : info.weights)
     addLine(text, weights.type + " weights", "{} parameters in {} tensors, {}", weights.parameters,
             weights.tensors, formatBytes(weights.bytes));
-  addLayers(text, info.layers);
+  addLayers(text, "layer", info.layers);
+  addLayers(text, "predictor", info.predictionLayers);
+  if (info.embedding)
+    addEmbedding(text, *info.embedding);
   addLine(text, "tokenizer", "{}", info.hasTokenizer ? "yes" : "none: prompts are token ids");
   addLine(text, "chat template", "{}", info.hasChatTemplate ? "yes" : "none");
   addLine(text, "stop ids", "{}",

@@ -16,6 +16,10 @@ struct Version {
   RouterDefaults router;
 };
 
+size_t readDenseLayers(ModelConfig &config, int64_t fallback) {
+  return config["first_k_dense_replace"].integer({0, kMaxPositions}, fallback);
+}
+
 std::vector<bool> readRoutedLayers(ModelConfig &config, int64_t denseLayers) {
   if (const JsonField frequency = config["moe_layer_freq"]; frequency && !frequency.equals("1"))
     frequency.reject("only 1 is supported; DeepSeek's code and transformers disagree on others");
@@ -26,7 +30,7 @@ std::vector<bool> readRoutedLayers(ModelConfig &config, int64_t denseLayers) {
       if (!type.is("sparse") && !type.is("dense"))
         type.reject("expected dense or sparse");
     }
-  const size_t first = config["first_k_dense_replace"].integer({0, kMaxPositions}, denseLayers);
+  const size_t first = readDenseLayers(config, denseLayers);
   while (routed.size() < config.layers)
     routed.push_back(routed.size() >= first);
   return routed;
@@ -46,6 +50,11 @@ Experts readMixture(ModelConfig &config, const Version &version, const JsonField
   return experts;
 }
 
+JsonField windowSizeOf(ModelConfig &config) {
+  const JsonField size = config["sliding_window"];
+  return size.isArray() && size.element(0) ? size.element(0) : size;
+}
+
 /// With FastDeploy's keys, whose list of flags may go on for the prediction layers.
 void readWindows(ModelConfig &config, bool sparse, ModelSpec &model) {
   const JsonField flags = config["window_attn_skip_freq"];
@@ -60,11 +69,20 @@ void readWindows(ModelConfig &config, bool sparse, ModelSpec &model) {
       if (entries[index].integer({0, 1}) == 1)
         slides[index] = true;
   }
-  const JsonField size = config["sliding_window"];
-  setWindows(config, slides, size.isArray() && size.element(0) ? size.element(0) : size, model);
+  setWindows(config, slides, windowSizeOf(config), model);
   for (size_t index = 0; theta && index < config.layers; ++index)
     if (slides[index])
       model.layers[index].attention().rope->theta = theta.number(kRopeThetas);
+}
+
+void readPredictionWindow(ModelConfig &config, size_t index, CachedAttention &attention) {
+  const bool slides = config["window_attn_skip_freq"].element(index).equals("1");
+  if (config.options.slidingWindow)
+    attention.window = *config.options.slidingWindow;
+  else if (slides && windowSizeOf(config))
+    attention.window = windowSizeOf(config).integer({1, kMaxPositions});
+  if (slides && config["swa_rope_theta"])
+    attention.rope->theta = config["swa_rope_theta"].number(kRopeThetas);
 }
 
 ModelSpec describe(ModelConfig &config, const Version &version) {
@@ -72,6 +90,7 @@ ModelSpec describe(ModelConfig &config, const Version &version) {
   GatedMlp mlp = readMlp(config);
   mlp.setBiases(version.mayHaveMlpBias && config["mlp_bias"].boolean(false));
   ModelSpec model = readDecoder(config, attention, mlp);
+  const Layer plainLayer = model.layers.front();
   readWindows(config, version.sparse, model);
 
   // In DeepSeek's own code, a null count means that there are none.
@@ -81,20 +100,31 @@ ModelSpec describe(ModelConfig &config, const Version &version) {
                                        : readRoutedLayers(config, version.denseLayers);
   const auto indexer =
       version.sparse ? std::optional(readIndexer(config, attention)) : std::nullopt;
-  for (size_t index = 0; index < config.layers; ++index) {
-    Layer &layer = model.layers[index];
+  const auto complete = [&](Layer &layer, size_t index, bool isRouted) {
     if (layer.attention().window == 0)
       std::get<LatentAttention>(layer.mixer.part).indexer = indexer;
     else if (indexer)
       model.skippedModules.push_back(fmt::format("model.layers.{}.self_attn.indexer", index));
-    if (routed[index])
+    if (isRouted)
       layer.feedForward.part = readMixture(config, version, count, mlp);
-  }
+  };
+  for (size_t index = 0; index < config.layers; ++index)
+    complete(model.layers[index], index, routed[index]);
 
   const JsonField prediction =
       config[config["num_mtp_layers"] ? "num_mtp_layers" : "num_nextn_predict_layers"];
-  for (size_t left = prediction.integer({0, kMaxLayers}, version.predictionLayers); left-- > 0;)
-    model.skippedModules.push_back(fmt::format("model.layers.{}", config.layers + left));
+  model.namesPredictionLayers = static_cast<bool>(prediction);
+  const size_t end = config.layers + prediction.integer({0, kMaxLayers}, version.predictionLayers);
+  for (size_t index = config.layers; index < end; ++index) {
+    Layer layer = plainLayer;
+    readPredictionWindow(config, index, layer.attention());
+    // As in vLLM, the dense layers are the first so many of all.
+    complete(layer, index,
+             routed.back() || (!count.equals("null") && !config["mlp_layer_types"] &&
+                               index >= readDenseLayers(config, version.denseLayers)));
+    model.predictionLayers.push_back(
+        {layer, config.norm("enorm"), config.norm("hnorm"), config.norm("shared_head.norm")});
+  }
   return model;
 }
 

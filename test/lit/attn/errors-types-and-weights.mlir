@@ -195,3 +195,49 @@ func.func @pack_twice(%a: !attn.weight<2 x 4, f16>) {
   %w = attn.pack %a : <2 x 4, f16> -> <2 x 4, q8>
   return
 }
+
+// -----
+
+// model_C2_states
+// expected-error @+1 {{and hidden states of T x n}}
+attn.model @step {model_type = "llama", context_length = 8, predictors = [@step]}
+func.func @step(%seq: !attn.sequence) -> !attn.tensor<R x 4> {
+  %w = attn.weight "w" : <4 x 4>
+  %p = attn.pack %w : <4 x 4> -> <4 x 4, f32>
+  %x = attn.embed %p, %seq : <4 x 4, f32> -> <T x 4>
+  %r = attn.select_rows %x, %seq : <T x 4> -> <R x 4>
+  return %r : !attn.tensor<R x 4>
+}
+
+// -----
+
+// model_C5
+// expected-error @+1 {{C5: expected an attn.embed and no predictors}}
+attn.model @step {model_type = "llama", context_length = 8, embeds}
+func.func @step(%seq: !attn.sequence) -> !attn.tensor<R x 4> {
+  %x = attn.rope_table %seq default {theta = 10000.0} : <T x 4>
+  %r = attn.select_rows %x, %seq : <T x 4> -> <R x 4>
+  return %r : !attn.tensor<R x 4>
+}
+
+// -----
+
+// model_C6
+// expected-error @+1 {{C6: expected @predict0 to be named once, and to be a function}}
+attn.model @step {model_type = "llama", context_length = 8, predictors = [@predict0]}
+func.func @step(%seq: !attn.sequence) -> (!attn.tensor<R x 4>, !attn.tensor<T x 4>) {
+  %w = attn.weight "w" : <4 x 4>
+  %p = attn.pack %w : <4 x 4> -> <4 x 4, f32>
+  %x = attn.embed %p, %seq : <4 x 4, f32> -> <T x 4>
+  %r = attn.select_rows %x, %seq : <T x 4> -> <R x 4>
+  return %r, %x : !attn.tensor<R x 4>, !attn.tensor<T x 4>
+}
+
+// -----
+
+// slice_columns_C1
+func.func @past_the_end(%w: !attn.weight<4 x 8>) {
+  // expected-error @+1 {{C1: cannot take 4 columns from 5 of 8}}
+  %half = attn.slice_columns %w from 5 : <4 x 8> -> <4 x 4>
+  return
+}

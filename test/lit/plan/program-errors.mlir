@@ -213,3 +213,27 @@ plan.program attributes {context_length = 8, model_type = "toy", opt_level = 0} 
   plan.cache_append "bad" @layer, %k, %k : <T x 2 x 4>, <T x 2 x 4>
   plan.return %x : <T x 8>
 }
+
+// -----
+
+// expected-error @below {{C1: is a predictor, but follows no program}}
+plan.program attributes {context_length = 8, model_type = "toy", opt_level = 0, predictor} {
+  %x = plan.input : <T x 8>
+  plan.return %x : <T x 8>
+}
+
+// -----
+
+// expected-error @below {{C5: has neither logits nor an embedding table}}
+plan.program attributes {context_length = 8, model_type = "toy", opt_level = 0} {
+  %x = plan.input : <T x 8>
+  plan.return states(%x : !attn.tensor<T x 8>)
+}
+
+// -----
+
+// expected-error @below {{C6: must begin with one plan.input if it is a predictor, and else has none}}
+plan.program attributes {context_length = 8, model_type = "toy", opt_level = 0} {
+  %x = plan.input : <T x 8>
+  plan.return %x : <T x 8>
+}
