@@ -1,9 +1,15 @@
+import sys
+from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("agent_answers", "serving")
+sys.path.append(str(Path(__file__).resolve().parents[1] / "parity"))
 
+from agent_answers import SCRIPT  # noqa: E402
+from scripted import TEMPLATES, Scripted  # noqa: E402
 from serving import MODELS, Server, run  # noqa: E402
 
 TEMPLATE = """\
@@ -46,3 +52,25 @@ def template(tmp_path_factory):
 def server(plan, template):
     with Server(plan, "--chat-template", template, "--context", 1024) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def speaking(tmp_path_factory):
+    """speaking(*tokens) is a server whose model says them. Its prompts show all that it is sent."""
+
+    @cache
+    def start(*tokens):
+        folder = tmp_path_factory.mktemp("scripted")
+        source = (TEMPLATES / "tagged-json.jinja").read_text()
+        source = source.replace("and loop.last", "and (loop.last or m.reasoning_content)")
+        (folder / "all.jinja").write_text("{{ reasoning_effort }}" + source)
+        flags = ("--chat-template", folder / "all.jinja", "--model-name", "tiny")
+        return servers.enter_context(Server(Scripted(folder, [tokens]).plan, *flags))
+
+    with ExitStack() as servers:
+        yield start
+
+
+@pytest.fixture(scope="session")
+def agent(speaking):
+    return speaking(*SCRIPT)

@@ -59,8 +59,8 @@ def parse_events(stream):
 
 
 class Server:
-    def __init__(self, plan, *flags, key=None, environment=None, reads_log=True):
-        command = [SERVER, plan, "--port", 0, "--threads", 1, *flags]
+    def __init__(self, plan, *flags, key=None, environment=None, reads_log=True, threads=1):
+        command = [SERVER, plan, "--port", 0, "--threads", threads, *flags]
         self.process = subprocess.Popen(
             [str(word) for word in command],
             stderr=subprocess.PIPE,

@@ -196,3 +196,65 @@ def test_starting_wrongly(server, plan, tmp_path):
         assert "attn-serve: error: " in done.stderr and words in done.stderr
     assert "--cache-memory" in run("attn-serve", "--help").stdout
     assert run("attn-serve", "--version").stdout.startswith("attn-serve ")
+
+
+def mutations(value):
+    """The value, with each place in it in turn of every other type."""
+    yield from (None, 1, "x", [], [None], {})
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from (value | {key: changed} for changed in mutations(member))
+    elif isinstance(value, list):
+        for i, item in enumerate(value):
+            yield from ([*value[:i], changed, *value[i + 1 :]] for changed in mutations(item))
+
+
+def of_type(kind, **members):
+    return {"type": kind, **members}
+
+
+PART, SCHEMA = of_type("text", text="a"), of_type("object")
+USE = of_type("tool_use", id="1", name="f", input={})
+RESULT = of_type("tool_result", tool_use_id="1", content=[of_type("tool_reference", tool_name="f")])
+FOUND = of_type("search_result", source="s", title="t", content=[PART], citations={})
+NAMED = of_type("function", name="f")
+RICH_BODIES = {
+    "/v1/messages/count_tokens": {
+        "system": [PART],
+        "messages": [
+            {"role": "assistant", "content": [of_type("thinking", thinking="", signature=""), USE]},
+            {"role": "user", "content": [RESULT, FOUND]},
+        ],
+        "tools": [{"name": "f", "input_schema": SCHEMA, "input_examples": [{}]}],
+        "tool_choice": of_type("auto", disable_parallel_tool_use=True),
+        "thinking": of_type("adaptive"),
+        "output_config": {"effort": "low", "format": None},
+        "context_management": {"edits": [{"keep": "all"}]},
+        "chat_template_kwargs": {},
+    },
+    "/v1/responses/input_tokens": {
+        "instructions": "a",
+        "input": [
+            of_type("reasoning", summary=[PART], content=[PART]),
+            {"role": "assistant", "content": [of_type("refusal", refusal="no")]},
+            of_type("function_call", call_id="1", name="f", namespace="n", arguments="{}"),
+            of_type("function_call_output", call_id="1", output=[PART]),
+            of_type("additional_tools", tools=[NAMED | {"parameters": SCHEMA, "strict": True}]),
+        ],
+        "tools": [of_type("namespace", name="n", tools=[of_type("custom", name="c", format=PART)])],
+        "tool_choice": of_type("allowed_tools", mode="auto", tools=[NAMED]),
+        "text": {"format": of_type("text"), "verbosity": "low"},
+        "reasoning": {"effort": "low"},
+        "include": ["a"],
+    },
+    "/tokenize": {"messages": HELLO, "return_token_strs": True},
+    "/detokenize": {"tokens": [1]},
+}
+
+
+@pytest.mark.parametrize("path", RICH_BODIES)
+def test_no_value_of_a_wrong_type_is_the_servers_fault(server, path):
+    server.post(path, RICH_BODIES[path])
+    for body in mutations(RICH_BODIES[path]):
+        response = server.request("POST", path, json.dumps(body))
+        assert response.status in (200, 400), (body, response.data)

@@ -15,9 +15,9 @@ file(CONFIGURE OUTPUT page.inc CONTENT [[R"page(@page@)page"]] @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
 
 add_executable(attn-serve
-  access.cpp answer.cpp block_answer.cpp call.cpp completions.cpp content_decoder.cpp gateway.cpp
-  http.cpp http_server.cpp job.cpp log.cpp main.cpp messages.cpp metrics.cpp options.cpp page.cpp
-  responses.cpp service.cpp socket.cpp tokens.cpp translation.cpp)
+  access.cpp answer.cpp block_answer.cpp call.cpp completions.cpp content_decoder.cpp
+  gateway.cpp http.cpp http_server.cpp job.cpp log.cpp main.cpp messages.cpp metrics.cpp options.cpp
+  page.cpp responses.cpp service.cpp socket.cpp tokens.cpp translation.cpp)
 target_include_directories(attn-serve PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(attn-serve PRIVATE attnrt attnrt_json attnrt_tool Boost::headers
                                          PkgConfig::Brotli ZLIB::ZLIB)

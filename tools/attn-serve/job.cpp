@@ -1,7 +1,5 @@
 #include "tools/attn-serve/job.h"
 
-#include "tools/attn-serve/call.h"
-
 #include <fmt/core.h>
 #include <poll.h>
 
@@ -22,7 +20,7 @@ void takePlaces(Queue &queue, int64_t count) {
 }
 
 /// Null while the request runs.
-const Completion *answerOf(const Stream &stream) {
+const Completion *answerOf(const Stream &stream, Call &call) {
   const StreamResult *result = stream.waitForResult(std::chrono::milliseconds(0));
   if (result == nullptr)
     return nullptr;
@@ -30,15 +28,17 @@ const Completion *answerOf(const Stream &stream) {
     throw ApiError{503, "the server stopped before the answer was complete"};
   if (result->completion.error.code == "invalid_value") // such as a grammar that runs away
     throw tool::refusalOf(result->completion.error);
-  if (result->completion.reason == FinishReason::Failed)
-    throw ApiError{500, result->completion.error.message};
+  if (result->completion.reason == FinishReason::Failed) {
+    call.fault = result->completion.error.message; // the engine's, which knows no text
+    throw ApiError{500, call.fault};
+  }
   return &result->completion;
 }
 
 } // namespace
 
-Job::Job(Task &task, Queue &queue, int clientSocket)
-    : isStreamed_(task.stream), clientSocket_(clientSocket) {
+Job::Job(Task &task, Queue &queue, Call &call)
+    : isStreamed_(task.stream), call_(call) {
   // This runs before the client hears of the end, and sends its next request.
   task.settings.onFinish = [&queue](const Completion &completion) {
     if (completion.promptTokens > 0) // otherwise the engine refused it, and it never ran
@@ -54,13 +54,13 @@ Job::Job(Task &task, Queue &queue, int clientSocket)
 }
 
 void Job::advance(std::chrono::milliseconds patience, const Reader &read) {
-  std::array<pollfd, 2> watched = {{{clientSocket_, POLLRDHUP}, {progress_.number(), POLLIN}}};
+  std::array<pollfd, 2> watched = {{{call_.socket(), POLLRDHUP}, {progress_.number(), POLLIN}}};
   poll(watched.data(), watched.size(), static_cast<int>(patience.count()));
   if (watched[0].revents != 0)
     throw clientLeft();
   progress_.clear();
   std::erase_if(unfinished_, [&](size_t choice) {
-    const Completion *end = answerOf(streams_[choice]); // first, so that no piece comes after it
+    const Completion *end = answerOf(streams_[choice], call_); // first, so that no piece comes after it
     if (isStreamed_) {
       std::optional<Piece> all = streams_[choice].take();
       while (std::optional<Piece> later = all ? streams_[choice].take() : std::nullopt)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attnrt/stream.h"
+#include "tools/attn-serve/call.h"
 #include "tools/attn-serve/event.h"
 #include "tools/attn-serve/metrics.h"
 
@@ -26,8 +27,8 @@ public:
   /// Gets all of a choice's output since the last call. `end` is null until that is the last.
   using Reader = std::function<void(size_t choice, const Piece &piece, const Completion *end)>;
 
-  /// Throws if the queue is full or the engine refuses. The queue must outlive the job.
-  Job(Task &task, Queue &queue, int clientSocket);
+  /// Throws if the queue is full or the engine refuses. The queue and the call must outlive the job.
+  Job(Task &task, Queue &queue, Call &call);
 
   bool finished() const { return unfinished_.empty(); }
 
@@ -40,7 +41,7 @@ public:
 
 private:
   const bool isStreamed_;
-  const int clientSocket_;
+  Call &call_;
   Event progress_; // outlives the streams, which raise it
   std::vector<Stream> streams_;
   std::vector<size_t> unfinished_;

@@ -74,7 +74,8 @@ Result<std::unique_ptr<Service>> Service::open(const Options &options) {
   const ClientLimits limits = {.choices = std::min(options.maxRequests, ClientLimits().choices)};
   ATTN_ASSIGN(TaskReader reader,
               options.requests.reader(model, engine.engine().options().context, limits));
-  if (const Result<ChatTemplate> &chatTemplate = reader.chatTemplate(); !chatTemplate)
+  if (const Result<ChatTemplate> &chatTemplate = reader.chatTemplate();
+      !chatTemplate && !model.info().embedding)
     tool::warn(fmt::format("/v1/chat/completions will not work: {}", chatTemplate.error().message));
   return std::unique_ptr<Service>(new Service(std::move(reader), std::move(engine), options));
 }
@@ -164,24 +165,22 @@ void Service::route(Call &call) {
   if (path.starts_with("/v1/responses/"))
     throw ApiError{404, "the server stores no responses"};
   throw ApiError{404, fmt::format("there is nothing at {}; the routes are /v1/chat/completions, "
-                                  "/v1/completions, /v1/responses, /v1/messages, /v1/models, "
-                                  "/tokenize, /detokenize, /health, /metrics and a chat page at /",
+                                  "/v1/completions, /v1/responses, /v1/messages, "
+ "/v1/models, /tokenize, /detokenize, /health, /metrics and a chat page at /",
                                   quote(path))};
 }
 
 void Service::generate(Call &call, const std::shared_ptr<Answer> &answer) {
   Task &task = answer->task;
-  Job job(task, queue_, call.socket());
+  Job job(task, queue_, call);
   try {
     if (task.stream) {
       call.beginEvents(answer);
       call.write(answer->opening());
     }
     follow(job, *answer, call);
-  } catch (const ApiError &error) {
+  } catch (const ApiError &) {
     call.usage.emplace(task, job.end());
-    if (error.status == 500) // the engine's, which knows no text
-      call.fault = error.message;
     throw;
   }
   const std::vector<Completion> completions = job.end();
