@@ -52,7 +52,9 @@ def user(text):
 @pytest.fixture(scope="module")
 def real_server():
     quantised = () if Path(MODEL).is_file() else ("--weight-type", "q4")
-    with Server(MODEL, *quantised, "--temperature", 0, "-n", 80, threads=len(os.sched_getaffinity(0))) as server:
+    with Server(
+        MODEL, *quantised, "--temperature", 0, "-n", 80, threads=len(os.sched_getaffinity(0))
+    ) as server:
         yield server
 
 
@@ -97,7 +99,9 @@ def test_openai_responses():
         items += response.output
         for call in calls:
             result = get_temperature(**json.loads(call.arguments))
-            items.append({"type": "function_call_output", "call_id": call.call_id, "output": result})
+            items.append(
+                {"type": "function_call_output", "call_id": call.call_id, "output": result}
+            )
     check_loop(response.output_text)
     assert responses.parse(model="any", input=FACTS, text_format=Person).output_parsed == ADA
 
@@ -142,7 +146,9 @@ def test_llm(tmp_path):
     def llm(*arguments):
         command = [sys.executable, "-m", "llm", "--model", "attn", *arguments]
         environment = os.environ | {"LLM_USER_PATH": str(tmp_path)}
-        return subprocess.check_output(command, stdin=subprocess.DEVNULL, env=environment, text=True)
+        return subprocess.check_output(
+            command, stdin=subprocess.DEVNULL, env=environment, text=True
+        )
 
     function = (
         "def get_temperature(city: str) -> str:\n"

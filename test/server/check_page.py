@@ -1,4 +1,4 @@
-"""The chat page in headless Chromium: `scripts/test-full page`. Leaves screenshots in build/page."""
+"""The chat page in headless Chromium: `scripts/test-full page`. Screenshots go to build/page."""
 
 import re
 import shutil
@@ -91,7 +91,10 @@ def test_the_policy_forbids_markup_from_strings_and_other_scripts(browser, serve
 
 
 def test_an_answer_streams_until_it_is_stopped(browser, plan, template):
-    with Server(plan, "--chat-template", template, *ENDLESS) as server, visit(browser, server) as page:
+    with (
+        Server(plan, "--chat-template", template, *ENDLESS) as server,
+        visit(browser, server) as page,
+    ):
         say(page, "Go on")
         expect(page.locator(".content")).not_to_be_empty()
         page.get_by_role("button", name="Stop").click()

@@ -85,7 +85,9 @@ def test_the_clients_stream_and_its_output_sent_back(agent):
     turn = {"role": "assistant", "content": TEXT, "reasoning_content": REASONING}
     results = [{"role": "tool", "tool_call_id": id, "content": "Warm"} for id in ids]
     chat = {"messages": [*HELLO, turn | {"tool_calls": calls}, *results]}
-    same_prompt(agent, RESPONSES, body, chat | {"tools": [{"type": "function", "function": WEATHER}]})
+    same_prompt(
+        agent, RESPONSES, body, chat | {"tools": [{"type": "function", "function": WEATHER}]}
+    )
 
 
 @pytest.mark.parametrize(
@@ -147,7 +149,11 @@ def test_a_conversation_as_codex_sends_it(agent):
         "client_metadata": {"turn_id": "1"},
     }
     call = {"id": "1", "type": "custom", "custom": {"name": "patch", "input": "x"}}
-    custom = {"name": "patch", "description": "P", "format": {"type": "grammar", "grammar": grammar}}
+    custom = {
+        "name": "patch",
+        "description": "P",
+        "format": {"type": "grammar", "grammar": grammar},
+    }
     function = WEATHER | {"name": "n__weather", "description": "N\n" + WEATHER["description"]}
     chat = {
         "messages": [

@@ -37,8 +37,7 @@ const Completion *answerOf(const Stream &stream, Call &call) {
 
 } // namespace
 
-Job::Job(Task &task, Queue &queue, Call &call)
-    : isStreamed_(task.stream), call_(call) {
+Job::Job(Task &task, Queue &queue, Call &call) : isStreamed_(task.stream), call_(call) {
   // This runs before the client hears of the end, and sends its next request.
   task.settings.onFinish = [&queue](const Completion &completion) {
     if (completion.promptTokens > 0) // otherwise the engine refused it, and it never ran
@@ -60,7 +59,8 @@ void Job::advance(std::chrono::milliseconds patience, const Reader &read) {
     throw clientLeft();
   progress_.clear();
   std::erase_if(unfinished_, [&](size_t choice) {
-    const Completion *end = answerOf(streams_[choice], call_); // first, so that no piece comes after it
+    const Completion *end =
+        answerOf(streams_[choice], call_); // first, so that no piece comes after it
     if (isStreamed_) {
       std::optional<Piece> all = streams_[choice].take();
       while (std::optional<Piece> later = all ? streams_[choice].take() : std::nullopt)

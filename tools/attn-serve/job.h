@@ -27,7 +27,8 @@ public:
   /// Gets all of a choice's output since the last call. `end` is null until that is the last.
   using Reader = std::function<void(size_t choice, const Piece &piece, const Completion *end)>;
 
-  /// Throws if the queue is full or the engine refuses. The queue and the call must outlive the job.
+  /// Throws if the queue is full or the engine refuses. The queue and the call must outlive the
+  /// job.
   Job(Task &task, Queue &queue, Call &call);
 
   bool finished() const { return unfinished_.empty(); }

@@ -442,7 +442,9 @@ std::string ResponseAnswer::closed(const Block &block) {
 
 /// Some clients heed only the first of the two events, and others only the second.
 std::string ResponseAnswer::failure(const ApiError &error) {
-  const Json cause = {{"code", error.status < 500 ? "invalid_prompt" : "server_error"}, {"message", error.message}, {"param", nullptr}};
+  const Json cause = {{"code", error.status < 500 ? "invalid_prompt" : "server_error"},
+                      {"message", error.message},
+                      {"param", nullptr}};
   Json members = cause, response = envelope_;
   members["error"] = response["error"] = cause;
   response["status"] = "failed";

@@ -164,10 +164,11 @@ void Service::route(Call &call) {
                    "model_not_found"};
   if (path.starts_with("/v1/responses/"))
     throw ApiError{404, "the server stores no responses"};
-  throw ApiError{404, fmt::format("there is nothing at {}; the routes are /v1/chat/completions, "
-                                  "/v1/completions, /v1/responses, /v1/messages, "
- "/v1/models, /tokenize, /detokenize, /health, /metrics and a chat page at /",
-                                  quote(path))};
+  throw ApiError{
+      404, fmt::format("there is nothing at {}; the routes are /v1/chat/completions, "
+                       "/v1/completions, /v1/responses, /v1/messages, "
+                       "/v1/models, /tokenize, /detokenize, /health, /metrics and a chat page at /",
+                       quote(path))};
 }
 
 void Service::generate(Call &call, const std::shared_ptr<Answer> &answer) {
