@@ -45,6 +45,7 @@ constexpr MissingFeature kMissingFeatures[] = {
     {"logits_processors", "[]"},
     {"prompt_embeds"},
     {"extra_body", "{}"},
+    {"enable_thinking"},
     // llama.cpp's and ollama's
     {"typical_p", "1"},
     {"tfs_z", "1"},
@@ -80,6 +81,16 @@ bool isPromptKey(std::string_view key, RequestForm form) {
          (key == "tokens" && form != RequestForm::Chat && form != RequestForm::Completion);
 }
 
+/// As ollama and Hugging Face's servers take them. A column of data may have either name too.
+bool nestsOptions(std::string_view key, const JsonField &field) {
+  const auto isOption = [](const std::string &inner) {
+    return findOption(inner) != nullptr ||
+           std::ranges::count(kMissingFeatures, inner, &MissingFeature::key) > 0;
+  };
+  return (key == "options" || key == "parameters") && field.isObject() &&
+         std::ranges::any_of(field.keys(), isOption);
+}
+
 } // namespace
 
 void checkKeys(const JsonField &body, RequestForm form, const RequestOptions &options) {
@@ -103,6 +114,8 @@ void checkKeys(const JsonField &body, RequestForm form, const RequestOptions &op
         field.reject(
             fmt::format("that is not supported; leave it out, or set it to {}", missing->off),
             kUnsupported);
+    } else if (nestsOptions(key, field)) {
+      field.reject("that is not supported; put its keys beside the prompt", kUnsupported);
     } else if (form != RequestForm::Row) {
       field.reject("there is no such parameter; leave it out", kUnsupported);
     }

@@ -44,7 +44,9 @@ def test_a_line_gets_its_id_back_even_if_it_fails(plan):
     )
 
 
-@pytest.mark.parametrize("key", ["typical_p", "sampling_params", "guided_choice"])
+@pytest.mark.parametrize(
+    "key", ["typical_p", "sampling_params", "guided_choice", "enable_thinking", "options"]
+)
 def test_what_would_change_the_answer_is_refused(plan, key):
     [out] = run(plan, [{"prompt": "a", key: {"temperature": 1}}])
     assert f"'{key}'" in out["error"]["message"] and "not supported" in out["error"]["message"]

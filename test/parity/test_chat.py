@@ -85,7 +85,14 @@ def test_a_silent_pipe_does_not_hang_and_a_late_one_is_not_lost(plan):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen([*command, "-p", "Hi"], bufsize=0, **pipes)
 
-    with start("--json", "-n", 1) as silent, start("-n", -1, "-c", 1_000_000) as late:
+    pipeline = ["sh", "-c", '(sleep 4; echo Slow) | "$@"', "sh", TOOLS / "attn-rt", plan, *QUICK]
+    pipeline += ["--chat", "--json", "-n", 1, "-p", "Hi"]
+    with (
+        subprocess.Popen(list(map(str, pipeline)), stdout=subprocess.PIPE) as slow,
+        start("--json", "-n", 1) as silent,
+        start("-n", -1, "-c", 1_000_000) as late,
+    ):
+        assert json.load(slow.stdout)["prompt_tokens"] == prompt_of(plan, "Slow\n\nHi")
         assert silent.wait(timeout=60) == 0
         assert json.load(silent.stdout)["prompt_tokens"] == prompt_of(plan, "Hi")
         late.stdout.read(1)

@@ -10,6 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <filesystem>
+#include <fstream>
+
 namespace attnrt::tool {
 namespace {
 
@@ -22,6 +25,25 @@ bool inputIsRedirected() {
   struct stat input = {};
   return fstat(STDIN_FILENO, &input) == 0 &&
          (S_ISREG(input.st_mode) || S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode));
+}
+
+/// Whether a program that was started beside this one writes its output to standard input. The
+/// shell waits for that one anyway.
+bool followsInPipeline() {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path pipe = fs::read_symlink("/proc/self/fd/0", error);
+  const std::string sibling = fmt::format("PPid:\t{}", getppid());
+  for (fs::directory_iterator process("/proc", error), end; !pipe.empty() && process != end;
+       process.increment(error)) {
+    if (fs::read_symlink(process->path() / "fd/1", error) != pipe)
+      continue;
+    std::ifstream status(process->path() / "status");
+    for (std::string line; std::getline(status, line);)
+      if (line == sibling)
+        return true;
+  }
+  return false;
 }
 
 bool inputIsWaiting() {
@@ -40,7 +62,9 @@ Result<std::string> PromptReader::readDocument() {
     return std::string();
   }
   pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-  gaveUp_ = poll(&input, 1, kPatienceSeconds * 1000) == 0;
+  // The last look is for a writer that ended just in between.
+  gaveUp_ = poll(&input, 1, kPatienceSeconds * 1000) == 0 && !followsInPipeline() &&
+            poll(&input, 1, 0) == 0;
   if (!gaveUp_)
     return readTextFile(kStandardInput, kMaxPromptBytes);
   warn(fmt::format("standard input was silent for {} seconds, so the prompt is the whole message; "
