@@ -109,8 +109,10 @@ def constraints(context: Context) -> Iterator[Table]:
             Column("In all", MILLISECONDS),
             Column("Of that, drawing", MILLISECONDS),
             Column("Time against free", RATIO),
+            Column("Added by drawing", "{:.1%}"),
         ],
-        "Only the schema with long keys speculates, so the other rows have a pass for each token.",
+        "Only the schema with long keys speculates, so the other rows have a pass for each token. "
+        "All of a grammar's work is in drawing, whose time varies less than a pass's.",
     )
     for title, sampling in SAMPLING.items():
         shared = sampling | {"max_tokens": context.work.decode}
@@ -120,6 +122,7 @@ def constraints(context: Context) -> Iterator[Table]:
         }
         results = interleave(contenders, context.rounds)
         for name, result in results.items():
-            ratio = result["token"].median / results["None"]["token"].median
-            table.add(title, name, result["token"], result["sampling"], ratio)
+            whole, drawing, free = result["token"], result["sampling"], results["None"]
+            added = (drawing.median - free["sampling"].median) / free["token"].median
+            table.add(title, name, whole, drawing, whole.median / free["token"].median, added)
     yield table

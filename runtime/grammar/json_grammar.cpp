@@ -144,9 +144,10 @@ std::vector<Phrase> JsonGrammar::alternatives(const Demands &demands) {
     return all;
   }
   if (const auto values = schema_.listed(demands)) {
+    std::vector<std::string> texts;
     for (const Json *value : *values)
-      all.push_back(literal(toText(*value)));
-    return all;
+      texts.push_back(toText(*value));
+    return {rules_.anyText(std::move(texts))};
   }
   const JsonTypes types = demands.likelyTypes();
   if ((types & kNullType) != 0)

@@ -97,6 +97,32 @@ Phrase Rules::anyOf(std::vector<Phrase> alternatives) {
   return recursive(body, [&](const Phrase &) { return std::move(alternatives); });
 }
 
+Phrase Rules::anyText(std::vector<std::string> texts) {
+  // xgrammar takes quadratic time to find what a rule's alternatives share, so many are sorted
+  // here.
+  constexpr size_t kMostInARule = 256;
+  std::vector<Phrase> alternatives;
+  std::map<std::string, std::vector<std::string>> byStart;
+  size_t shared = texts.empty() ? 0 : texts[0].size();
+  for (const std::string &text : texts)
+    shared = std::min<size_t>(shared, std::ranges::mismatch(text, texts[0]).in1 - text.begin());
+  for (const std::string &text : texts) {
+    checkTime();
+    size_t end = shared + 1;
+    while (end < text.size() && (text[end] & 0xC0) == 0x80)
+      ++end;
+    if (texts.size() <= kMostInARule || end > text.size())
+      alternatives.push_back(literal(text));
+    else
+      byStart[text.substr(0, end)].push_back(text.substr(end));
+  }
+  texts = {};
+  for (auto &[start, rests] : byStart)
+    alternatives.push_back(rests.size() == 1 ? literal(start + rests[0])
+                                             : literal(start) + anyText(std::move(rests)));
+  return anyOf(std::move(alternatives));
+}
+
 Phrase Rules::recursive(const std::string &name,
                         const std::function<std::vector<Phrase>(const Phrase &)> &alternatives) {
   const auto [entry, isNew] = defined_.try_emplace(name);

@@ -43,6 +43,8 @@ public:
   void extend(const Phrase &rule, Phrase alternative);
   /// The same alternatives give the same rule.
   Phrase anyOf(std::vector<Phrase> alternatives);
+  /// One of these texts, however many they are.
+  Phrase anyText(std::vector<std::string> texts);
   /// A rule whose alternatives need the rule itself. It is written once for each name.
   Phrase recursive(const std::string &name,
                    const std::function<std::vector<Phrase>(const Phrase &rule)> &alternatives);

@@ -95,10 +95,7 @@ Result<std::string> grammarOf(const OutputForm &form) {
   ATTN_ASSIGN(const Json source, parseJson(form.source, "schema", kSchemaLimits));
   grammar::Phrase root;
   if (form.kind == Kind::Choice) {
-    std::vector<grammar::Phrase> choices;
-    for (const Json &choice : source)
-      choices.push_back(grammar::literal(choice.get<std::string>()));
-    root = rules.anyOf(std::move(choices));
+    root = rules.anyText(source.get<std::vector<std::string>>());
   } else {
     grammar::Schema schema(source, /*isStrict=*/true);
     root = grammar::JsonGrammar(schema, rules).value(schema.top());

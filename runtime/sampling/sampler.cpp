@@ -220,17 +220,14 @@ std::optional<int32_t> Sampler::drawAdmitted(std::span<const float> logits,
     if (const int32_t token = pick(state).token; filter.admits(token))
       return token;
 
-  if (!state.changesLogits())
-    adjusted_.assign(logits.begin(), logits.end());
-  scores_ = adjusted_;
   for (int tries = siftLeaders(state, filter) ? kMostTries : 0; tries > 0; --tries) {
-    scan(adjusted_);
     const int32_t token = pick(state).token;
     if (filter.admits(token))
       return token;
-    adjusted_[token] = -kInfinity;
+    ban(token);
   }
 
+  ownScores();
   const std::span<const uint32_t> mask = filter.mask();
   for (size_t first = 0; first < adjusted_.size(); first += 32) {
     const std::span<float> scores =
@@ -244,6 +241,21 @@ std::optional<int32_t> Sampler::drawAdmitted(std::span<const float> logits,
   }
   scan(adjusted_);
   return maxima_[bestBlock_] == -kInfinity ? std::nullopt : std::optional(pick(state).token);
+}
+
+void Sampler::ownScores() {
+  if (scores_.data() != adjusted_.data())
+    adjusted_.assign(scores_.begin(), scores_.end());
+  scores_ = adjusted_;
+}
+
+void Sampler::ban(int32_t token) {
+  ownScores();
+  adjusted_[token] = -kInfinity;
+  const size_t index = token / kBlock;
+  maxima_[index] = std::ranges::max(block(index));
+  if (index == bestBlock_)
+    bestBlock_ = std::ranges::max_element(maxima_) - maxima_.begin();
 }
 
 bool Sampler::siftLeaders(const SamplingState &state, TokenFilter &filter) {
@@ -262,7 +274,7 @@ bool Sampler::siftLeaders(const SamplingState &state, TokenFilter &filter) {
     if (leader.score < enough)
       return true;
     if (!filter.admits(leader.id))
-      adjusted_[leader.id] = -kInfinity;
+      ban(leader.id);
     else if (--wanted == 0)
       return true;
     else
@@ -364,6 +376,13 @@ Draw Sampler::race(const Rank &last, const SamplingState &state) const {
 
 Sampler::Rank Sampler::lastOfBest(size_t count) {
   float threshold = -kInfinity;
+  // At least `count` scores reach the count-th best of the blocks' maxima.
+  if (count < maxima_.size()) {
+    rankedMaxima_ = maxima_;
+    const auto last = rankedMaxima_.begin() + static_cast<ptrdiff_t>(count - 1);
+    std::ranges::nth_element(rankedMaxima_, last, std::greater());
+    threshold = std::nextafter(*last, -kInfinity);
+  }
   const auto prune = [&] {
     const auto last = ranked_.begin() + static_cast<ptrdiff_t>(count - 1);
     std::nth_element(ranked_.begin(), last, ranked_.end(),

@@ -88,6 +88,10 @@ private:
   void scan(std::span<const float> scores);
   /// From what was scanned.
   Draw pick(const SamplingState &state);
+  /// Makes what was scanned the sampler's own to change.
+  void ownScores();
+  /// Takes a token out of what was scanned.
+  void ban(int32_t token);
   /// Bans the refused among the best scores. Returns whether enough others were among them.
   bool siftLeaders(const SamplingState &state, TokenFilter &filter);
   Draw largest() const;
@@ -103,6 +107,7 @@ private:
   std::vector<float> adjusted_; // [vocabulary]
   std::span<const float> scores_;
   std::vector<float> maxima_; // [blocks]
+  std::vector<float> rankedMaxima_;
   size_t bestBlock_ = 0;
   std::vector<Rank> ranked_;
 };

@@ -237,7 +237,7 @@ def test_large_and_deep_schemas_compile(model):
     chain = {f"d{i}": {"items": {"$ref": f"#/$defs/d{i + 1}"}, "maxItems": 1} for i in range(500)}
     for schema in [
         {"properties": {f"key {i}": SMALL for i in range(500)}, "maxProperties": 500},
-        {"enum": [f"value {i}" for i in range(3000)]},
+        {"enum": [f"value {chr(0xE0 + i % 3)}{i}" for i in range(30000)]},
         {"$ref": "#/$defs/d0", "$defs": chain | {"d500": WORD}},
         {"type": "array", "items": WORD, "maxItems": 10**30},
     ]:
