@@ -115,6 +115,22 @@ def test_tool_choice(speaking, choice, count):
     assert sum(block.type == "tool_use" for block in message.content) == count
 
 
+def test_the_clients_tool_runner_does_without_a_thread(speaking):
+    asked = []
+
+    @anthropic.beta_tool
+    def weather(city: str) -> str:
+        asked.append({"city": city})
+        return "Warm"
+
+    runner = client_of(speaking(*CALLS)).beta.messages.tool_runner(
+        model="", max_tokens=50, messages=HELLO, tools=[weather], max_iterations=2
+    )
+    first, second = runner
+    assert sorted(asked[:2], key=str) == ARGUMENTS
+    assert second.usage.cache_read_input_tokens > 0 and first.stop_reason == "tool_use"
+
+
 def test_a_typed_answer(server):
     parameters = {"model": "", "max_tokens": 200, "messages": HELLO, "output_format": Place}
     assert isinstance(client_of(server).messages.parse(**parameters).parsed_output, Place)

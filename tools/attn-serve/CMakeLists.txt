@@ -15,7 +15,7 @@ file(CONFIGURE OUTPUT page.inc CONTENT [[R"page(@page@)page"]] @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
 
 add_executable(attn-serve
-  access.cpp answer.cpp block_answer.cpp call.cpp completions.cpp content_decoder.cpp
+  access.cpp answer.cpp block_answer.cpp call.cpp completions.cpp content_decoder.cpp embeddings.cpp
   gateway.cpp http.cpp http_server.cpp job.cpp log.cpp main.cpp messages.cpp metrics.cpp options.cpp
   page.cpp responses.cpp service.cpp socket.cpp tokens.cpp translation.cpp)
 target_include_directories(attn-serve PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -217,6 +217,8 @@ void MessageRequest::readThinking(const JsonField &thinking, const ServedModel &
 MessageRequest::MessageRequest(const Json &body, const ServedModel &model) : chat(body) {
   chat.drop({"cache_control", "diagnostics", "inference_geo", "speed"});
   chat.refuse({"container", "mcp_servers"}, "the server runs no tools");
+  chat.refuse({"thread"},
+              R"(the server stores nothing; send the whole conversation as "messages")");
   for (const JsonField &edit : chat.take("context_management")["edits"].items())
     if (!edit["keep"].is("all"))
       edit.reject("the server does not shorten conversations", kUnsupported);
@@ -390,8 +392,10 @@ Json countMessageTokens(const Json &body, const ServedModel &model) {
 Json anthropicError(const ApiError &error) {
   // At these words, agents shorten their conversation and try again.
   const char *cause = error.code == "context_length_exceeded" ? "prompt is too long: " : "";
-  return {{"type", "error"},
-          {"error", {{"type", errorTypeOf(error.status)}, {"message", cause + error.message}}}};
+  Json fault = {{"type", errorTypeOf(error.status)}, {"message", cause + error.message}};
+  if (error.param == "thread") // at this, the client's tool runner goes on without one
+    fault["details"] = {{"error_code", "thread_unsupported_request"}};
+  return {{"type", "error"}, {"error", std::move(fault)}};
 }
 
 } // namespace attnrt::serve

@@ -3,6 +3,7 @@
 #include "runtime/support/errors.h"
 #include "runtime/support/utf8.h"
 #include "tools/attn-serve/completions.h"
+#include "tools/attn-serve/embeddings.h"
 #include "tools/attn-serve/messages.h"
 #include "tools/attn-serve/page.h"
 #include "tools/attn-serve/responses.h"
@@ -142,6 +143,8 @@ void Service::route(Call &call) {
       return call.respond(200, withBody(call, kLookUpWeight, [&](const Json &body) {
                             return toText(each.second(body, model_));
                           }));
+  if (path == "/v1/embeddings")
+    return embed(call);
 
   const auto get = [&](const std::string &body, const char *type = kJsonType) {
     requireMethod(call, "GET");
@@ -166,7 +169,7 @@ void Service::route(Call &call) {
     throw ApiError{404, "the server stores no responses"};
   throw ApiError{
       404, fmt::format("there is nothing at {}; the routes are /v1/chat/completions, "
-                       "/v1/completions, /v1/responses, /v1/messages, "
+                       "/v1/completions, /v1/responses, /v1/messages, /v1/embeddings, "
                        "/v1/models, /tokenize, /detokenize, /health, /metrics and a chat page at /",
                        quote(path))};
 }
@@ -190,6 +193,25 @@ void Service::generate(Call &call, const std::shared_ptr<Answer> &answer) {
     call.write(answer->closing(completions));
   else
     call.respond(200, answer->whole(completions));
+}
+
+/// A request may have more inputs than the queue has places, so they go in by turns.
+void Service::embed(Call &call) {
+  const EmbeddingRequest request =
+      withBody(call, 1, [&](const Json &body) { return EmbeddingRequest(body, model_); });
+  const auto atOnce = static_cast<size_t>(std::clamp<int64_t>(queue_.capacity / 4, 1, 64));
+  std::vector<Completion> completions;
+  for (std::span inputs = request.task.prompts; !inputs.empty();) {
+    const std::span some = inputs.first(std::min(atOnce, inputs.size()));
+    inputs = inputs.subspan(some.size());
+    Task turn = {.prompts = {some.begin(), some.end()}, .settings = request.task.settings};
+    Job job(turn, queue_, call);
+    while (!job.finished())
+      job.advance(kLongestSilence, {});
+    std::ranges::move(job.end(), std::back_inserter(completions));
+  }
+  call.usage.emplace(request.task, completions);
+  call.respond(200, request.reply(completions, model_));
 }
 
 } // namespace attnrt::serve

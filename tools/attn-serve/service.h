@@ -31,6 +31,7 @@ private:
   template <class Use>
   auto withBody(Call &call, int64_t weight, const Use &use);
   void generate(Call &call, const std::shared_ptr<Answer> &answer);
+  void embed(Call &call);
 
   const ServedModel model_;
   const int64_t started_;
