@@ -1,5 +1,6 @@
 // attn_rt._native: the public C++ API as it is. The package around it makes it convenient.
 
+#include "attnrt/embedding.h"
 #include "attnrt/stream.h"
 #include "attnrt/version.h"
 #include "runtime/locate/locate.h"
@@ -89,6 +90,7 @@ Fields describe(const ModelInfo &info) {
   fields["has_chat_template"] = info.hasChatTemplate;
   fields["has_random_weights"] = info.randomWeights;
   fields["stop_ids"] = info.stopIds;
+  fields["embedding_dimensions"] = info.embedding ? info.embedding->dimensions : 0;
   return fields;
 }
 
@@ -240,6 +242,15 @@ void bindReader(nb::module_ &module) {
           },
           "request"_a)
       .def(
+          "read_embeddings",
+          [](const TaskReader &reader, std::string_view text, int64_t context) {
+            return callOnRequest([&]() -> Result<Task> {
+              ATTN_ASSIGN(const Json body, parseJson(text, "request", kRequestLimits));
+              return readEmbeddingTask(reader.model(), body, {.context = context});
+            });
+          },
+          "request"_a, "context"_a)
+      .def(
           "render",
           [](const TaskReader &reader, std::string_view text) {
             return callOnRequest([&]() -> Result<std::string> {
@@ -285,6 +296,7 @@ void bindStream(nb::module_ &module) {
           },
           "descriptor"_a, "pieces"_a)
       .def("unwatch", &Stream::unwatch, "descriptor"_a)
+      .def("embedding", [](const Stream &stream) { return resultOf(stream).completion.embedding; })
       .def(
           "logits",
           [](const Stream &stream) {

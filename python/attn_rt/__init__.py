@@ -8,13 +8,22 @@
 from . import _native
 from ._compile import compile
 from ._model import Model
-from ._options import ChatOptions, EngineOptions, GenerateOptions, Messages, Prompt, Tokens
+from ._options import (
+    ChatOptions,
+    EmbedOptions,
+    EngineOptions,
+    GenerateOptions,
+    Messages,
+    Prompt,
+    Tokens,
+)
 from ._results import Completion, Logprobs, ModelInfo, Piece, Stats, ToolCall, ToolCallDelta
 from ._stream import Stream
 
 __all__ = [
     "ChatOptions",
     "Completion",
+    "EmbedOptions",
     "EngineOptions",
     "GenerateOptions",
     "Logprobs",

@@ -11,6 +11,7 @@ from . import _native
 from ._compile import plans_of
 from ._options import (
     ChatOptions,
+    EmbedOptions,
     EngineOptions,
     GenerateOptions,
     Messages,
@@ -18,7 +19,9 @@ from ._options import (
     TemplateOptions,
     Tokens,
     chat_request,
+    check_names,
     completion_request,
+    embedding_request,
     make_engine_options,
     token_ids,
 )
@@ -70,6 +73,13 @@ def logits_of(stream: _native.Stream) -> NDArray[np.float32]:
     if stream.completion()["finish_reason"] == "cancelled":
         raise RuntimeError("the model was closed while it computed logits")
     return stream.logits()
+
+
+def embedding_of(stream: _native.Stream) -> NDArray[np.float32]:
+    wait(stream, stream.wait_for_end)
+    if not (embedding := stream.embedding()):
+        raise RuntimeError("the model was closed while it computed embeddings")
+    return np.array(embedding, np.float32)
 
 
 class Model:
@@ -150,6 +160,29 @@ class Model:
         """Every token's logits, as [len(tokens), vocab_size]."""
         ids = token_ids(tokens)
         return logits_of(self._engine.logits(ids, len(ids))).reshape(len(ids), -1)
+
+    def embed(
+        self, texts: Prompt | Iterable[Prompt], **options: Unpack[EmbedOptions]
+    ) -> NDArray[np.float32]:
+        """An embedding model's [dimensions] for a text or ids; for several, [batch, dimensions]."""
+        check_names(options, EmbedOptions)
+
+        def read(text: Prompt) -> _native.Task:
+            return self._reader.read_embeddings(embedding_request(text, options), self.context)
+
+        def start(task: _native.Task) -> _native.Stream:
+            return self._engine.start(task)[0]
+
+        given: Any = texts if isinstance(texts, str | bytes | Mapping) else list(texts)
+        are_ids = isinstance(given, list) and given and isinstance(given[0], int | np.integer)
+        if are_ids or isinstance(given, str | bytes):
+            return embedding_of(start(read(given)))
+        tasks = list(each(given, read))
+        if not tasks:
+            read("a" if self.info.has_tokenizer else [0])  # refuses what any text would
+            width = options.get("dimensions") or self.info.embedding_dimensions
+            return np.empty((0, width), np.float32)
+        return np.stack(run_together(tasks, start, embedding_of))
 
     def stream(self, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Stream:
         """Starts to continue a text or a sequence of ids, and returns at once."""

@@ -44,6 +44,21 @@ class EngineOptions(TypedDict, total=False):
     """The plan of a smaller model with the same vocabulary, to make such guesses."""
 
 
+class EmbedOptions(TypedDict, total=False):
+    """Keyword arguments of `Model.embed`."""
+
+    prompt_name: str
+    """Puts one of the model's prompts, such as "query", before each text."""
+    prompt: str
+    """Puts this there instead."""
+    dimensions: int
+    """Keeps the first so many values."""
+    normalize: bool
+    """Scales each embedding to length 1. Default: as the model does."""
+    truncate: bool
+    """Cuts a text that is longer than the context, instead of refusing it."""
+
+
 class GenerateOptions(TypedDict, total=False):
     """Keyword arguments of generation. Sampling defaults are the checkpoint's."""
 
@@ -161,6 +176,10 @@ def make_engine_options(options: EngineOptions) -> _native.EngineOptions:
 def completion_request(prompt: Prompt, options: Mapping[str, Any]) -> str:
     check_names(options, GenerateOptions)
     return to_json({"prompt": prompt if isinstance(prompt, str) else token_ids(prompt)}, options)
+
+
+def embedding_request(text: Prompt, options: Mapping[str, Any]) -> str:
+    return to_json({"input": text if isinstance(text, str) else token_ids(text)}, options)
 
 
 def chat_request(messages: Messages, options: Mapping[str, Any], known: type = ChatOptions) -> str:

@@ -19,6 +19,8 @@ class ModelInfo:
     has_chat_template: bool
     has_random_weights: bool
     stop_ids: list[int]
+    embedding_dimensions: int = 0
+    """0 for a model that generates text."""
 
 
 @dataclass(frozen=True)

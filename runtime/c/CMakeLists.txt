@@ -1,4 +1,4 @@
-add_library(attnrt_c SHARED engine.cpp generation.cpp handles.cpp model.cpp)
+add_library(attnrt_c SHARED embedding.cpp engine.cpp generation.cpp handles.cpp model.cpp)
 target_link_libraries(attnrt_c PRIVATE attnrt attnrt_options)
 target_include_directories(attnrt_c INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_options(attnrt_c PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

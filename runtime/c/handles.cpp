@@ -44,6 +44,10 @@ Status giveTokens(const Result<std::vector<int32_t>> &result, int32_t **tokens, 
   return give(result, tokens, count);
 }
 
+Status giveFloats(const Result<std::vector<float>> &result, float **values) {
+  return give(result, values, nullptr);
+}
+
 } // namespace attnrt::c
 
 // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it views a literal.

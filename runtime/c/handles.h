@@ -57,6 +57,7 @@ attnrt_error *guarded(std::initializer_list<Argument> required, Function functio
 /// Copies for the caller, who gives them to attnrt_free.
 Status giveText(const Result<std::string> &result, char **text, size_t *length);
 Status giveTokens(const Result<std::vector<int32_t>> &result, int32_t **tokens, size_t *count);
+Status giveFloats(const Result<std::vector<float>> &result, float **values);
 
 /// Shows what a handle holds.
 template <class Container>

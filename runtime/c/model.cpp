@@ -47,6 +47,8 @@ int64_t attnrt_model_get(const attnrt_model *model, int key) {
     return info.hasChatTemplate;
   case ATTNRT_MODEL_HAS_RANDOM_WEIGHTS:
     return info.randomWeights;
+  case ATTNRT_MODEL_EMBEDDING_DIMENSIONS:
+    return info.embedding ? info.embedding->dimensions : 0;
   default:
     return -1;
   }

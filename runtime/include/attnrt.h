@@ -63,7 +63,8 @@ enum {
   ATTNRT_MODEL_FILE_BYTES = 5,
   ATTNRT_MODEL_HAS_TOKENIZER = 6,
   ATTNRT_MODEL_HAS_CHAT_TEMPLATE = 7,
-  ATTNRT_MODEL_HAS_RANDOM_WEIGHTS = 8
+  ATTNRT_MODEL_HAS_RANDOM_WEIGHTS = 8,
+  ATTNRT_MODEL_EMBEDDING_DIMENSIONS = 9 /* 0 for a model that generates text */
 };
 /* Like every _get function, it gives -1 for a key that this release does not know. */
 int64_t attnrt_model_get(const attnrt_model *model, int key);
@@ -172,6 +173,13 @@ int64_t attnrt_engine_get(const attnrt_engine *engine, int key);
 /* Waits for the logits of the last `rows` tokens, and writes them as [rows, vocabulary size]. */
 attnrt_error *attnrt_logits(attnrt_engine *engine, const int32_t *tokens, size_t count, size_t rows,
                             float *logits);
+
+/* Waits for an embedding model's embeddings of `count` texts, which run together, and gives them as
+ * [count, *dimensions], for attnrt_free. Without `lengths`, each text ends with a zero. `options`
+ * is NULL or a JSON object, such as {"prompt_name": "query"}. */
+attnrt_error *attnrt_embed(attnrt_engine *engine, const char *const *texts, const size_t *lengths,
+                           size_t count, const char *options, float **embeddings,
+                           size_t *dimensions);
 
 /* ---- Generation ---- */
 

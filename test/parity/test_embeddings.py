@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from checkpoints import MODELS, read_reference, read_tensors
 from comparison import assert_close, row_errors
-from driver import F32, LEVELS, TOOLS, call
+from driver import F32, LEVELS, TOOLS, Plan, call
 from embedders import CASES, EMBEDDERS, embed, write_embedder
 
 QWEN = EMBEDDERS / "qwen3-last"
@@ -39,6 +39,12 @@ def test_embeddings_are_those_of_sentence_transformers(compile_plan, tmp_path, n
 def test_rounded_weights_stay_near(compile_plan, tmp_path, weights):
     found = embed(compile_plan(QWEN, "--weight-type", weights), tmp_path, {"input": TEXTS})
     assert row_errors(found, np.array(CASES["plain"]["embeddings"])).max() < 0.05
+
+
+def test_a_kept_plan_of_format_2_still_embeds(tmp_path):
+    case, plan = CASES["all modes after a prompt"], Plan(MODELS.parent / "plans/v2/embedder.bin")
+    found = embed(plan, tmp_path, {"input": TEXTS} | case["options"])
+    assert_close(found, np.array(case["embeddings"]))
 
 
 def test_the_command_line_embeds_one_prompt(compile_plan):

@@ -6,8 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from checkpoints import MODELS, read_tensors, write_tensors, write_variant
-from driver import LEVELS, TOOLS, call
+from checkpoints import MODELS, read_config, read_tensors, write_tensors, write_variant
+from driver import LEVELS, TOOLS, Plan, call
+from test_experts import FP8_CONFIG, save, to_fp8
 
 TRAINED = MODELS.parent / "predictors/deepseek-v3-trained"
 RANDOM = MODELS.parent / "predictors/deepseek-v3.2"
@@ -49,6 +50,13 @@ def test_they_guess_by_default_and_not_without_speculation(compile_plan):
     assert report["timings"]["drafted_tokens"] == 0
 
 
+def test_a_kept_plan_of_format_2_still_guesses(compile_plan):
+    run = (FRESH_PROMPT, FRESH_TOKENS, "--temperature", 0)
+    report, _ = Plan(MODELS.parent / "plans/v2/predictor-q4.bin").generate(*run)
+    assert report["tokens"] == compile_plan(TRAINED).generate(*run)[0]["tokens"]
+    assert report["timings"]["accepted_tokens"] > 0
+
+
 def test_a_config_may_name_layers_that_are_not_there(compile_plan, tmp_path):
     folder = write_variant(tmp_path / "none", "deepseek-v3", num_nextn_predict_layers=2)
     assert compile_plan(folder).path.read_bytes() == compile_plan("deepseek-v3").path.read_bytes()
@@ -61,6 +69,17 @@ def test_a_config_may_name_layers_that_are_not_there(compile_plan, tmp_path):
     done = subprocess.run([TOOLS / "attnc", folder, "--explain"], capture_output=True, text=True)
     assert "'model.layers.3.hnorm.weight' is missing, so that prediction layer" in done.stderr
     assert len(info_of(compile_plan(folder))["prediction_layers"]) == 1
+
+
+def test_an_fp8_layer_compiles_as_its_dequantised_twin(compile_plan, tmp_path):
+    """The halves of eh_proj part within a block."""
+    config, block = read_config(TRAINED), (32, 32)
+    stored, dtypes, twin = to_fp8(read_tensors(TRAINED), block, "F32")
+    assert "model.layers.2.eh_proj.weight" in dtypes
+    quantisation = {"quantization_config": FP8_CONFIG | {"weight_block_size": block}}
+    found = compile_plan(save(tmp_path / "fp8", config | quantisation, stored, dtypes))
+    expected = compile_plan(save(tmp_path / "twin", config, twin), "--weight-type", "q8")
+    assert found.path.read_bytes() == expected.path.read_bytes()
 
 
 def test_info_and_explain_tell_of_them(compile_plan):

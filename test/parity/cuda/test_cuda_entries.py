@@ -8,7 +8,7 @@ from comparison import assert_close
 from driver import F32, GREEDY
 from embedders import CASES, EMBEDDERS, embed
 from gpu import GIB
-from test_cuda_budgets import SIZES, least_budgets
+from test_cuda_budgets import SIZES, STEP, least_budgets
 from test_prediction import FRESH_PROMPT, FRESH_TOKENS, RANDOM, TRAINED
 
 
@@ -61,3 +61,18 @@ def test_embeddings_are_those_of_sentence_transformers(gpu_plan, tmp_path, name)
     plan = gpu_plan(EMBEDDERS / case["model"], *F32)
     found = embed(plan, tmp_path, {"input": case["texts"]} | case["options"], "--chunk", 50)
     assert_close(found, np.array(case["embeddings"]))
+
+
+def test_a_prediction_layer_may_itself_be_split(gpu_plan, compile_plan):
+    """The least budget that gives it a part of the GPU leaves its experts and table on the CPU."""
+    plan, low, high = gpu_plan(TRAINED, *F32), 2**26, 2**28
+    while high - low > STEP:
+        middle = (low + high) // 2
+        generate(plan, [5], 1, "--vram-budget", middle / GIB, *SIZES)
+        low, high = (low, middle) if "1 of 1 on the GPU" in plan.last.notes else (middle, high)
+    report = generate(plan, FRESH_PROMPT, FRESH_TOKENS, "--vram-budget", high / GIB, *SIZES)
+    assert "1 of 1 on the GPU" in plan.last.notes
+    assert plan.last.counters["peak_device_bytes"] <= high
+    assert report["timings"]["accepted_tokens"] > 0
+    expected = generate(compile_plan(TRAINED, *F32), FRESH_PROMPT, FRESH_TOKENS)
+    assert report["tokens"] == expected["tokens"]
