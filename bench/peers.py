@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,9 +49,9 @@ class Peer:
         return path
 
     def draft_flags(self, draft: Path) -> Command:
-        """The length and the confidence are the best of a few that were tried."""
+        """The length and the confidence are the best of 3 and 0, 7 and 0.5, and 15 and 0.75."""
         if self.is_ik:
-            return ["-md", draft, "--spec-type", "draft:n_max=7,p_min=0.5"]
+            return ["-md", draft, "--spec-type", "draft:n_max=15,p_min=0.75"]
         limits: Command = ["--spec-draft-n-max", 7, "--spec-draft-p-min", "0.5"]
         return ["-md", draft, "--spec-type", "draft-simple", *limits]
 
@@ -102,7 +103,9 @@ class Peer:
 def identify(programs: list[Path], cache: Path, threads: int) -> list[Peer]:
     peers: list[Peer] = []
     for program in programs:
-        is_ik = "--run-time-repack" in run([program, "--help"])
+        # ik_llama.cpp's server ends its help with a failure.
+        usage = subprocess.run([program, "--help"], capture_output=True, check=False).stdout
+        is_ik = b"--run-time-repack" in usage
         name = "ik_llama.cpp" if is_ik else "llama.cpp"
         if alike := sum(peer.is_ik == is_ik for peer in peers):
             name += f"-{alike + 1}"
