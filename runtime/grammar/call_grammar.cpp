@@ -158,6 +158,7 @@ std::string callGrammar(AnswerSyntax &syntax, const std::vector<Tool> &tools, bo
     return rules.write(literal(format.opening) + call + end);
 
   std::vector<std::pair<std::string, Phrase>> dispatch;
+  dispatch.reserve(syntax.triggers.size());
   for (const auto &[text, name] : syntax.triggers)
     dispatch.emplace_back(text, (name.empty() ? literal(format.opening.substr(text.size())) + call
                                               : arguments[name]) +

@@ -69,6 +69,7 @@ Phrase writeListing(const Listing &listing, const Phrase &closing, Rules &rules)
   std::vector<Phrase> afterMember(places);
   std::vector<std::vector<Phrase>> nextOfLane(lanes.size(), std::vector<Phrase>(places));
   std::vector<size_t> lastRequired; // of each lane, from 1
+  lastRequired.reserve(lanes.size());
   for (const auto &lane : lanes)
     lastRequired.push_back(lane.rend() - std::ranges::find(lane.rbegin(), lane.rend(), true,
                                                            &Listing::Entry::required));

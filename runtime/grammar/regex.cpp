@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 namespace attnrt::grammar {
 namespace {
@@ -324,15 +325,16 @@ private:
     for (auto item = branch.rbegin(); item != branch.rend(); ++item) {
       if (item->shortest != 1 || item->longest != 1 || item->least == item->most)
         continue;
-      const Item given = *item;
-      item->least = item->most = 0;
+      const int64_t least = std::exchange(item->least, 0);
+      const int64_t most = std::exchange(item->most, 0);
       const Item others = join(branch);
-      item->least = std::max(given.least, use_.shortest - others.shortest);
-      item->most = use_.longest == kNoMost ? given.most
-                                           : std::min(given.most, use_.longest - others.longest);
+      item->least = std::max(least, use_.shortest - others.shortest);
+      item->most = use_.longest == kNoMost ? most
+                                           : std::min(most, use_.longest - others.longest);
       if (item->least <= item->most)
         return;
-      *item = given;
+      item->least = least;
+      item->most = most;
       checkTime();
     }
     refuse("it cannot be combined with these values of minLength and maxLength");

@@ -169,7 +169,7 @@ Status addCalls(grammar::Sources &sources, AnswerSyntax &syntax, Task &task,
 template <class Work>
 Status about(const std::string &parameter, const Work &work) {
   try {
-    const Status done = work();
+    Status done = work();
     if (done || !done.error().parameter.empty())
       return done;
     return blame(parameter, done.error());
