@@ -329,8 +329,7 @@ private:
       const int64_t most = std::exchange(item->most, 0);
       const Item others = join(branch);
       item->least = std::max(least, use_.shortest - others.shortest);
-      item->most = use_.longest == kNoMost ? most
-                                           : std::min(most, use_.longest - others.longest);
+      item->most = use_.longest == kNoMost ? most : std::min(most, use_.longest - others.longest);
       if (item->least <= item->most)
         return;
       item->least = least;
