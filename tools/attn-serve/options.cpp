@@ -78,13 +78,15 @@ private:
 };
 
 CommandLine::CommandLine()
-    : Flags("Serves a plan that attnc compiled, with OpenAI's HTTP API.", kExamples) {
+    : Flags("Serves a plan that attnc compiled, with OpenAI's and Anthropic's HTTP APIs and a chat "
+            "page.",
+            kExamples) {
   addPlan(options_.plan);
   startGroup("Server");
   addText("--host", "ADDRESS", options_.host, "Where to listen (default 127.0.0.1)");
   addNumber("--port", options_.port, 0, 65535, "Default 8080; 0 takes any that is free");
   addValue("--api-key", "KEY",
-           fmt::format("The bearer token that clients must send (default: ${})", kKeyVariable),
+           fmt::format("The key that clients must send (default: ${})", kKeyVariable),
            [&](const std::string &key) { options_.access.key = checkedKey("--api-key", key); });
   addValue("--allow-origin", "ORIGIN",
            "Let the web pages of an origin, or * for any, use the server; may be repeated",

@@ -84,7 +84,9 @@ Json &ResponseRequest::assistantTurn(const JsonField &item, bool startsAnother(c
 }
 
 /// Nothing may come between calls and their results, so a turn that has calls takes in all.
-bool hasOnlyText(const Json &turn) { return turn["content"] != "" && !turn.contains("tool_calls"); }
+bool hasOnlyText(const Json &turn) {
+  return !turn["content"].get_ref<const std::string &>().empty() && !turn.contains("tool_calls");
+}
 
 void appendTo(Json &member, const std::string &text) {
   if (member.is_null())
