@@ -9,7 +9,7 @@ import numpy as np
 
 from bench.context import Context
 from bench.engine import Engine
-from bench.process import run
+from bench.process import Command, run
 from bench.report import RATIO, Column, Table
 from bench.workload import interleave
 
@@ -25,6 +25,7 @@ def _record(**properties: Any) -> dict[str, Any]:
 
 TEXT = {"type": "string"}
 CONSTRAINTS: dict[str, dict[str, Any]] = {
+    "None": {},
     "Long strings": {"json_schema": _record(history=TEXT, sights=TEXT, food=TEXT)},
     "Any object": {"response_format": {"type": "json_object"}},
     "Long keys": {
@@ -58,7 +59,8 @@ def _widened(model: Path, cache: Path) -> Path:
 
     data = (model / "model.safetensors").read_bytes()
     start = 8 + int.from_bytes(data[:8], "little")
-    header, parts = json.loads(data[8:start]), []
+    header = json.loads(data[8:start])
+    parts: list[bytes] = []
     header.pop("__metadata__", None)
     for name, entry in header.items():
         part = data[start + entry["data_offsets"][0] : start + entry["data_offsets"][1]]
@@ -88,7 +90,7 @@ def _time(
     tokens, total, sampling = 0, 0.0, 0.0
     for town in TOWNS:
         line = json.dumps({"prompt": f"Describe {town} at length, as JSON."} | options)
-        command = [engine.tools / "attn-rt", plan, "--threads", engine.threads, "--chat"]
+        command: Command = [engine.tools / "attn-rt", plan, "--threads", engine.threads, "--chat"]
         flags = [] if speculates else ["--no-speculation"]
         timings = json.loads(run([*command, *flags, "--batch", "-"], line))["timings"]
         tokens += timings["decode_tokens"]
@@ -118,7 +120,7 @@ def constraints(context: Context) -> Iterator[Table]:
         shared = sampling | {"max_tokens": context.work.decode}
         contenders = {
             name: partial(_time, engine, plan, name == "Long keys", shared | options)
-            for name, options in ({"None": {}} | CONSTRAINTS).items()
+            for name, options in CONSTRAINTS.items()
         }
         results = interleave(contenders, context.rounds)
         for name, result in results.items():
