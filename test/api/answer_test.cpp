@@ -29,7 +29,7 @@ struct Vocabulary {
   std::string answer(const Request &request, std::string_view text) const {
     AnswerText answer(&tokenizer, request, request.prompt);
     const bool stopped = push(answer, text) || answer.finish();
-    return answer.take() + (stopped ? "|" : "");
+    return answer.take().text + (stopped ? "|" : "");
   }
 
   std::vector<uint8_t> compiled;
@@ -40,13 +40,13 @@ TEST(AnswerText, HoldsBackOnlyWhatMayBeginAStopString) {
   const Vocabulary words("smollm2");
   AnswerText answer(&words.tokenizer, {.stop = {"\n\nQ:", "END"}}, {});
   EXPECT_FALSE(words.push(answer, "one\n"));
-  EXPECT_EQ(answer.take(), "one");
+  EXPECT_EQ(answer.take().text, "one");
   EXPECT_FALSE(words.push(answer, "\n\n"));
-  EXPECT_EQ(answer.take(), "\n");
+  EXPECT_EQ(answer.take().text, "\n");
   EXPECT_FALSE(words.push(answer, "two EN"));
-  EXPECT_EQ(answer.take(), "\n\ntwo ");
+  EXPECT_EQ(answer.take().text, "\n\ntwo ");
   EXPECT_FALSE(answer.finish());
-  EXPECT_EQ(answer.take(), "EN");
+  EXPECT_EQ(answer.take().text, "EN");
 }
 
 TEST(AnswerText, CutsWhereASearchOfTheWholeTextDoes) {
@@ -70,7 +70,7 @@ TEST(AnswerText, CutsWhereASearchOfTheWholeTextDoes) {
         break;
     }
     answer.finish();
-    ASSERT_EQ(answer.take(), whole.substr(0, cut)) << "trial " << trial;
+    ASSERT_EQ(answer.take().text, whole.substr(0, cut)) << "trial " << trial;
   }
 }
 
