@@ -2,6 +2,7 @@
 
 # Their answers mostly repeat the message.
 COPYING = ("editing", "quoting")
+PROSE = ("explaining", "writing", "advising")
 
 _INVENTORY = '''\
 ```python

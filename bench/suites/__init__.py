@@ -14,7 +14,7 @@ from bench.suites.long_context import long_context
 from bench.suites.quality import quality
 from bench.suites.quantisation import quantisation
 from bench.suites.serving import serving
-from bench.suites.speculation import speculation
+from bench.suites.speculation import lookup, speculation
 from bench.suites.startup import startup
 
 SUITES: dict[str, Callable[[Context], Iterator[Table]]] = {
@@ -23,6 +23,7 @@ SUITES: dict[str, Callable[[Context], Iterator[Table]]] = {
     "batch": batch,
     "serving": serving,
     "speculation": speculation,
+    "lookup": lookup,
     "constraints": constraints,
     "startup": startup,
     "compile": compiling,

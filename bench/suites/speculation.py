@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import cycle, islice
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from bench.context import Context
 from bench.process import BenchError, Command, log
-from bench.prompts import COPYING, PROMPTS
+from bench.prompts import COPYING, PROMPTS, PROSE
 from bench.report import RATE, RATIO, Column, Table
 from bench.servers import Answer, Load, chat, running
 from bench.workload import interleave
@@ -54,7 +54,6 @@ def _alone(ports: dict[str, int], new_tokens: int) -> Table:
             Column("Prompts"),
             Column("Plain, tokens/s", RATE),
             Column(LOOKUP, RATIO),
-            Column("Its worst prompt", RATIO),
             Column(DRAFT, RATIO),
             *(Column(f"{name} with the draft, tokens/s", RATE) for name in peers),
             *(Column(f"Ours against {name}", RATIO) for name in peers),
@@ -72,7 +71,6 @@ def _alone(ports: dict[str, int], new_tokens: int) -> Table:
             f"{title} ({len(group)})",
             rate[PLAIN],
             rate[LOOKUP] / rate[PLAIN],
-            min(answer[LOOKUP].rate / answer[PLAIN].rate for answer in group),
             rate[DRAFT] / rate[PLAIN],
             *(rate[name] for name in peers),
             *(rate[DRAFT] / rate[name] for name in peers),
@@ -110,3 +108,22 @@ def speculation(context: Context) -> Iterator[Table]:
             chat(port, "Count to ten.", 8)  # brings the weights into memory
         yield _alone(ports, context.work.decode)
         yield _crowd(ports, context.work.decode, context.rounds)
+
+
+def lookup(context: Context) -> Iterator[Table]:
+    """The default against plain decoding on prose, where lookup finds least."""
+    new_tokens, engine = context.work.decode, context.engine
+    plan = engine.plan(context.target or context.model, "--weight-type", "q4")
+    table = Table(
+        f"Lookup on prose: up to {new_tokens} greedy tokens for each prompt",
+        [Column("Prompts"), Column("Pairs of answers", "{}"), Column("Against plain", RATIO)],
+        "Medians of the pairs' ratios, since a single one is mostly the machine's noise.",
+    )
+    with running(engine.server(plan)) as plain, running(engine.server(plan, True)) as default:
+        for kind in PROSE:
+            ratios = [
+                chat(default, message, new_tokens).rate / chat(plain, message, new_tokens).rate
+                for message in PROMPTS[kind] * context.rounds
+            ]
+            table.add(kind, len(ratios), median(ratios))
+    yield table
