@@ -246,10 +246,11 @@ TEST_P(Predicting, ChangesNoBitInBatchesWithReuseAndPreemption) {
       plain.drain();
     }
 
+    // The first two start together, and neither can finish beside the other.
     Harness harness(model, {.threads = 1,
                             .context = 512,
                             .chunk = 48,
-                            .cacheBytes = expected[0]->completion.peakKvBytes * 19 / 10});
+                            .cacheBytes = expected[0]->completion.peakKvBytes * 3 / 2});
     std::vector<const Record *> found;
     for (const Request &request : requests) {
       if (found.size() == 2 || found.size() == 4)
