@@ -49,6 +49,8 @@ struct Operand {
 
 /// Tokens in a tile of quantised weights, which has both integer and float sums.
 inline constexpr int64_t kIntegerTileRows = 6;
+/// Up to this many still take one tile, if the registers allow: they wait for memory, not for sums.
+inline constexpr int64_t kLoneIntegerTileRows = 8;
 
 /// What differs between instruction sets in an operand.
 struct OperandRules {
@@ -72,8 +74,9 @@ struct OperandRules {
 /// The layout in which `rows` inputs of the matrix are multiplied; it has no data yet.
 [[gnu::always_inline]] inline Operand operandFor(const Matrix &matrix, int64_t rows,
                                                  const OperandRules &rules) {
-  const int64_t tileRows =
-      format::isQuantised(matrix.type) ? kIntegerTileRows : rules.floatTileRows;
+  const int64_t tileRows = format::isQuantised(matrix.type) && rows > kLoneIntegerTileRows
+                               ? kIntegerTileRows
+                               : rules.floatTileRows;
   return {.data = nullptr,
           .kind = formatFor(matrix.type, rules),
           .codeBias = format::isQuantised(matrix.type) ? 1 << (format::bitsOf(matrix.type) - 1) : 0,
