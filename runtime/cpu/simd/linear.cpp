@@ -39,7 +39,8 @@ PairFunction pairFunction(WeightType type, int64_t rows, bool isOnlyPass) {
   PairFunction function = nullptr;
   withEnum<kLastWeightType>(type, [&](auto constant) {
     constexpr WeightType kType = decltype(constant)::value;
-    constexpr int kMostRows = format::isQuantised(kType) ? lesser(kLoneIntegerTileRows, kTileRows) : kTileRows;
+    constexpr int kMostRows =
+        format::isQuantised(kType) ? lesser(kLoneIntegerTileRows, kTileRows) : kTileRows;
     withConstant<kMostRows>(rows, [&](auto count) {
       function = isOnlyPass ? multiplyPair<kType, count, panelsAtOnce(kType, count, true)>
                             : multiplyPair<kType, count, panelsAtOnce(kType, count, false)>;
