@@ -4,9 +4,7 @@
 #include "dialects/attn/syntax.h"
 
 using namespace mlir;
-
-using attnc::attn::AttentionKernel;
-using attnc::attn::VisibleKeys;
+using namespace attnc::attn; // for the generated traits
 
 #include "dialects/attn/traits.cpp.inc"
 

@@ -106,7 +106,7 @@ Status check(const Json &request) {
   std::ranges::for_each(messages, checkMessage);
   if (root["tools"])
     for (const JsonField &tool : root["tools"].elements()) {
-      if (!tool.isObject() || !(tool["function"].isObject() || !tool["function"].exists()))
+      if (!tool.isObject() || (tool["function"].exists() && !tool["function"].isObject()))
         tool.reject("expected an object that describes a tool");
       if (tool["type"].is("custom"))
         tool["custom"]["name"].text();

@@ -113,7 +113,7 @@ private:
 
   /// `before` leads up to `message`, and `after` goes on from it.
   Habits::Content probeContent(Messages before, const Json &message, const Messages &after = {}) {
-    const auto tried = [&](Json content) {
+    const auto tried = [&](const Json &content) {
       Messages messages = before;
       messages.push_back(with(message, "content", content));
       messages.insert(messages.end(), after.begin(), after.end());

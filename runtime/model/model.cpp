@@ -130,7 +130,7 @@ Result<Sampling> readSampling(const PlanInfo &plan) {
   const std::string name = plan.path + ", in its sampling defaults";
   ATTN_ASSIGN(const Json defaults, parseJson(plan.text.requestDefaults, name));
   const JsonField object(defaults, name);
-  const Sampling sampling = readCheckpointOptions(object);
+  Sampling sampling = readCheckpointOptions(object);
   ATTN_TRY(object.status());
   return sampling;
 }

@@ -45,7 +45,7 @@ bool LaunchReader::tensor(std::string_view field, int index, const Tensor *&memb
   if (failed())
     return false;
   member = &program_.tensors[index];
-  fields_.push_back({.member = &member, .field = field, .view = &program_.views[index]});
+  fields_.push_back({.member = keyOf(member), .field = field, .view = &program_.views[index]});
   return true;
 }
 
@@ -124,17 +124,17 @@ const PlanWeight *LaunchReader::weightAt(std::string_view field, int index, bool
 }
 
 void LaunchReader::weight(std::string_view field, int index, const float *&member) {
-  if (const PlanWeight *weight = weightAt(field, index, false, &member))
+  if (const PlanWeight *weight = weightAt(field, index, false, keyOf(member)))
     member = reinterpret_cast<const float *>(weight->data.data());
 }
 
 void LaunchReader::weight(std::string_view field, int index, Matrix &member) {
-  if (const PlanWeight *weight = weightAt(field, index, true, &member))
+  if (const PlanWeight *weight = weightAt(field, index, true, keyOf(member)))
     member = firstMatrix(*weight);
 }
 
 void LaunchReader::weight(std::string_view field, int index, MatrixStack &member) {
-  if (const PlanWeight *weight = weightAt(field, index, true, &member))
+  if (const PlanWeight *weight = weightAt(field, index, true, keyOf(member)))
     member = {firstMatrix(*weight), weight->shape.front()};
 }
 
@@ -150,7 +150,7 @@ void LaunchReader::epsilon(std::string_view field, float value, float &member) {
 
 void LaunchReader::numbers(std::string_view field, const flatbuffers::Vector<float> *values,
                            const float *&member) {
-  fields_.push_back({.member = &member, .field = field, .length = sizeOf(values)});
+  fields_.push_back({.member = keyOf(member), .field = field, .length = sizeOf(values)});
   if (values == nullptr)
     return;
   member = values->data();
@@ -170,7 +170,7 @@ void LaunchReader::moba(std::string_view field, const fb::Moba *entry, Moba &mem
             .keepFirst = entry->keep_first(),
             .keepRecent = entry->keep_recent(),
             .perHead = entry->per_head()};
-  fields_.push_back({.member = &member, .field = field, .checked = true});
+  fields_.push_back({.member = keyOf(member), .field = field, .checked = true});
 }
 
 LaunchReader::Resolved LaunchReader::find(const void *member) {

@@ -59,25 +59,27 @@ public:
 
   // What the rules are written with. An expectation of an absent operand holds.
 
-  const View &view(TensorMember tensor) { return *find(&tensor).view; }
+  const View &view(TensorMember tensor) { return *find(keyOf(tensor)).view; }
   std::span<const Extent> shape(TensorMember tensor) { return view(tensor).dimensions(); }
   /// A dimension that must be the same in every step.
   int64_t constant(TensorMember tensor, int dimension);
-  int64_t lengthOf(const float *const &numbers) { return find(&numbers).length; }
-  std::string_view fieldOf(TensorMember tensor) { return find(&tensor).field; }
-  bool has(const Moba &moba) { return !find(&moba).field.empty(); }
+  int64_t lengthOf(const float *const &numbers) { return find(keyOf(numbers)).length; }
+  std::string_view fieldOf(TensorMember tensor) { return find(keyOf(tensor)).field; }
+  bool has(const Moba &moba) { return !find(keyOf(moba)).field.empty(); }
 
   void expectRank(TensorMember tensor, int least, int most);
   void expectShape(TensorMember tensor, std::span<const Extent> expected);
   void expectShape(TensorMember tensor, std::initializer_list<Extent> expected) {
     expectShape(tensor, std::span(expected));
   }
-  void expectLength(const float *const &vector, int64_t length) { expectWeight(&vector, {length}); }
+  void expectLength(const float *const &vector, int64_t length) {
+    expectWeight(keyOf(vector), {length});
+  }
   void expectShape(const Matrix &matrix, int64_t rows, int64_t columns) {
-    expectWeight(&matrix, {rows, columns});
+    expectWeight(keyOf(matrix), {rows, columns});
   }
   void expectShape(const MatrixStack &stack, int64_t count, int64_t rows, int64_t columns) {
-    expectWeight(&stack, {count, rows, columns});
+    expectWeight(keyOf(stack), {count, rows, columns});
   }
   void expectRange(std::string_view what, int64_t value, int64_t least, int64_t most) {
     check(checkRange(what, value, least, most));
@@ -106,6 +108,10 @@ private:
     bool checked = false;
   };
 
+  template <class Member>
+  static const void *keyOf(const Member &member) {
+    return static_cast<const void *>(&member);
+  }
   /// Marks it as checked. An absent one has no `field`.
   Resolved find(const void *member);
   void check(const Status &status);

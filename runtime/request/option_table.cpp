@@ -364,7 +364,8 @@ Status checkRanges(const Sampling &sampling) {
     if (!value)
       continue;
     const auto [least, most] = option.range;
-    if (const auto number = value->get<double>(); !(number >= least && number <= most))
+    if (const auto number = value->get<double>();
+        std::isnan(number) || number < least || number > most)
       return Error{fmt::format("'{}' is {}; expected {} to {}", option.name, number, least, most),
                    std::string(option.name), "invalid_value"};
   }

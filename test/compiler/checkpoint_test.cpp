@@ -2,6 +2,8 @@
 #include "compiler/checkpoint/text.h"
 #include "test/compiler/folder.h"
 
+#include <fmt/format.h>
+
 namespace attnc::test {
 namespace {
 
@@ -189,7 +191,7 @@ TEST_F(Text, WarnsOfSettingsThatAreNotApplied) {
                                    {"exponential_decay_length_penalty", "[8, 1.5]"},
                                    {"watermarking_config", R"({"bias": 2})"},
                                    {"token_healing", "true"}}) {
-    save("generation_config.json", "{\"" + key + "\": " + value + "}");
+    save("generation_config.json", fmt::format(R"({{"{}": {}}})", key, value));
     EXPECT_TRUE(read());
     EXPECT_TRUE(mentions(warnings, "'" + key + "' is"));
   }
