@@ -24,7 +24,7 @@ public:
       if ((object.types & kObjectType) == 0)
         continue;
       const std::vector<Member> members = schema_.members(object);
-      Listing listing = {.reorders = true};
+      Listing listing;
       for (const auto &[key, value, required] : members)
         listing.entries.push_back(
             {argument(literal(key), value, syntax.argumentTypes[{tool, key}]), required});

@@ -15,9 +15,9 @@ constexpr size_t kMostPlaces = 32;
 constexpr long double kMostMultiples = 1000;
 
 // clang-format off
-#define DATE R"([12]\d{3}-((0[13578]|1[02])-(0[1-9]|[12]\d|3[01])|(0[469]|11)-(0[1-9]|[12]\d|30)|02-(0[1-9]|1\d|2[0-8]))|(19|20)(0[48]|[2468][048]|[13579][26])-02-29|2000-02-29)"
-#define TIME R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))"
-#define HOST R"([a-z0-9]+(-[a-z0-9]+)*(\.[a-z0-9]+(-[a-z0-9]+)*)*)"
+#define DATE R"(([1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])-((0[13578]|1[02])-(0[1-9]|[12]\d|3[01])|(0[469]|11)-(0[1-9]|[12]\d|30)|02-(0[1-9]|1\d|2[0-8]))|(19|20)(0[48]|[2468][048]|[13579][26])-02-29|2000-02-29)"
+#define TIME R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))"
+#define HOST R"([A-Za-z0-9]+(-+[A-Za-z0-9]+)*(\.[A-Za-z0-9]+(-+[A-Za-z0-9]+)*)*)"
 #define OCTET R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))"
 /// Their usual spellings. Other formats are annotations.
 constexpr std::pair<std::string_view, std::string_view> kFormats[] = {
@@ -25,10 +25,10 @@ constexpr std::pair<std::string_view, std::string_view> kFormats[] = {
     {"time", "^" TIME "$"},
     {"date-time", "^(" DATE ")T" TIME "$"},
     {"duration", R"(^P(\d+W|(\d+Y(\d+M(\d+D)?)?|\d+M(\d+D)?|\d+D)(T(\d+H(\d+M(\d+S)?)?|\d+M(\d+S)?|\d+S))?|T(\d+H(\d+M(\d+S)?)?|\d+M(\d+S)?|\d+S))$)"},
-    {"email", R"(^[\w+-]+(\.[\w+-]+)*@)" HOST R"(\.[a-z]{2,}$)"},
+    {"email", R"(^[\w!#$%&'*+/=?^`{|}~-]+(\.[\w!#$%&'*+/=?^`{|}~-]+)*@)" HOST R"(\.[A-Za-z]{2,}$)"},
     {"hostname", "^" HOST "$"},
     {"ipv4", "^" OCTET R"((\.)" OCTET "){3}$"},
-    {"uuid", "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"},
+    {"uuid", "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"},
     {"uri", R"(^[a-z][a-z0-9+.-]{0,31}:[\w.~!$&'()*+,;=:@/?#%-]+$)"}};
 #undef DATE
 #undef TIME
@@ -42,7 +42,7 @@ std::vector<std::vector<Listing::Entry>> lanesOf(const Listing &listing) {
   const auto required =
       static_cast<size_t>(std::ranges::count(entries, true, &Listing::Entry::required));
   // With nothing to leave out there is nothing to lose, and one order has keys that are forced.
-  if (!listing.reorders || required == entries.size())
+  if (required == entries.size())
     return {entries};
   std::vector<std::vector<Listing::Entry>> lanes;
   if (entries.size() < static_cast<size_t>(std::bit_width(kMostPlaces))) {
@@ -215,10 +215,14 @@ std::optional<Phrase> JsonGrammar::text(const Demands &demands, RegexUse use) {
     }
   }
   for (const Fact &fact : demands.all("format"))
-    for (const auto &[name, pattern] : kFormats)
-      if (!found && fact.value->get_ref<const std::string &>() == name)
-        if (Result<Phrase> phrase = translateRegex(pattern, use))
-          found = *std::move(phrase);
+    for (const auto &[name, pattern] : kFormats) {
+      if (found || fact.value->get_ref<const std::string &>() != name)
+        continue;
+      if (Result<Phrase> phrase = translateRegex(pattern, use))
+        found = *std::move(phrase);
+      else
+        schema_.cannotEnforce(fact, "leave it out, or minLength and maxLength");
+    }
   if (!found && (use.shortest > 0 || use.longest != kNoMost) && use.shortest <= use.longest)
     found = *translateRegex("", use);
   return found ? std::optional(rules_.anyOf({*std::move(found)})) : std::nullopt;
@@ -280,7 +284,10 @@ JsonGrammar::Others JsonGrammar::others(const Demands &object, const std::vector
     if (!fact.owner->contains("patternProperties"))
       others.value = schema_.with(std::move(others.value), *fact.value);
   // A schema that names its members means those, though it forbids no others.
-  bool isOpen = !additional.empty() || (members.empty() && !areArguments);
+  // So does a tool whose schema is empty, or has empty properties.
+  const bool takesNothing =
+      areArguments && (object.types != kObjectType || !object.all("properties").empty());
+  bool isOpen = !additional.empty() || (members.empty() && !takesNothing);
   for (const Fact &fact : object.all("propertyNames")) {
     others.key = schema_.with(std::move(others.key), *fact.value);
     if (!members.empty() && others.key != Demands{kStringType})
@@ -320,10 +327,8 @@ JsonGrammar::Others JsonGrammar::others(const Demands &object, const std::vector
 Phrase JsonGrammar::object(const Demands &demands, bool areArguments) {
   const std::vector<Member> members = schema_.members(demands);
   const Others rest = others(demands, members, areArguments);
-  Listing listing = {.separator = literal(", "),
-                     .reorders = areArguments,
-                     .leastOthers = rest.least,
-                     .mostOthers = rest.most};
+  Listing listing = {
+      .separator = literal(", "), .leastOthers = rest.least, .mostOthers = rest.most};
   for (const auto &[name, value, required] : members)
     listing.entries.push_back(
         {rules_.anyOf({literal(toText(name) + ": ") + ruleFor(value)}), required});

@@ -17,8 +17,6 @@ struct Listing {
   };
   std::vector<Entry> entries;
   Phrase separator;
-  /// Lets them come in another order than their own, as far as that keeps the grammar small.
-  bool reorders = false;
   /// A member that is none of the entries, and how many of those may come last.
   Phrase other;
   int64_t leastOthers = 0;

@@ -1,6 +1,7 @@
 #include "runtime/grammar/numbers.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -99,6 +100,54 @@ private:
   size_t places_;
 };
 
+/// A positive bound as d.ddd times a power of ten, rounded towards the inside of its range.
+struct Scientific {
+  Scientific(long double value, bool roundsUp) {
+    std::array<char, 32> buffer = {};
+    std::to_chars(buffer.data(), &buffer.back(),
+                  static_cast<double>(std::clamp(value, 1e-99L, 9e99L)),
+                  std::chars_format::scientific);
+    std::string digits = buffer.data();
+    exponent = std::stoi(digits.substr(digits.find('e') + 1));
+    digits.erase(digits.find('e'));
+    std::erase(digits, '.');
+    const bool isCut = digits.size() > 1 + kFractionDigits;
+    digits.resize(1 + kFractionDigits, '0');
+    mantissa = (std::stod(digits) + (isCut && roundsUp ? 1 : 0)) / std::pow(10.0, kFractionDigits);
+  }
+
+  double mantissa;
+  int exponent;
+};
+
+/// The magnitudes of a range that are written with one digit before the point, and an exponent.
+std::vector<std::string> withExponents(long double least, long double most) {
+  constexpr double kLargestMantissa = 9.999999999999;
+  if (least > most || most < 1e-99L || least > 9e99L)
+    return {};
+  std::vector<std::string> all;
+  const auto add = [&](double low, double high, int first, int last) {
+    std::vector<std::string> exponents;
+    for (const std::string &text : Magnitudes(0).between(std::max(first, 0), last))
+      exponents.push_back(R"("+"? "0"? )" + text);
+    for (const std::string &text : Magnitudes(0).between(std::max(-last, 1), -first))
+      exponents.push_back(R"("-" "0"? )" + text);
+    for (const std::string &mantissa : Magnitudes(kFractionDigits).between(low, high))
+      if (!exponents.empty())
+        all.push_back(fmt::format("{} [eE] ({})", mantissa, fmt::join(exponents, " | ")));
+  };
+  const Scientific low(least, /*roundsUp=*/true);
+  const Scientific high(most, /*roundsUp=*/false);
+  if (low.exponent == high.exponent) {
+    add(low.mantissa, high.mantissa, low.exponent, low.exponent);
+  } else {
+    add(low.mantissa, kLargestMantissa, low.exponent, low.exponent);
+    add(1, kLargestMantissa, low.exponent + 1, high.exponent - 1);
+    add(1, high.mantissa, high.exponent, high.exponent);
+  }
+  return all;
+}
+
 } // namespace
 
 Phrase numbersIn(const NumberRange &range, bool wholeOnly, Rules &rules) {
@@ -121,6 +170,12 @@ Phrase numbersIn(const NumberRange &range, bool wholeOnly, Rules &rules) {
   // The least magnitude is above 0, so that there is no "-0".
   for (const std::string &text : magnitudes.between(atLeast(-range.most, 1e-30L), -range.least))
     all.push_back(literal("-") + Phrase{text});
+  if (!wholeOnly) {
+    for (std::string &text : withExponents(range.least, range.most))
+      all.push_back({std::move(text)});
+    for (const std::string &text : withExponents(-range.most, -range.least))
+      all.push_back(literal("-") + Phrase{text});
+  }
   return rules.anyOf(std::move(all));
 }
 

@@ -285,6 +285,14 @@ std::optional<std::vector<Demands>> Schema::branches(const Demands &demands) {
     return std::nullopt;
   Demands common = demands;
   std::erase(common.facts, *choice);
+  // OpenAPI requires a discriminator's property, though pydantic gives it a default.
+  if (const auto tag = choice->owner->find("discriminator"); tag != choice->owner->end() &&
+                                                             tag->contains("propertyName") &&
+                                                             tag->at("propertyName").is_string()) {
+    const Json &names =
+        tags_.try_emplace(&*tag, Json::array({tag->at("propertyName")})).first->second;
+    common.facts.push_back({"required", &names, choice->owner});
+  }
   std::vector<Demands> all;
   for (const Json &branch : *choice->value) {
     Demands next = with(common, branch);

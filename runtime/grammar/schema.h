@@ -77,6 +77,8 @@ private:
   const Json &root_;
   bool isStrict_;
   std::map<std::string, const Json *> resolved_;
+  /// For each discriminator, the array of a `required` that names its property.
+  std::map<const Json *, Json> tags_;
 };
 
 } // namespace attnrt::grammar

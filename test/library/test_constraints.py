@@ -75,6 +75,44 @@ def test_a_range_admits_exactly_its_numbers(judge):
             assert admitted(json_schema={"type": "integer"} | bounds) == inside
 
 
+def test_a_range_admits_its_numbers_with_exponents(judge):
+    powers = ("e-12", "e-05", "e-4", "E-1", "e0", "e+2", "e23")
+    texts = [m + e for m in ("1", "3", "6.02", "9.9", "-3", "-9.9") for e in powers]
+    admitted = judge(texts)
+    for least, most in [
+        (0, 1),
+        (0, 1e300),
+        (3e-5, 6.02e-4),
+        (-300, 602),
+        (-9.9e-4, -3e-12),
+        (3, 9.9),
+    ]:
+        numbers = [text for text in texts if least <= float(text) <= most]
+        assert admitted(json_schema={"minimum": least, "maximum": most}) == numbers
+        inside = [text for text in texts if least < float(text) < most]
+        assert admitted(json_schema={"exclusiveMinimum": least, "exclusiveMaximum": most}) == inside
+
+
+def test_valid_data_is_not_bent_to_one_spelling(judge):
+    def tagged(tag):
+        return {"type": "object", "properties": {"t": {"const": tag, "default": tag}}}
+
+    cases = [
+        ({"age": 7, "name": "ab"}, {"properties": {"name": WORD, "age": SMALL}}),
+        ("550E8400-E29B-41D4-A716-446655440000", {"format": "uuid"}),
+        ("o'neil@Example.org", {"format": "email"}),
+        ("0800-12-25", {"format": "date"}),
+        ("https://example.org/a", {"format": "uri", "minLength": 1, "maxLength": 2083}),
+        ({"t": "b"}, {"oneOf": [tagged("a"), tagged("b")], "discriminator": {"propertyName": "t"}}),
+    ]
+    admitted = judge([json.dumps(value) for value, _ in cases])
+    for value, schema in cases:
+        kind = {"type": "string" if isinstance(value, str) else "object"}
+        assert json.dumps(value) in admitted(json_schema=kind | schema)
+    with pytest.raises(ValueError, match="format"):
+        admitted(json_schema={"type": "string", "format": "email", "maxLength": 20})
+
+
 def test_a_pattern_admits_what_re_matches(judge):
     words = ["".join(w) for n in (1, 2, 3) for w in itertools.product("ab1 ", repeat=n)]
     texts = [*words, "a\n", "é例", "a{", "a-]", "a.b", "\\", '"']
