@@ -284,6 +284,13 @@ def test_a_prompt_that_closes_the_reasoning_has_none(thinker):
     assert answer.reasoning == "" and answer.text in ("a", "b")
 
 
+def test_a_tool_that_names_no_keys_takes_any(tmp_path):
+    script = ["<tool_call>", '\n{"name": "keep", "arguments": {"a": 1}}\n', "</tool_call>"]
+    with attn_rt.Model(Scripted(tmp_path, [script], "tagged-json").plan, threads=1) as model:
+        answer = model.chat("Hi", tools=[tool("keep", {"type": "object"})])
+    assert calls_of(answer) == [("keep", {"a": 1})]
+
+
 def test_a_greeting_with_tools_is_text(thinker):
     scripted, model = thinker
     answer = model.chat("Hello", tools=RANDOM_TOOLS, logit_bias=scripted.choose(1))
