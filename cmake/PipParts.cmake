@@ -15,7 +15,7 @@ if(ATTNC_BUILD_COMPILER)
   if(NOT MLIR_FOUND OR NOT CURL_FOUND OR NOT OpenSSL_FOUND)
     message(WARNING "attnc is left out, so this installation runs plans but cannot make them. It "
                     "needs MLIR 22, libcurl and OpenSSL: libmlir-22-dev mlir-22-tools llvm-22-dev "
-                    "llvm-22-tools libzstd-dev libcurl4-openssl-dev libssl-dev")
+                    "llvm-22-tools libzstd-dev libcurl4-openssl-dev libssl-dev libprotozero-dev")
     set(ATTNC_BUILD_COMPILER OFF)
   endif()
 endif()

@@ -4,4 +4,4 @@ target_link_libraries(attnc_checkpoint PUBLIC attnc_support)
 
 add_library(attnc_checkpoint_text STATIC pooling.cpp text.cpp)
 target_link_libraries(attnc_checkpoint_text PUBLIC attnc_support attnrt_format attnrt_text_compiler
-                      PRIVATE attnrt_options)
+                      PRIVATE attnc_vocabulary attnrt_options)

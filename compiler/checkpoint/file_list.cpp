@@ -1,6 +1,7 @@
 #include "compiler/checkpoint/file_list.h"
 
 #include "compiler/support/paths.h"
+#include "compiler/vocabulary/vocabulary.h"
 
 #include <nlohmann/json.hpp>
 
@@ -51,6 +52,11 @@ std::set<std::string> listDescriptionFiles(const fs::path &folder, const fs::pat
                                  "special_tokens_map.json",
                                  "tokenizer.json",
                                  "tokenizer_config.json"};
+  // Only once the first files are here is it known that tokenizer.json is not among them.
+  if (isPresent(config) && !isListed(folder / "tokenizer.json")) {
+    names.insert(std::begin(kVocabularyFiles), std::end(kVocabularyFiles));
+    names.insert("added_tokens.json");
+  }
   if (const Result<JsonField> read = JsonField::read(config, overrides))
     addMobaGates(names, *read);
   addSentenceModules(names, folder);

@@ -1,6 +1,7 @@
 #include "compiler/checkpoint/text.h"
 
 #include "compiler/support/paths.h"
+#include "compiler/vocabulary/vocabulary.h"
 #include "runtime/request/option_table.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/files.h"
@@ -151,20 +152,7 @@ Status readChatTemplates(const fs::path &folder, const JsonField &tokenizerConfi
   return {};
 }
 
-void warnOfNoTokenizer(const fs::path &folder, const Warn &warn) {
-  const bool slow = isListed(folder / "tokenizer.model") || isListed(folder / "vocab.json");
-  warn(fmt::format("{}: no tokenizer.json, so the plan takes only token ids (attn-rt --tokens){}",
-                   folder.string(),
-                   slow ? "; transformers' save_pretrained makes one from the tokenizer there"
-                        : ""));
-}
-
-Status addTokenizer(const fs::path &path, const JsonField &tokenizerConfig,
-                    std::string_view modelType, int64_t vocabSize, fb::TextT &text,
-                    const Warn &warn) {
-  ATTN_ASSIGN(const std::string json, attnrt::readTextFile(path, attnrt::kMaxTokenizerJsonBytes));
-  ATTN_ASSIGN(text.tokenizer,
-              attnrt::compileTokenizer(json, path.string(), tokenizerConfig.json(), modelType));
+Status checkTokenizer(const fs::path &path, int64_t vocabSize, fb::TextT &text, const Warn &warn) {
   const Result<attnrt::Tokenizer> tokenizer = attnrt::Tokenizer::load(text.tokenizer);
   if (!tokenizer)
     return fail("{}: {}", path.string(), tokenizer.error().message);
@@ -177,6 +165,38 @@ Status addTokenizer(const fs::path &path, const JsonField &tokenizerConfig,
   if (eos && *eos < vocabSize && std::ranges::count(text.stop_ids, *eos) == 0)
     text.stop_ids.push_back(*eos);
   return {};
+}
+
+Status addTokenizer(const fs::path &folder, const JsonField &tokenizerConfig,
+                    std::string_view modelType, int64_t vocabSize, fb::TextT &text,
+                    const Warn &warn) {
+  constexpr std::string_view kOnlyIds = "so the plan takes only token ids (attn-rt --tokens)";
+  if (const fs::path path = folder / "tokenizer.json"; isListed(path)) {
+    ATTN_ASSIGN(const std::string json, attnrt::readTextFile(path, attnrt::kMaxTokenizerJsonBytes));
+    ATTN_ASSIGN(text.tokenizer,
+                attnrt::compileTokenizer(json, path.string(), tokenizerConfig.json(), modelType));
+    return checkTokenizer(path, vocabSize, text, warn);
+  }
+  const auto *file = std::ranges::find_if(
+      kVocabularyFiles, [&](const char *name) { return isListed(folder / name); });
+  if (file == std::end(kVocabularyFiles)) {
+    warn(fmt::format("{}: no tokenizer.json, {}{}", folder.string(), kOnlyIds,
+                     isListed(folder / "vocab.json")
+                         ? "; transformers' save_pretrained makes one from the tokenizer there"
+                         : ""));
+    return {};
+  }
+  Result<CompiledVocabulary> compiled = compileVocabulary(folder / *file, modelType);
+  if (!compiled) {
+    if (compiled.error().code != kUnsupportedVocabulary)
+      return compiled.error();
+    warn(fmt::format("{}, {}", compiled.error().message, kOnlyIds));
+    return {};
+  }
+  text.tokenizer = std::move(compiled->tables);
+  text.bos_token = std::move(compiled->bosToken);
+  text.eos_token = std::move(compiled->eosToken);
+  return checkTokenizer(folder / *file, vocabSize, text, warn);
 }
 
 } // namespace
@@ -198,10 +218,7 @@ Result<fb::TextT> readText(const fs::path &folder, const JsonField &config, int6
   for (const JsonField &file : {config, generation, tokenizer, special})
     ATTN_TRY(file.status());
 
-  if (const fs::path path = folder / "tokenizer.json"; isListed(path))
-    ATTN_TRY(addTokenizer(path, tokenizer, config["model_type"].text(""), vocabSize, text, warn));
-  else
-    warnOfNoTokenizer(folder, warn);
+  ATTN_TRY(addTokenizer(folder, tokenizer, config["model_type"].text(""), vocabSize, text, warn));
   return text;
 }
 

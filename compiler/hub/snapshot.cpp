@@ -5,6 +5,7 @@
 #include "compiler/hub/download.h"
 #include "compiler/support/console.h"
 #include "compiler/support/paths.h"
+#include "compiler/vocabulary/vocabulary.h"
 #include "runtime/locate/locate.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/stopwatch.h"
@@ -100,7 +101,8 @@ private:
     const fs::path folder = cached_.snapshot(commit);
     const auto has = [&](const char *file) { return isPresent(folder / file); };
     // A download of the whole repository marks nothing absent. These are among its first and last.
-    if ((has(".gitattributes") || has("README.md")) && has("tokenizer.json") &&
+    if ((has(".gitattributes") || has("README.md")) &&
+        (has("tokenizer.json") || std::ranges::any_of(kVocabularyFiles, has)) &&
         has("tokenizer_config.json"))
       return true;
     return std::ranges::all_of(descriptionFiles(folder), [&](const std::string &file) {

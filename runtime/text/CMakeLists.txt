@@ -8,7 +8,7 @@ add_library(attnrt_text STATIC added_tokens.cpp bpe.cpp decoder.cpp normalizer.c
 target_link_libraries(attnrt_text PUBLIC attnrt_support attnrt_tokenizer_schema
                       PRIVATE ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
 
-# Reads tokenizer.json, which only attnc does.
-add_library(attnrt_text_compiler STATIC compile_model.cpp compile_steps.cpp compile_tokenizer.cpp
-            tokenizer_class.cpp)
+# Builds a tokenizer's tables, which only attnc does.
+add_library(attnrt_text_compiler STATIC compile_added.cpp compile_model.cpp compile_pieces.cpp
+            compile_ranks.cpp compile_steps.cpp compile_tokenizer.cpp tokenizer_class.cpp)
 target_link_libraries(attnrt_text_compiler PUBLIC attnrt_text attnrt_json)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/support/utf8.h"
+
 #include <array>
 #include <cstdint>
 
@@ -25,5 +27,13 @@ inline constexpr auto kByteOfCharacter = [] {
     bytes[kCharacterOfByte[byte]] = static_cast<int16_t>(byte);
   return bytes;
 }();
+
+inline std::string spellInByteAlphabet(std::string_view bytes) {
+  std::string text;
+  text.reserve(2 * bytes.size());
+  for (const unsigned char byte : bytes)
+    appendUtf8(text, kCharacterOfByte[byte]);
+  return text;
+}
 
 } // namespace attnrt::text

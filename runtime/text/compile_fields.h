@@ -17,6 +17,9 @@ inline Error unsupported(const JsonField &field, std::string_view supported) {
                 fmt::format("{}expected {}", field ? "that is not supported; " : "", supported));
 }
 
+/// A tokenizer_config.json, or none.
+JsonField configField(const Json *config);
+
 inline std::string readShortText(const JsonField &field) {
   std::string text = field.text();
   if (text.size() > kMaxStringBytes)

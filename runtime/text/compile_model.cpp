@@ -52,10 +52,10 @@ Result<std::vector<std::string_view>> readSpellings(const JsonField &vocab, Toke
   return spellings;
 }
 
-Status buildVocabulary(const JsonField &vocab, std::span<const std::string_view> spellings,
-                       fb::VocabularyT &tables) {
+Status buildVocabulary(std::span<const std::string_view> spellings, fb::VocabularyT &tables) {
+  const size_t count = spellings.size() - std::ranges::count(spellings, std::string_view());
   tables.starts = {0};
-  tables.slots.assign(std::bit_ceil(2 * vocab.json()->size()), -1);
+  tables.slots.assign(std::bit_ceil(2 * count), -1);
   for (int32_t id = 0; id < std::ssize(spellings); ++id) {
     const std::string_view token = spellings[id];
     tables.bytes.insert(tables.bytes.end(), token.begin(), token.end());
@@ -67,7 +67,7 @@ Status buildVocabulary(const JsonField &vocab, std::span<const std::string_view>
     uint32_t probe = 0;
     while (tables.slots[(home + probe) & mask] >= 0)
       if (++probe == Vocabulary::kMaxProbes)
-        return refuse(vocab.entry(token), "too many tokens have the same hash");
+        return fail("too many tokens have the same hash as {}", quote(token));
     tables.slots[(home + probe) & mask] = id;
   }
   return {};
@@ -87,15 +87,6 @@ std::optional<TokenPair> readPair(const Json &merge) {
     return std::nullopt;
   return TokenPair(text.substr(0, space), text.substr(space + 1));
 }
-
-struct Rule {
-  int32_t left;
-  int32_t right;
-  uint32_t rank;
-  int32_t merged;
-
-  auto operator<=>(const Rule &) const = default;
-};
 
 Result<std::vector<Rule>> readRules(const JsonField &merges, const TokenIds &ids) {
   if (!merges.isArray())
@@ -138,15 +129,29 @@ void buildMerges(std::vector<Rule> rules, size_t idLimit, fb::BpeT &bpe) {
 
 } // namespace
 
-Result<TokenIds> compileModel(const JsonField &model, fb::TokenizerT &tokenizer) {
+void addEveryMerge(std::string_view token, int32_t id, uint32_t rank, const TokenIds &parts,
+                   std::vector<Rule> &rules) {
+  for (size_t cut = 1; cut < token.size(); ++cut)
+    if (const auto left = parts.find(token.substr(0, cut)); left != parts.end())
+      if (const auto right = parts.find(token.substr(cut)); right != parts.end())
+        rules.push_back({.left = left->second, .right = right->second, .rank = rank, .merged = id});
+}
+
+Status buildTables(std::span<const std::string_view> spellings, std::vector<Rule> rules,
+                   fb::TokenizerT &tokenizer) {
   tokenizer.vocabulary = std::make_unique<fb::VocabularyT>();
+  buildMerges(std::move(rules), spellings.size(), *tokenizer.bpe);
+  return buildVocabulary(spellings, *tokenizer.vocabulary);
+}
+
+Result<TokenIds> compileModel(const JsonField &model, fb::TokenizerT &tokenizer) {
   tokenizer.bpe = std::make_unique<fb::BpeT>();
   ATTN_TRY(readOptions(model, *tokenizer.bpe));
   TokenIds ids;
   ATTN_ASSIGN(const auto spellings, readSpellings(model["vocab"], ids));
-  ATTN_TRY(buildVocabulary(model["vocab"], spellings, *tokenizer.vocabulary));
   ATTN_ASSIGN(auto rules, readRules(model["merges"], ids));
-  buildMerges(std::move(rules), spellings.size(), *tokenizer.bpe);
+  if (const Status built = buildTables(spellings, std::move(rules), tokenizer); !built)
+    return refuse(model["vocab"], built.error().message);
   return ids;
 }
 

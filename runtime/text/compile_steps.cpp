@@ -7,7 +7,6 @@
 namespace attnrt::text {
 namespace {
 
-using StepList = std::vector<std::unique_ptr<fb::StepT>>;
 using Behavior = fb::SplitBehavior;
 
 // The patterns that the library's pre-tokenizers have built in.
@@ -27,8 +26,7 @@ std::string punctuationPattern() {
 
 template <class Operation>
 Status add(StepList &steps, Operation operation) {
-  steps.push_back(std::make_unique<fb::StepT>());
-  steps.back()->operation.Set(std::move(operation));
+  addStep(steps, std::move(operation));
   return {};
 }
 

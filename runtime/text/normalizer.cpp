@@ -48,7 +48,9 @@ Status applyLowercase(Passage &passage, const GrowthLimit &) {
 
 Result<Step> loadPrepend(const fb::Prepend &step) {
   ATTN_ASSIGN(const std::string_view prefix, checkedString(step.prefix()));
-  return Step([prefix](Passage &passage, const GrowthLimit &) {
+  return Step([prefix, &step](Passage &passage, const GrowthLimit &) {
+    if (step.at_start_only() && passage.headBytes == 0)
+      return Status();
     if (!passage.text.empty())
       passage.text.insert(0, prefix);
     if (passage.headBytes > 0)

@@ -61,13 +61,7 @@ Status rewrite(Word word, const WordSink &sink, Write write) {
 }
 
 Status spellBytes(Word word, const WordSink &sink) {
-  return rewrite(word, sink, [](std::string_view piece) {
-    std::string text;
-    text.reserve(2 * piece.size());
-    for (const unsigned char byte : piece)
-      appendUtf8(text, kCharacterOfByte[byte]);
-    return text;
-  });
+  return rewrite(word, sink, spellInByteAlphabet);
 }
 
 Result<Step> loadSplit(const fb::Split &step) {

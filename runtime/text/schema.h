@@ -11,7 +11,7 @@
 // What the readers of a compiled tokenizer share.
 namespace attnrt::text {
 
-inline constexpr uint32_t kSchemaVersion = 1;
+inline constexpr uint32_t kSchemaVersion = 2;
 inline constexpr int32_t kMaxIds = 1 << 22;
 inline constexpr size_t kMaxAddedTokens = 1 << 17;
 inline constexpr size_t kMaxSteps = 32;

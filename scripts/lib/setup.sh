@@ -13,7 +13,7 @@ build_packages=(
   libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools libzstd-dev zlib1g-dev
   flatbuffers-compiler libflatbuffers-dev libxxhash-dev libpcre2-dev libutf8proc-dev libedit-dev
   libcli11-dev libfmt-dev nlohmann-json3-dev libboost-dev libbrotli-dev
-  libcurl4-openssl-dev libssl-dev ca-certificates
+  libcurl4-openssl-dev libssl-dev libprotozero-dev ca-certificates
   libgtest-dev libgmock-dev libboost-context-dev
 )
 
@@ -144,7 +144,7 @@ need_build_tools() {
   have cmake && have ninja && have flatc && return
   die "this system needs a C++20 compiler (clang 22 with compiler-rt, or g++ 12), CMake 3.25, Ninja,
 Python 3.11, and the development packages of MLIR and LLVM 22 (with lit and FileCheck), zstd, zlib,
-libcurl, OpenSSL, FlatBuffers (with flatc), xxHash, PCRE2, utf8proc, CLI11, Brotli, libedit, fmt, nlohmann/json,
+libcurl, OpenSSL, protozero, FlatBuffers (with flatc), xxHash, PCRE2, utf8proc, CLI11, Brotli, libedit, fmt, nlohmann/json,
 Boost (Beast and Context) and GoogleTest. Debian calls them:
   ${build_packages[*]}"
 }
