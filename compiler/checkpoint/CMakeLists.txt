@@ -1,6 +1,6 @@
 add_library(attnc_checkpoint STATIC checkpoint.cpp expert_names.cpp file_list.cpp fp8.cpp
-                                    safetensors.cpp)
-target_link_libraries(attnc_checkpoint PUBLIC attnc_support)
+                                    row_source.cpp safetensors.cpp)
+target_link_libraries(attnc_checkpoint PUBLIC attnc_support attnrt_format)
 
 add_library(attnc_checkpoint_text STATIC pooling.cpp text.cpp)
 target_link_libraries(attnc_checkpoint_text PUBLIC attnc_support attnrt_format attnrt_text_compiler

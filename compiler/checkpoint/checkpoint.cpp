@@ -1,5 +1,6 @@
 #include "compiler/checkpoint/checkpoint.h"
 
+#include "compiler/checkpoint/row_source.h"
 #include "compiler/support/paths.h"
 #include "runtime/support/arithmetic.h"
 #include "runtime/support/errors.h"
@@ -247,7 +248,10 @@ bool Checkpoint::isHeadless() const {
 
 std::optional<attnrt::WeightType> Checkpoint::typeOf(std::string_view name) const {
   const Holder holder = findHolder(tensors_, name);
-  return holder.entry == nullptr ? std::nullopt : holder.entry->second.type;
+  if (holder.entry == nullptr)
+    return std::nullopt;
+  const StoredTensor &tensor = holder.entry->second;
+  return tensor.source ? tensor.source->type() : tensor.type;
 }
 
 Result<StoredTensor> Checkpoint::use(std::string_view name, std::span<const int64_t> shape,
@@ -272,7 +276,7 @@ Result<StoredTensor> Checkpoint::use(std::string_view name, std::span<const int6
             : "check that the config belongs to these weights");
   StoredTensor tensor = entry->second;
   const bool fp8 = tensor.dtype == kFp8Dtype && shape.size() == 2;
-  if (!tensor.type && !fp8)
+  if (!tensor.type && !fp8 && !tensor.source)
     return fail("{}: tensor '{}' has dtype {}; expected F32, F16 or BF16, or {} for a matrix. Use "
                 "the model's original weights; --weight-type q8 or q4 quantises them",
                 tensor.file->path, tensor.name, tensor.dtype, kFp8Dtype);

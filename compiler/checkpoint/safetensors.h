@@ -26,6 +26,7 @@ struct TensorFile {
 };
 
 struct BlockScales;
+class RowSource;
 
 /// Where a tensor's row-major elements are. They lie within the file.
 struct StoredTensor {
@@ -41,6 +42,8 @@ struct StoredTensor {
   int64_t bytes = 0;
   /// Of an FP8 matrix from Checkpoint::use.
   std::shared_ptr<const BlockScales> scales;
+  /// If present, has the rows of `shape`, and `type` is empty.
+  std::shared_ptr<const RowSource> source;
 };
 
 using TensorMap = std::map<std::string, StoredTensor, std::less<>>;

@@ -11,6 +11,7 @@
 #include "runtime/support/files.h"
 #include "runtime/support/utf8.h"
 
+#include <llvm/ADT/SetVector.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Pass/PassManager.h>
@@ -51,6 +52,30 @@ Status checkNesting(std::string_view text, const std::string &file) {
 /// An indexer's keys are trained in 8 bits, and their errors would change which keys are read.
 attn::CacheType cacheTypeFor(attn::CacheLayerOp layer, attn::CacheType wanted) {
   return layer.getValueDim() == 0 && wanted == attn::CacheType::Q4 ? attn::CacheType::Q8 : wanted;
+}
+
+bool isUnrotated(attn::PackOp pack) {
+  return attnrt::format::isUnrotated(static_cast<attnrt::WeightType>(pack.getWeightType()));
+}
+
+/// Whether each of the weight's rows is a row of the checkpoint, so that it can keep its codes.
+bool movesWholeRows(mlir::Value weight) {
+  llvm::SetVector<mlir::Value> parts;
+  parts.insert(weight);
+  for (size_t i = 0; i < parts.size(); ++i) {
+    mlir::Operation *op = parts[i].getDefiningOp();
+    if (!llvm::isa_and_present<attn::WeightOp, attn::ConcatRowsOp, attn::InterleaveRowsOp>(op))
+      return false;
+    parts.insert_range(op->getOperands());
+  }
+  return true;
+}
+
+/// What is already quantised is only rounded again to fewer bits.
+bool keepsItsCodes(attn::PackOp pack, attnrt::WeightType wanted) {
+  return isUnrotated(pack) && attnrt::format::isQuantised(wanted) &&
+         attnrt::format::bitsOf(static_cast<attnrt::WeightType>(pack.getWeightType())) <=
+             attnrt::format::bitsOf(wanted);
 }
 
 std::string describe(const mlir::Diagnostic &diagnostic, const std::string &file) {
@@ -113,6 +138,8 @@ Status ModelIr::optimise(std::optional<attnrt::WeightType> weightType) {
       layer.setCacheType(cacheTypeFor(layer, static_cast<attn::CacheType>(*options_.cacheType)));
   if (weightType)
     module_->walk([&](attn::PackOp pack) {
+      if (keepsItsCodes(pack, *weightType))
+        pack.setFixed(true);
       if (!pack.getFixed())
         pack.setWeightType(static_cast<attn::WeightType>(*weightType));
     });
@@ -122,7 +149,13 @@ Status ModelIr::optimise(std::optional<attnrt::WeightType> weightType) {
   if (weightType && attnrt::format::isQuantised(*weightType))
     passes.addNestedPass<mlir::func::FuncOp>(
         createQuantiseWeights({.bits = attnrt::format::bitsOf(*weightType)}));
-  return run(passes);
+  ATTN_TRY(run(passes));
+
+  module_->walk([](attn::PackOp pack) {
+    if (isUnrotated(pack) && !movesWholeRows(pack.getInput()))
+      pack.setWeightType(attn::WeightType::Q8);
+  });
+  return {};
 }
 
 Result<Program> ModelIr::lower() {

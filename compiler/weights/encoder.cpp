@@ -25,6 +25,26 @@ WeightRows rowsOf(const Tensor &tensor, int64_t matrix) {
           }};
 }
 
+/// Packs the codes of up to 16 rows as they are.
+Status copyPanel(const WeightRecipe &recipe, int64_t firstRow, int64_t rows, std::byte *out) {
+  const WeightType type = *recipe.packing;
+  const int64_t rowBlocks = attnrt::ceilDiv(recipe.tensor->columns(), kSmallBlockColumns);
+  const auto blocks = std::make_unique_for_overwrite<SmallBlock[]>(rows * rowBlocks);
+  ATTN_TRY(recipe.tensor->read(firstRow, rows, type, reinterpret_cast<std::byte *>(blocks.get())));
+  for (int64_t first = 0; first < rowBlocks; first += 2, out += stepBytes(type)) {
+    SmallBlock step[kPanelRows][2] = {};
+    for (int64_t row = 0; row < rows; ++row)
+      std::copy_n(&blocks[row * rowBlocks + first], attnrt::lesser(rowBlocks - first, 2),
+                  step[row]);
+    if (!writeSmallBlocks(type, &step[0][0], out))
+      return attnrt::fail(
+          "tensor '{}' has a scale that is not finite, or too large for {}, in rows "
+          "{} to {}; the checkpoint is damaged, or needs --weight-type bf16",
+          recipe.name, encodingOf(type).name, firstRow, firstRow + rows - 1);
+  }
+  return {};
+}
+
 Result<std::vector<float>> evaluateImportance(const WeightRecipe &recipe, int64_t matrix) {
   if (!recipe.importance)
     return std::vector<float>(recipe.tensor->columns(), 1);
@@ -52,7 +72,7 @@ WeightEncoder::WeightEncoder(const WeightRecipe &recipe)
 
 Result<WeightEncoder::QuantiserPtr> WeightEncoder::quantiserFor(int64_t matrix,
                                                                 bool lastUse) const {
-  if (!isQuantised(*recipe_.packing))
+  if (!isRotated(*recipe_.packing))
     return QuantiserPtr();
   const bool forAll = quantisers_.size() == 1;
   SharedQuantiser &shared = quantisers_[forAll ? 0 : matrix];
@@ -88,9 +108,14 @@ Status WeightEncoder::encodePanels(int64_t matrix, int64_t first, int64_t end,
   const WeightType type = quantiser ? WeightType::F32 : *recipe_.packing;
   const auto floats = std::make_unique_for_overwrite<float[]>(kPanelRows * tensor.columns());
   auto *bytes = reinterpret_cast<std::byte *>(floats.get());
-  for (int64_t panel = first; panel < end; ++panel) {
+  for (int64_t panel = first; panel < end; ++panel, out += recipe_.sliceBytes()) {
     const int64_t rows = std::min(kPanelRows, tensor.matrixRows() - panel * kPanelRows);
-    ATTN_TRY(tensor.read(matrix * tensor.matrixRows() + panel * kPanelRows, rows, type, bytes));
+    const int64_t firstRow = matrix * tensor.matrixRows() + panel * kPanelRows;
+    if (isUnrotated(type)) {
+      ATTN_TRY(copyPanel(recipe_, firstRow, rows, out));
+      continue;
+    }
+    ATTN_TRY(tensor.read(firstRow, rows, type, bytes));
     if (quantiser) {
       const std::span<const float> values(floats.get(), rows * tensor.columns());
       if (const Status status = quantiser->quantisePanel(values, out); !status)
@@ -100,7 +125,6 @@ Status WeightEncoder::encodePanels(int64_t matrix, int64_t first, int64_t end,
       std::memset(bytes + rows * rowBytes, 0, (kPanelRows - rows) * rowBytes);
       packPanel(type, bytes, tensor.columns(), out);
     }
-    out += recipe_.sliceBytes();
   }
   return {};
 }

@@ -48,7 +48,7 @@ private:
     QuantiserPtr quantiser;
   };
 
-  /// Null for a floating-point type.
+  /// Null unless the type is rotated.
   attnrt::Result<QuantiserPtr> quantiserFor(int64_t matrix, bool lastUse) const;
   attnrt::Status encodePanels(int64_t matrix, int64_t first, int64_t end, std::byte *out) const;
 

@@ -1,5 +1,6 @@
 #include "compiler/weights/tensor.h"
 
+#include "compiler/checkpoint/row_source.h"
 #include "compiler/weights/dequantise.h"
 #include "compiler/weights/elements.h"
 #include "runtime/format/panels.h"
@@ -18,7 +19,9 @@ namespace attnc {
 using attnrt::fail;
 using attnrt::Status;
 using attnrt::WeightType;
+using attnrt::format::isUnrotated;
 using attnrt::format::kPanelRows;
+using attnrt::format::SmallBlock;
 
 namespace {
 
@@ -27,16 +30,16 @@ public:
   explicit Stored(StoredTensor stored) : Tensor(stored.shape), stored_(std::move(stored)) {}
 
   Status read(int64_t firstRow, int64_t count, WeightType type, std::byte *out) const override {
+    if (isUnrotated(type))
+      return readBlocks(firstRow, count, type, reinterpret_cast<SmallBlock *>(out));
     const WeightType storedType = stored_.type.value_or(WeightType::F32);
     const size_t bytes = count * rowBytes(storedType);
     const int64_t elements = count * columns();
     std::unique_ptr<std::byte[]> staging;
-    if (type != storedType)
+    if (type != storedType || stored_.source) // which needs floats aligned
       staging = std::make_unique_for_overwrite<std::byte[]>(bytes);
     std::byte *raw = staging ? staging.get() : out;
-    ATTN_TRY(stored_.scales ? dequantiseRows(stored_, firstRow, count, raw)
-                            : stored_.file->read(stored_.offset + firstRow * rowBytes(storedType),
-                                                 {raw, bytes}));
+    ATTN_TRY(readStored(firstRow, count, {raw, bytes}));
     if (staging)
       convertElements(storedType, raw, elements, type, out);
 
@@ -49,6 +52,22 @@ public:
   }
 
 private:
+  Status readStored(int64_t firstRow, int64_t count, std::span<std::byte> out) const {
+    if (stored_.source)
+      return stored_.source->readFloats(firstRow, count, reinterpret_cast<float *>(out.data()));
+    if (stored_.scales)
+      return dequantiseRows(stored_, firstRow, count, out.data());
+    return stored_.file->read(stored_.offset + firstRow * rowBytes(*stored_.type), out);
+  }
+
+  Status readBlocks(int64_t firstRow, int64_t count, WeightType type, SmallBlock *out) const {
+    if (!stored_.source || stored_.source->type() != type)
+      return fail("{}: tensor '{}' is not stored as {}, which only keeps a checkpoint's own codes; "
+                  "use --weight-type bf16",
+                  stored_.file->path, stored_.name, encodingOf(type).name);
+    return stored_.source->readBlocks(firstRow, count, out);
+  }
+
   Status refuse(float value, int64_t row, WeightType type) const {
     const std::string finding = fmt::format("{}: tensor '{}' has the value {} in row {}",
                                             stored_.file->path, stored_.name, value, row);
@@ -81,7 +100,9 @@ public:
   }
 
   Status read(int64_t firstRow, int64_t count, WeightType type, std::byte *out) const override {
-    if (type == WeightType::F32)
+    if (isUnrotated(type))
+      generateBlocks(firstRow, count, type, reinterpret_cast<SmallBlock *>(out));
+    else if (type == WeightType::F32)
       generate<uint32_t>(firstRow, count, type, out);
     else
       generate<uint16_t>(firstRow, count, type, out);
@@ -115,6 +136,24 @@ private:
         emit(8);
       if (width % 8 != 0)
         emit(width % 8);
+    }
+  }
+
+  /// About as large as the floats, but other numbers.
+  void generateBlocks(int64_t firstRow, int64_t count, WeightType type, SmallBlock *out) const {
+    const attnrt::Encoding encoding = encodingOf(type);
+    const float largest = levels_.back();
+    const float scale = std::ldexp(1.0F, std::ilogb(largest) + 2 - encoding.levelBits);
+    const uint64_t mask = 0x0101010101010101U * ((1U << encoding.bits) - 1);
+    const int64_t rowBlocks = rowBytes(type) / int64_t{sizeof(SmallBlock)};
+    uint64_t counter = firstRow * rowBlocks * sizeof out->codes / sizeof mask;
+    for (SmallBlock &block : std::span(out, count * rowBlocks)) {
+      block.scale = scale;
+      block.offset = encoding.zeroPoints ? -std::ldexp(scale, encoding.bits - 1) : 0;
+      for (size_t i = 0; i < sizeof block.codes; i += sizeof mask) {
+        const uint64_t codes = draw(counter++) & mask;
+        std::memcpy(block.codes + i, &codes, sizeof codes);
+      }
     }
   }
 
@@ -265,7 +304,12 @@ Tensor::Tensor(std::span<const int64_t> shape)
     : count_(shape.size() == 3 ? shape[0] : 1), matrixRows_(shape[shape.size() == 3 ? 1 : 0]),
       columns_(shape.size() == 1 ? 1 : shape.back()) {}
 
-int64_t Tensor::rowBytes(WeightType type) const { return columns_ * elementBytes(type); }
+int64_t Tensor::rowBytes(WeightType type) const {
+  if (isUnrotated(type))
+    return attnrt::ceilDiv(columns_, attnrt::format::kSmallBlockColumns) *
+           int64_t{sizeof(SmallBlock)};
+  return columns_ * elementBytes(type);
+}
 
 TensorPtr storedTensor(StoredTensor stored) { return std::make_shared<Stored>(std::move(stored)); }
 

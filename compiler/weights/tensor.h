@@ -24,6 +24,9 @@ public:
 
   /// Writes `out[count][columns]` in f32, f16 or bf16, and fails rather than write a value that is
   /// not finite. Any number of threads may call it at once.
+  ///
+  /// With an unrotated type, writes each row as format::SmallBlocks. That is only for a tensor
+  /// whose rows are whole rows of tensors that are stored in that type.
   virtual attnrt::Status read(int64_t firstRow, int64_t count, attnrt::WeightType type,
                               std::byte *out) const = 0;
 
@@ -37,7 +40,7 @@ private:
 
 using TensorPtr = std::shared_ptr<const Tensor>;
 
-/// `stored` has a type or scales, and at least one dimension.
+/// `stored` has a type, scales or a source, and at least one dimension.
 TensorPtr storedTensor(StoredTensor stored);
 
 /// Seeded by its name, and exact in every float type. Matrices keep the size of what they multiply,

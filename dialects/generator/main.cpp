@@ -56,11 +56,17 @@ void writeTypes(const RecordKeeper &records, raw_ostream &out) {
                    "[[gnu::always_inline]] constexpr Encoding encodingOf({0} type) {{\n"
                    "  switch (type) {{\n",
                    name, rows.back()->getValueAsString("name"));
-    for (const Record *row : rows)
-      out << formatv("  case {0}::{1}:\n    return {{\"{2}\", {3}, {4}, {5}};\n", name,
-                     row->getValueAsString("name"), row->getValueAsString("name").lower(),
+    for (const Record *row : rows) {
+      const std::vector<int64_t> table = row->getValueAsListOfInts("table");
+      out << formatv("  case {0}::{1}:\n"
+                     "    return {{\"{2}\", {3}, {4}, {5}, {6}, {7}, {8}, {9}, {10}, {{{11}}};\n",
+                     name, row->getValueAsString("name"), row->getValueAsString("name").lower(),
                      row->getValueAsInt("width"), row->getValueAsBit("quantised"),
-                     row->getValueAsInt("stepColumns"));
+                     row->getValueAsInt("stepColumns"), row->getValueAsBit("rotated"),
+                     row->getValueAsInt("scaleBits"), row->getValueAsBit("zeroPoints"),
+                     row->getValueAsInt("levelBits"), !table.empty(),
+                     llvm::make_range(table.begin(), table.end()));
+    }
     out << "  }\n  return {};\n}\n";
   }
 }

@@ -14,9 +14,6 @@ struct Range {
   int64_t end;
 };
 
-/// A Linear's unit of work is a pair of panels; with SwiGLU, a gate panel and its up panel.
-inline constexpr int64_t kPairRows = 2 * format::kPanelRows;
-
 /// As many as stay in the L2 cache in f32, while the input streams past them.
 inline constexpr int64_t kWidenedColumns = 1024;
 

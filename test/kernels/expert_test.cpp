@@ -101,9 +101,8 @@ Values mixture(Rig &rig, WeightType type, const Load &load, bool guarded = false
 }
 
 TEST_P(Conformance, ExpertsUnderAnyLoad) {
-  using enum WeightType;
   // A GPU groups the routes once they are many, in tiles of 64, and counts 32 experts at a time.
-  for (const WeightType type : {F32, F16, BF16, Q8, Q6, Q5, Q4})
+  for (const WeightType type : weightTypes())
     for (const Load &load : {Load{1, 3, 3}, {2, 9, 9}, {11, 35, 6}, {70, 3, 2}})
       // Activations are rounded on the way to the gate, to its partner and to the result.
       EXPECT_TRUE(conforms([&](Rig &rig) { return mixture(rig, type, load); }, kWidth,

@@ -4,16 +4,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace attnrt::test {
 namespace {
 
 constexpr WeightType kFloatTypes[] = {WeightType::F32, WeightType::F16, WeightType::BF16};
-constexpr WeightType kIntegerTypes[] = {WeightType::Q8, WeightType::Q6, WeightType::Q5,
-                                        WeightType::Q4};
-constexpr WeightType kAllTypes[] = {WeightType::F32, WeightType::F16, WeightType::BF16,
-                                    WeightType::Q8,  WeightType::Q6,  WeightType::Q5,
-                                    WeightType::Q4};
+const std::vector<WeightType> kIntegerTypes = weightTypes(format::isQuantised);
+const std::vector<WeightType> kAllTypes = weightTypes();
 
 Values product(Rig &rig, const Tensor *input, const Matrix &matrix) {
   const Tensor *out = rig.tensor({input->shape[0], matrix.rows}, 3);
@@ -21,16 +19,18 @@ Values product(Rig &rig, const Tensor *input, const Matrix &matrix) {
   return valuesOf(out);
 }
 
-/// Activations that int8 holds exactly once they are rotated: the rotation of integers that reach
-/// 127.
-Tensor *integerActivations(Rig &rig, int64_t tokens, int64_t columns,
+/// Activations that int8 holds exactly: integers that reach 127 in each block, rotated if the
+/// weights are.
+Tensor *integerActivations(Rig &rig, WeightType type, int64_t tokens, int64_t columns,
                            const std::function<float(int64_t)> &value) {
   Tensor *input = rig.tensor({tokens, columns});
-  for (int64_t first = 0; first < tokens * columns; first += format::kBlockColumns) {
+  const int64_t width = format::kBlockColumns / format::blocksInStep(type);
+  for (int64_t first = 0; first < tokens * columns; first += width) {
     float *block = input->data + first;
-    std::generate_n(block, format::kBlockColumns, [&] { return value(first / columns); });
+    std::generate_n(block, width, [&] { return value(first / columns); });
     block[0] = block[0] < 0 ? -127 : 127;
-    format::hadamard(block, format::kBlockColumns);
+    if (format::isRotated(type))
+      format::hadamard(block, width);
   }
   return input;
 }
@@ -50,7 +50,7 @@ TEST_P(Conformance, FloatProductsOfSmallIntegersAreExact) {
               return product(rig, input, rig.matrix(type, rows, columns, small, {}));
             },
             rows, 0))
-            << format::bitsOf(type) << " bits, " << tokens << " x " << rows << " x " << columns;
+            << encodingOf(type).name << ", " << tokens << " x " << rows << " x " << columns;
 }
 
 TEST_P(Conformance, IntegerProductsAreExact) {
@@ -62,28 +62,34 @@ TEST_P(Conformance, IntegerProductsAreExact) {
               return static_cast<float>(std::uniform_int_distribution(least, most)(rig.random()));
             };
             const int levels = 1 << (format::bitsOf(type) - 1);
-            const Tensor *input =
-                integerActivations(rig, tokens, 192, [&](int64_t) { return within(-127, 127); });
+            const Tensor *input = integerActivations(rig, type, tokens, 192,
+                                                     [&](int64_t) { return within(-127, 127); });
             return product(rig, input,
                            rig.matrix(
                                type, 43, 192, [&](auto...) { return within(-levels, levels - 1); },
-                               [&] { return within(-2, 2); }));
+                               [&] { return within(-2, 2); }, [&] { return within(-3, 3); }));
           },
           43, 0))
-          << format::bitsOf(type) << " bits, " << tokens << " tokens";
+          << encodingOf(type).name << ", " << tokens << " tokens";
 }
 
 TEST_P(Conformance, ExtremeIntegersDoNotSaturate) {
   for (const WeightType type : kIntegerTypes)
     for (const int64_t tokens : {1, 2, 12}) {
       Rig rig(GetParam());
-      const auto levels = static_cast<float>(1 << (format::bitsOf(type) - 1));
+      std::vector<int> codes(1 << format::bitsOf(type));
+      std::iota(codes.begin(), codes.end(), -std::ssize(codes) / 2);
+      const auto level = [&](int code) { return format::levelOf(type, code); };
+      const auto extremes = std::ranges::minmax(codes, {}, level);
       const auto activation = [](int64_t token) { return token % 2 == 0 ? 127.0F : -127.0F; };
-      const auto code = [&](int64_t row, int64_t) { return row % 2 == 0 ? -levels : levels - 1; };
-      const Tensor *input = integerActivations(rig, tokens, 256, activation);
+      const auto code = [&](int64_t row, int64_t) {
+        return row % 2 == 0 ? extremes.min : extremes.max;
+      };
+      const Tensor *input = integerActivations(rig, type, tokens, 256, activation);
       const Values out = product(rig, input, rig.matrix(type, 32, 256, code, [] { return 1.0F; }));
       for (int64_t i = 0; i < tokens * 32; ++i)
-        ASSERT_EQ(out[i], 256 * activation(i / 32) * code(i % 32, 0)) << levels << " levels";
+        ASSERT_EQ(out[i], 256 * activation(i / 32) * level(code(i % 32, 0)))
+            << encodingOf(type).name;
     }
 }
 
@@ -106,7 +112,7 @@ TEST_P(Conformance, LinearAppliesEveryCombinationOfFusions) {
             return valuesOf(linear.out);
           },
           5 * 41, productTolerance(type)))
-          << format::bitsOf(type) << " bits, fusions " << fusions;
+          << encodingOf(type).name << ", fusions " << fusions;
 }
 
 /// A gated MLP on rows [first, first + tokens) of a fixed input.
@@ -127,7 +133,7 @@ Values mlp(Rig &rig, WeightType type, int64_t first, int64_t tokens, bool onePro
 
 TEST_P(Conformance, LinearGivesTheSameBitsHoweverItIsCut) {
   for (const WeightType type : kAllTypes) {
-    SCOPED_TRACE(format::bitsOf(type));
+    SCOPED_TRACE(encodingOf(type).name);
     EXPECT_TRUE(conforms([&](Rig &rig) { return mlp(rig, type, 0, 110, true); }, 110 * 70,
                          productTolerance(type)));
     if (testsCuda())
@@ -161,6 +167,35 @@ TEST_P(Conformance, WideningWeightsOnceChangesNoBit) {
   }
 }
 
+TEST_P(Conformance, AnOutlierCoarsensOnlyItsOwnSmallBlock) {
+  for (const WeightType type : weightTypes(format::isUnrotated))
+    EXPECT_TRUE(conforms(
+        [&](Rig &rig) {
+          const Tensor *input = rig.tensor({3, 64});
+          input->data[5] = input->data[64 + 5] = input->data[128 + 31] = 1e4F;
+          int blocks = 0;
+          const auto code = [&](auto...) { return static_cast<float>(rig.random()() % 16) - 8; };
+          const auto secondBlockOnly = [&] { return static_cast<float>(blocks++ % 2); };
+          return product(rig, input, rig.matrix(type, 48, 64, code, secondBlockOnly));
+        },
+        48, productTolerance(type)))
+        << encodingOf(type).name;
+}
+
+TEST_P(Conformance, EmbeddingsAreReadInEveryType) {
+  const std::vector<int32_t> tokens = {36, 0, 17};
+  for (const WeightType type : kAllTypes)
+    EXPECT_TRUE(conforms(
+        [&](Rig &rig) {
+          const kernel::Embed embed = {.table = rig.matrix(type, 37, 107),
+                                       .out = rig.tensor({3, 107})};
+          rig.run({embed}, {.tokens = tokens});
+          return valuesOf(embed.out);
+        },
+        107, kF32Tolerance))
+        << encodingOf(type).name;
+}
+
 TEST_P(Conformance, LinearDoesNotHideNonFiniteInput) {
   for (const WeightType type : kAllTypes)
     for (const float poison : {NAN, INFINITY}) {
@@ -169,7 +204,7 @@ TEST_P(Conformance, LinearDoesNotHideNonFiniteInput) {
       input->data[170] = poison;
       const Values out = product(rig, input, rig.matrix(type, 20, 100));
       for (int64_t i = 0; i < 40; ++i)
-        EXPECT_EQ(std::isfinite(out[i]), i < 20) << format::bitsOf(type) << " bits";
+        EXPECT_EQ(std::isfinite(out[i]), i < 20) << encodingOf(type).name;
     }
 }
 

@@ -104,17 +104,35 @@ Matrix Rig::matrix(WeightType type, int64_t rows, int64_t columns) {
   return matrix(
       type, rows, columns,
       [&](int64_t, int64_t) { return levels > 1 ? code(random_) : normal(random_); },
-      [&] { return 2 * deviation / levels * (code(random_) < 0 ? -1 : 1.5F); });
+      [&] {
+        return std::ldexp(deviation, 2 - encodingOf(type).levelBits) *
+               (code(random_) < 0 ? -1 : 1.5F);
+      },
+      [&] { return normal(random_) / deviation; });
 }
 
 Matrix Rig::matrix(WeightType type, int64_t rows, int64_t columns,
                    const std::function<float(int64_t, int64_t)> &element,
-                   const std::function<float()> &scale) {
+                   const std::function<float()> &scale, const std::function<float()> &shift) {
   std::byte *data = allocate(format::matrixBytes(type, rows, columns), 0);
   const int64_t width = format::stepColumns(type);
   std::byte *step = data;
   for (int64_t top = 0; top < rows; top += format::kPanelRows)
     for (int64_t left = 0; left < columns; left += width, step += format::stepBytes(type)) {
+      if (format::isUnrotated(type)) {
+        const int middle = 1 << (format::bitsOf(type) - 1);
+        format::SmallBlock blocks[2 * format::kPanelRows] = {};
+        for (int64_t i = 0; i < 2 * lesser(format::kPanelRows, rows - top); ++i) {
+          blocks[i].scale = scale();
+          if (encodingOf(type).zeroPoints)
+            blocks[i].offset = -blocks[i].scale * (middle + (shift ? shift() : 0));
+          int64_t column = left + i % 2 * format::kSmallBlockColumns;
+          for (uint8_t &code : blocks[i].codes)
+            code = static_cast<uint8_t>(middle + element(top + i / 2, column++));
+        }
+        EXPECT_TRUE(format::writeSmallBlocks(type, blocks, step));
+        continue;
+      }
       uint16_t scales[format::kPanelRows] = {};
       int8_t codes[format::kPanelRows][format::kBlockColumns] = {};
       for (int64_t row = 0; row < lesser(format::kPanelRows, rows - top); ++row) {
@@ -158,6 +176,14 @@ Rig::Pages &Rig::pages(const CacheLayer &layer, int64_t length) {
 
 void Rig::run(const std::vector<Kernel> &program, const Step &step) {
   target_->run(program, step, extents_);
+}
+
+std::vector<WeightType> weightTypes(bool (*wanted)(WeightType)) {
+  std::vector<WeightType> types;
+  for (int index = 0; index <= static_cast<int>(kLastWeightType); ++index)
+    if (const auto type = static_cast<WeightType>(index); wanted == nullptr || wanted(type))
+      types.push_back(type);
+  return types;
 }
 
 Values valuesOf(const Tensor *tensor) {

@@ -37,10 +37,11 @@ public:
 
   /// Random weights that keep a product's magnitude near its input's.
   Matrix matrix(WeightType type, int64_t rows, int64_t columns);
-  /// element(row, column) is rounded to a float type, or is a quantised type's code under `scale`.
+  /// element(row, column) is rounded to a float type, or is a quantised type's signed code under
+  /// `scale`. A zero point is that of code 0, plus `shift`.
   Matrix matrix(WeightType type, int64_t rows, int64_t columns,
                 const std::function<float(int64_t, int64_t)> &element,
-                const std::function<float()> &scale);
+                const std::function<float()> &scale, const std::function<float()> &shift = {});
 
   MatrixStack stack(WeightType type, int64_t count, int64_t rows, int64_t columns);
 
@@ -75,6 +76,9 @@ private:
   std::deque<Pages> pages_;
   std::unique_ptr<Target> target_; // last, since its work may still read the buffers
 };
+
+/// All weight types, or those that `wanted` picks.
+std::vector<WeightType> weightTypes(bool (*wanted)(WeightType) = nullptr);
 
 Values valuesOf(const Tensor *tensor);
 

@@ -95,6 +95,63 @@ TEST(Panels, CodesLieWhereTheFormatSays) {
   EXPECT_EQ(nonzeroBytes(WeightType::Q6), std::vector({4, 9, 0xE0, 10, 9, 0x0C}));
   EXPECT_EQ(nonzeroBytes(WeightType::Q5), std::vector({4, 9, 0xE0, 9, 9, 0x02}));
   EXPECT_EQ(nonzeroBytes(WeightType::Q4), std::vector({4, 9, 0xE0}));
+  EXPECT_EQ(nonzeroBytes(WeightType::Q3), std::vector({3, 9, 0x60}));
+}
+
+TEST(Panels, TheLastGroupsOfThreeBitsTakeTheSpareOnes) {
+  const uint16_t scales[16] = {};
+  std::vector<int8_t> codes(1024, -4);
+  codes[2 * 64 + 61] = 1; // stored as 101, in byte 9 of group 15
+  std::vector<std::byte> step(416);
+  format::writeBlock(WeightType::Q3, scales, codes.data(), step.data());
+  std::vector<std::byte> expected(format::stepBytes(WeightType::Q3));
+  expected[32 + 3 * 64 + 9] = expected[32 + 5 * 64 + 9] = std::byte{0x80};
+  EXPECT_EQ(step, expected);
+  EXPECT_EQ(format::readCode(WeightType::Q3, step.data(), 2, 61), 1);
+}
+
+TEST(Panels, SmallBlocksLieWhereTheFormatSays) {
+  // Columns 32 to 63 of row 2 are block 5.
+  const auto nonzeroBytes = [](WeightType type, float offset) {
+    format::SmallBlock blocks[32] = {};
+    blocks[5] = {.scale = 2, .offset = offset, .codes = {0, 0, 0, 0, 0, 14}};
+    std::vector<std::byte> step(format::stepBytes(type));
+    EXPECT_TRUE(format::writeSmallBlocks(type, blocks, step.data()));
+    std::vector<int> found;
+    for (int i = 0; i < std::ssize(step); ++i)
+      if (step[i] != std::byte{0} && step[i] != std::byte{0xBC}) // the zero point of an empty block
+        found.insert(found.end(), {i, static_cast<int>(step[i])});
+    return found;
+  };
+  EXPECT_EQ(nonzeroBytes(WeightType::Int4, 0), std::vector({37, 0x40, 64 + 4 * 64 + 9, 0xE0}));
+  EXPECT_EQ(nonzeroBytes(WeightType::Fp4, 0), std::vector({18, 128, 32 + 4 * 64 + 9, 0xE0}));
+  EXPECT_EQ(nonzeroBytes(WeightType::Uint4, -6),
+            std::vector({37, 0x40, 101, 0x42, 128 + 4 * 64 + 9, 0xE0}));
+}
+
+TEST(Panels, AnOffsetSurvivesAnyScale) {
+  for (const float scale : {0.0F, 1e-9F, 1e-6F, 0.01F, -0.3F}) {
+    format::SmallBlock blocks[32] = {{.scale = scale, .offset = -0.37F, .codes = {0, 15, 7}}};
+    std::vector<std::byte> step(format::stepBytes(WeightType::Uint4));
+    ASSERT_TRUE(format::writeSmallBlocks(WeightType::Uint4, blocks, step.data()));
+    float row[3];
+    format::unpackRow(WeightType::Uint4, step.data(), 3, 0, row);
+    for (int i = 0; i < 3; ++i)
+      EXPECT_NEAR(row[i], scale * blocks[0].codes[i] - 0.37,
+                  0x1p-10 * (0.37 + 8 * std::abs(scale)));
+  }
+}
+
+TEST(Panels, ScalesThatDoNotFitAreRefused) {
+  std::vector<std::byte> step(format::stepBytes(WeightType::Uint4));
+  const auto fits = [&](WeightType type, float scale, float offset) {
+    const format::SmallBlock blocks[32] = {{.scale = scale, .offset = offset, .codes = {}}};
+    return format::writeSmallBlocks(type, blocks, step.data());
+  };
+  EXPECT_FALSE(fits(WeightType::Int4, 1e5F, 0));
+  EXPECT_FALSE(fits(WeightType::Uint4, 1, NAN));
+  EXPECT_FALSE(fits(WeightType::Fp4, NAN, 0));
+  EXPECT_TRUE(fits(WeightType::Fp4, 0x1p100F, 0));
 }
 
 } // namespace

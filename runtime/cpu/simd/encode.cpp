@@ -8,6 +8,7 @@ namespace attnrt::cpu::ATTN_TARGET {
 namespace {
 
 using format::kBlockColumns;
+using format::kSmallBlockColumns;
 
 constexpr int kBlockVectors = kBlockColumns / kLanes;
 /// A block is one long chain of steps, so with wide vectors it takes several to fill the pipeline.
@@ -17,9 +18,9 @@ constexpr int kRowsAtOnce = kLanes == 16 ? 3 : 1;
 template <int Count>
 using Blocks = F[Count * kBlockVectors];
 
-/// Rotates blocks, and rounds them in place to integer codes times `scales`.
+/// Multiplies each block by 8 times the orthonormal Hadamard matrix.
 template <int Count>
-ATTN_INLINE void quantise(Blocks<Count> &x, float (&scales)[Count]) {
+ATTN_INLINE void rotate(Blocks<Count> &x) {
   repeat<kLaneBits>([&](auto bit) ATTN_INLINE_LAMBDA {
     ATTN_UNROLL
     for (F &vector : x)
@@ -35,71 +36,101 @@ ATTN_INLINE void quantise(Blocks<Count> &x, float (&scales)[Count]) {
         x[i + distance] = difference;
       }
   }
-
-  float toCode[Count];
-  ATTN_UNROLL
-  for (int block = 0; block < Count; ++block) {
-    F magnitudes = abs(x[block * kBlockVectors]);
-    ATTN_UNROLL
-    for (int i = 1; i < kBlockVectors; ++i)
-      magnitudes = max(magnitudes, abs(x[block * kBlockVectors + i]));
-    const float largest = maxOf(magnitudes);
-    toCode[block] = largest > 1e-30F ? 127 / largest : 0;
-    scales[block] = largest / (127 * 8); // 8 makes the transform orthonormal
-  }
-  ATTN_UNROLL
-  for (int i = 0; i < Count * kBlockVectors; ++i) // a NaN must not overflow a sum of codes
-    x[i] = F(roundToInt(x[i] * toCode[i / kBlockVectors]) << 24 >> 24);
 }
 
-ATTN_INLINE void writeBlock(const F *codes, float scale, int32_t codeBias, Int8Block &out) {
+/// Unlike max, keeps a NaN: as an integer, that is larger than any magnitude.
+template <int Vectors>
+ATTN_INLINE float largestMagnitude(const F *x) {
+  const auto larger = [](I a, I b) ATTN_INLINE_LAMBDA { return a > b ? a : b; };
+  I largest = I(abs(x[0]));
+  ATTN_UNROLL
+  for (int i = 1; i < Vectors; ++i)
+    largest = larger(largest, I(abs(x[i])));
+  repeat<kLaneBits>([&](auto bit) ATTN_INLINE_LAMBDA {
+    largest = larger(largest, swapLanes<(1 << bit)>(largest));
+  });
+  return F(largest)[0];
+}
+
+template <int Columns>
+ATTN_INLINE void writeCodes(const F *codes, int32_t levelBias, Int8Block<Columns> &out) {
   I sums = {};
   ATTN_UNROLL
-  for (int i = 0; i < kBlockVectors; ++i) {
+  for (int i = 0; i < Columns / kLanes; ++i) {
     storeBytes(out.codes + i * kLanes, I(codes[i]));
-    sums += I(codes[i]);
+    sums -= I(codes[i]);
   }
-  out.scale = scale;
-  out.correction = -codeBias * sumOf(sums);
+  const int32_t minusSum = sumOf(sums);
+  if (levelBias == 0)
+    out.minusSum = static_cast<float>(minusSum);
+  else
+    out.correction = levelBias * minusSum;
 }
 
-ATTN_INLINE void writeBlock(const F *codes, float scale, MagnitudeBlock &out) {
+template <int Columns>
+ATTN_INLINE void writeCodes(const F *codes, int32_t /*levelBias*/, MagnitudeBlock<Columns> &out) {
   I sums = {};
   ATTN_UNROLL
-  for (int i = 0; i < kBlockVectors; ++i) {
+  for (int i = 0; i < Columns / kLanes; ++i) {
     const I negative = I(codes[i]) >> 31;
     storeBytes(out.codes + i * kLanes, (I(codes[i]) ^ negative) - negative);
     storeBytes(out.flips + i * kLanes, negative ^ 0x80);
     sums -= I(codes[i]) & negative;
   }
-  out.scale = scale;
   out.correction = sumOf(sums);
+}
+
+/// Rounds `x` to integer codes, and writes each row's as Blocks.
+template <template <int> class Block, int Columns, int Count>
+ATTN_INLINE void quantise(Blocks<Count> &x, int32_t levelBias, std::byte *const (&out)[Count]) {
+  constexpr bool kRotated = Columns == kBlockColumns;
+  constexpr int kEach = kBlockColumns / Columns;
+  constexpr int kVectors = Columns / kLanes;
+  if constexpr (kRotated)
+    rotate<Count>(x);
+  float largest[Count * kEach];
+  ATTN_UNROLL
+  for (int i = 0; i < Count * kEach; ++i)
+    largest[i] = largestMagnitude<kVectors>(x + i * kVectors);
+  ATTN_UNROLL
+  for (int i = 0; i < Count * kEach; ++i) {
+    const float toCode = largest[i] > 1e-30F ? 127 / largest[i] : 0;
+    ATTN_UNROLL
+    for (int v = i * kVectors; v < (i + 1) * kVectors; ++v)
+      x[v] = F(roundToInt(x[v] * toCode) << 24 >> 24); // a NaN must not overflow a sum of codes
+  }
+  ATTN_UNROLL
+  for (int i = 0; i < Count * kEach; ++i) {
+    Block<Columns> &block = reinterpret_cast<Block<Columns> *>(out[i / kEach])[i % kEach];
+    block.scale = largest[i] / (kRotated ? 127 * 8 : 127);
+    writeCodes(x + i * kVectors, levelBias, block);
+  }
 }
 
 template <int Count>
 ATTN_INLINE void writeBlocks(Blocks<Count> &x, const Operand &operand,
                              const OperandRow (&rows)[Count], int64_t block) {
-  const bool quantises = operand.kind != OperandFormat::F32 && operand.kind != OperandFormat::BF16;
-  float scales[Count] = {};
-  if (quantises)
-    quantise<Count>(x, scales);
+  std::byte *out[Count];
   ATTN_UNROLL
-  for (int r = 0; r < Count; ++r) {
-    const F *own = x + r * kBlockVectors;
-    std::byte *out = rows[r].first + block * rows[r].stride;
-    if (kOperands.q8 == OperandFormat::Magnitudes && operand.kind == kOperands.q8) {
-      writeBlock(own, scales[r], *reinterpret_cast<MagnitudeBlock *>(out));
-    } else if (quantises) {
-      writeBlock(own, scales[r], operand.codeBias, *reinterpret_cast<Int8Block *>(out));
-    } else {
-      ATTN_UNROLL
-      for (int i = 0; i < kBlockVectors; ++i) {
-        if (operand.kind == OperandFormat::F32)
-          store(out + i * kLanes * 4, own[i]);
-        else
-          storeBf16(out + i * kLanes * 2, own[i]);
-      }
-    }
+  for (int r = 0; r < Count; ++r)
+    out[r] = rows[r].first + block * rows[r].stride;
+  if (operand.kind == OperandFormat::Int8)
+    return quantise<Int8Block, kBlockColumns>(x, operand.levelBias, out);
+  if (operand.kind == OperandFormat::SmallInt8)
+    return quantise<Int8Block, kSmallBlockColumns>(x, operand.levelBias, out);
+  if constexpr (kOperands.magnitudes) {
+    if (operand.kind == OperandFormat::Magnitudes)
+      return quantise<MagnitudeBlock, kBlockColumns>(x, operand.levelBias, out);
+    if (operand.kind == OperandFormat::SmallMagnitudes)
+      return quantise<MagnitudeBlock, kSmallBlockColumns>(x, operand.levelBias, out);
+  }
+  ATTN_UNROLL
+  for (int i = 0; i < Count * kBlockVectors; ++i) {
+    const int column = i % kBlockVectors * kLanes;
+    if (operand.kind == OperandFormat::F32)
+      store(out[i / kBlockVectors] + column * 4, x[i]);
+    else
+      storeBf16(out[i / kBlockVectors] + column * 2, x[i]);
   }
 }
 

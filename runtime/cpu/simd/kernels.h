@@ -1,18 +1,10 @@
 #pragma once
 
-#include "runtime/cpu/simd/vector.h"
+#include "runtime/cpu/simd/operand_rules.h"
 #include "runtime/cpu/tasks.h"
 
 // One instruction set's VectorKernels; see there.
 namespace attnrt::cpu::ATTN_TARGET {
-
-/// The most tokens in a Linear's tile: as many as leave registers for the weights.
-inline constexpr int kTileRows = kLanes == 16 ? 12 : 6;
-inline constexpr OperandRules kOperands = {
-    .floatTileRows = kTileRows,
-    .f16 = ATTN_PAIR_DOTS ? OperandFormat::BF16 : OperandFormat::F32,
-    .bf16 = ATTN_BF16_DOT ? OperandFormat::BF16 : OperandFormat::F32,
-    .q8 = kUnsignedBytes && !ATTN_INT8_DOT ? OperandFormat::Magnitudes : OperandFormat::Int8};
 
 inline constexpr int kPageVectors = kPageEntries / kLanes;
 

@@ -1,6 +1,7 @@
 // Walks a Linear's task tile by tile and applies the epilogue.
 
 #include "runtime/backend/rows.h"
+#include "runtime/cpu/simd/kernels.h"
 #include "runtime/cpu/simd/linear_tiles.h"
 #include "runtime/cpu/simd/math.h"
 
@@ -9,44 +10,9 @@ namespace {
 
 using format::kPanelRows;
 
-template <WeightType Type, int Rows, int Panels>
-void multiplyPair(Tile tile) {
-  tile.ahead.bytes /= 2 / Panels;
-  for (int panel = 0; panel < 2; panel += Panels) {
-    if constexpr (format::isQuantised(Type))
-      integerTile<Type, Rows, Panels>(tile);
-    else
-      floatTile<Type, Rows, Panels>(tile);
-    tile.panels[0] = tile.panels[1];
-    tile.sums += kPanelRows;
-    tile.ahead.offset += tile.ahead.bytes;
-  }
-}
-
-/// One or two rows take both panels to have more sums in flight, except where wide vectors keep up
-/// with memory anyway. More rows, if AVX-512's registers allow, share each loaded activation
-/// between both, unless this is the only pass over them: memory delivers one after the other
-/// faster.
-constexpr int panelsAtOnce(WeightType type, int rows, bool isOnlyPass) {
-  if (rows <= 2)
-    return kLanes < 16 || type == WeightType::F16 ? 2 : 1;
-  return kLanes == 16 && (rows > 8 || !isOnlyPass) ? 2 : 1;
-}
-
-using PairFunction = void (*)(Tile);
-
 PairFunction pairFunction(WeightType type, int64_t rows, bool isOnlyPass) {
-  PairFunction function = nullptr;
-  withEnum<kLastWeightType>(type, [&](auto constant) {
-    constexpr WeightType kType = decltype(constant)::value;
-    constexpr int kMostRows =
-        format::isQuantised(kType) ? lesser(kLoneIntegerTileRows, kTileRows) : kTileRows;
-    withConstant<kMostRows>(rows, [&](auto count) {
-      function = isOnlyPass ? multiplyPair<kType, count, panelsAtOnce(kType, count, true)>
-                            : multiplyPair<kType, count, panelsAtOnce(kType, count, false)>;
-    });
-  });
-  return function;
+  return format::isQuantised(type) ? integerPairFunction(type, rows, isOnlyPass)
+                                   : floatPairFunction(type, rows, isOnlyPass);
 }
 
 /// Writes the outputs of one pair from `sums[rows][kPairRows]`.
@@ -202,7 +168,7 @@ void multiplyWidened(const LinearTask &task, int64_t pair) {
 } // namespace
 
 void linear(const LinearTask &task) {
-  const Matrix &matrix = task.linear->matrix;
+  const Matrix matrix = task.linear->matrix; // a copy, so that its sizes are worked out once
   const Operand &input = *task.input;
   if (task.widened != nullptr) {
     for (int64_t pair = task.pairs.begin; pair < task.pairs.end; ++pair)

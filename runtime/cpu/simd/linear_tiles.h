@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/cpu/simd/kernels.h"
+#include "runtime/cpu/simd/operand_rules.h"
 
 // The innermost loops of Linear: Rows tokens times Panels panels, over all columns. A lane adds its
 // output's products in column order whatever the tile's shape, so GEMV and GEMM give the same bits.
@@ -87,228 +87,30 @@ ATTN_INLINE void storeSums(const F (&sums)[Rows][Vectors], const Tile &tile) {
   }
 }
 
-/// Columns in a step of floatTile. f16 goes in pairs where it is rounded to bf16.
-template <WeightType Type>
-inline constexpr int64_t kFloatStepColumns =
-    formatFor(Type, kOperands) == OperandFormat::BF16 ? 2 : format::stepColumns(Type);
-
-/// Adds one step of a float panel; `input` is the step's first column in the group's first row.
-/// A Half step is the last of an odd number of f16 columns.
-template <WeightType Type, bool Half = false, int Rows, int Vectors>
-ATTN_INLINE void floatStep(F (&sums)[Rows][Vectors], const Tile &tile, int64_t offset,
-                           const std::byte *input) {
-  const auto addColumn = [&](int column, auto weights) ATTN_INLINE_LAMBDA {
-    outerProduct(
-        sums, weights,
-        [&](int r) { return splat(load<float>(input + (r * format::kBlockColumns + column) * 4)); },
-        [](F sum, F w, F x) { return fma(w, x, sum); });
-  };
-  const auto halves = [&](int v, int column) {
-    return loadF16(vectorAt<2>(tile, v, offset + column * format::stepBytes(WeightType::F16)));
-  };
-  const auto pairs = [&](int v) {
-#if ATTN_PAIR_DOTS
-    if constexpr (Type == WeightType::F16)
-      return pairBf16(halves(v, 0), Half ? F{} : halves(v, 1));
-#endif
-    return load<U>(vectorAt<4>(tile, v, offset));
-  };
-  if constexpr (Type == WeightType::F32) {
-    addColumn(0, [&](int v) { return load(vectorAt<4>(tile, v, offset)); });
-  } else if constexpr (kFloatStepColumns<Type> == 1) {
-    addColumn(0, [&](int v) { return halves(v, 0); });
-  } else {
-    static_assert(Type == WeightType::BF16 || Type == WeightType::F16);
-#if ATTN_BF16_DOT
-    outerProduct(
-        sums, pairs,
-        [&](int r) { return splat(load<int32_t>(input + r * format::kBlockColumns * 2)); },
-        [](F sum, U w, I x) { return dotBf16(sum, w, x); });
-#else
-    addColumn(0, [&](int v) { return F(pairs(v) << 16); });
-    addColumn(1, [&](int v) { return F(pairs(v) & 0xFFFF0000U); });
-#endif
+template <void (*Multiply)(const Tile &), int Panels>
+void multiplyPair(Tile tile) {
+  tile.ahead.bytes /= 2 / Panels;
+  for (int panel = 0; panel < 2; panel += Panels) {
+    Multiply(tile);
+    tile.panels[0] = tile.panels[1];
+    tile.sums += format::kPanelRows;
+    tile.ahead.offset += tile.ahead.bytes;
   }
 }
 
-template <WeightType Type, int Rows, int Panels>
-[[gnu::noinline]] void floatTile(const Tile &arguments) {
-  constexpr int kVectors = Panels * kPanelVectors;
-  constexpr int64_t kStepBytes = format::panelBytes(Type, kFloatStepColumns<Type>);
-  constexpr int64_t kBlockSteps = format::kBlockColumns / kFloatStepColumns<Type>;
-  constexpr int64_t kBlockBytes = blockBytes(formatFor(Type, kOperands));
-
-  const Tile tile = arguments;
-  F sums[Rows][kVectors];
-  ATTN_UNROLL
-  for (int r = 0; r < Rows; ++r) {
-    ATTN_UNROLL
-    for (int v = 0; v < kVectors; ++v)
-      sums[r][v] = tile.resumes ? load(tile.sums + r * kPairRows + v * kLanes) : F{};
-  }
-  Prefetcher<Type, Rows, Panels, kStepBytes> prefetcher(tile);
-  const std::byte *block = tile.input;
-  const int64_t steps = tile.panelBytes / kStepBytes;
-  for (int64_t offset = 0; offset < steps * kStepBytes; block += Rows * kBlockBytes) {
-    const int64_t end = lesser(offset + kBlockSteps * kStepBytes, steps * kStepBytes);
-    const std::byte *input = block;
-    do {
-      prefetcher.advance();
-      floatStep<Type>(sums, tile, offset, input);
-      input += kBlockBytes / kBlockSteps;
-      offset += kStepBytes;
-    } while (offset < end);
-  }
-  if constexpr (kStepBytes > format::stepBytes(Type))
-    if (tile.panelBytes % kStepBytes != 0)
-      floatStep<Type, true>(sums, tile, steps * kStepBytes,
-                            tile.input + steps / kBlockSteps * Rows * kBlockBytes +
-                                steps % kBlockSteps * (kBlockBytes / kBlockSteps));
-  storeSums(sums, tile);
+/// One or two rows take both panels to have more sums in flight, except where wide vectors keep up
+/// with memory anyway. More rows, if AVX-512's registers allow, share each loaded activation
+/// between both, unless this is the only pass over them: memory delivers one after the other
+/// faster.
+constexpr int panelsAtOnce(WeightType type, int rows, bool isOnlyPass) {
+  if (rows <= 2)
+    return kLanes < 16 || type == WeightType::F16 ? 2 : 1;
+  return kLanes == 16 && (rows > 8 || !isOnlyPass) ? 2 : 1;
 }
 
-/// A block is multiplied in two halves of this many groups, each unrolled.
-inline constexpr int kHalfGroups = 8;
+using PairFunction = void (*)(Tile);
 
-template <WeightType Type>
-inline constexpr bool kSignedCodes = Type == WeightType::Q8 && !kUnsignedBytes;
-
-template <WeightType Type>
-using InputBlock = std::conditional_t<formatFor(Type, kOperands) == OperandFormat::Magnitudes,
-                                      MagnitudeBlock, Int8Block>;
-
-/// The codes of one group, a byte each; `planes` is a vector's start in the block's first plane.
-template <WeightType Type, int Group>
-ATTN_INLINE U unpackGroup(const std::byte *planes, int half) {
-  const auto plane = [&](int index) { return load<U>(planes + index * format::kPlaneBytes); };
-  if constexpr (Type == WeightType::Q8) {
-    return plane(half * kHalfGroups + Group) ^ (kSignedCodes<Type> ? 0x80808080U : 0U);
-  } else {
-    static_assert(Type == WeightType::Q6 || Type == WeightType::Q5 || Type == WeightType::Q4);
-    const U low = (plane(half * kHalfGroups / 2 + Group / 2) >> (Group % 2 * 4)) & 0x0F0F0F0FU;
-    constexpr int kExtraBits = format::bitsOf(Type) - 4;
-    if constexpr (kExtraBits == 0)
-      return low;
-    constexpr int kPosition = Group * kExtraBits % 8;
-    const U high = plane(kHalfGroups + half * kExtraBits + Group * kExtraBits / 8);
-    const U aligned = high << greater(4 - kPosition, 0) >> greater(kPosition - 4, 0);
-    return low | (aligned & (((1U << kExtraBits) - 1) * 0x10101010U));
-  }
-}
-
-#if !ATTN_INT8_DOT
-template <WeightType Type, int Rows, int Vectors>
-ATTN_INLINE void integerHalf(I (&dots)[Rows][Vectors], const Tile &tile, int64_t offset,
-                             const MagnitudeBlock *input, int half) {
-  repeat<kHalfGroups>([&](auto group) ATTN_INLINE_LAMBDA {
-    const int64_t column = (half * kHalfGroups + group) * format::kGroupColumns;
-    ATTN_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const U magnitudes = U(splat(load<int32_t>(input[r].codes + column)));
-      const I flips = splat(load<int32_t>(input[r].flips + column));
-      ATTN_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        const std::byte *planes = vectorAt<4>(tile, v, offset + format::kScaleBytes);
-        const I weights = I(unpackGroup<Type, group>(planes, half)) ^ flips;
-        dots[r][v] = inRegister(addPairs(dots[r][v], multiplyBytes(magnitudes, weights)));
-      }
-    }
-  });
-}
-#endif
-
-template <WeightType Type, int Rows, int Vectors>
-ATTN_INLINE void integerHalf(I (&dots)[Rows][Vectors], const Tile &tile, int64_t offset,
-                             const Int8Block *input, int half) {
-  const auto addGroup = [&](auto &sums, auto group, auto add) ATTN_INLINE_LAMBDA {
-    const int64_t column = (half * kHalfGroups + group) * format::kGroupColumns;
-    outerProduct(
-        sums,
-        [&](int v) ATTN_INLINE_LAMBDA {
-          return unpackGroup<Type, group>(vectorAt<4>(tile, v, offset + format::kScaleBytes), half);
-        },
-        [&](int r) { return splat(load<int32_t>(input[r].codes + column)); }, add);
-  };
-#if ATTN_INT8_DOT
-  repeat<kHalfGroups>([&](auto group) ATTN_INLINE_LAMBDA {
-    addGroup(dots, group, [](I sum, U w, I x) { return dotBytes(sum, w, x); });
-  });
-#else
-  // As many groups as cannot overflow 16 bits: run * 2 * largest code * 127 < 2^15.
-  constexpr int kRun = greater(128 >> format::bitsOf(Type), 1);
-  repeat<kHalfGroups / kRun>([&](auto run) ATTN_INLINE_LAMBDA {
-    Shorts pairs[Rows][Vectors] = {};
-    repeat<kRun>([&](auto i) ATTN_INLINE_LAMBDA {
-      addGroup(pairs, std::integral_constant<int, run * kRun + i>{},
-               [](Shorts sum, U w, I x) { return inRegister(sum + multiplyBytes(w, x)); });
-    });
-    ATTN_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      ATTN_UNROLL
-      for (int v = 0; v < Vectors; ++v)
-        dots[r][v] = addPairs(dots[r][v], pairs[r][v]);
-    }
-  });
-#endif
-}
-
-/// Without a dot product, q6 moves its 16-bit sums to the 32-bit ones so often that both must stay
-/// in registers. A tile with too few for that takes each block in two parts, of half its vectors.
-template <WeightType Type, int Rows, int Panels>
-inline constexpr int kBlockParts =
-    !ATTN_INT8_DOT && Type == WeightType::Q6 && Panels == 1 && 2 * Rows * kPanelVectors > kRegisters
-        ? 2
-        : 1;
-
-template <WeightType Type, int Rows, int Panels>
-[[gnu::noinline]] void integerTile(const Tile &arguments) {
-  constexpr int kParts = kBlockParts<Type, Rows, Panels>;
-  constexpr int kVectors = Panels * kPanelVectors / kParts;
-  constexpr int64_t kStepBytes = format::stepBytes(Type);
-  // Storing the float sums after each block costs a tenth of the time.
-  constexpr bool kHoldsSums =
-      kParts == 1 && ATTN_INT8_DOT && (2 * Rows + 2) * kVectors + 2 <= kRegisters;
-
-  const Tile tile = arguments;
-  F held[Rows][kVectors] = {};
-  for (int r = 0; !kHoldsSums && r < Rows; ++r)
-    __builtin_memset(tile.sums + r * kPairRows, 0, kParts * kVectors * sizeof(F));
-  Prefetcher<Type, Rows, Panels, kStepBytes / (2 * kParts)> prefetcher(tile);
-  const auto *input = reinterpret_cast<const InputBlock<Type> *>(tile.input);
-  for (int64_t offset = 0; offset < tile.panelBytes; offset += kStepBytes, input += Rows) {
-    _Pragma("GCC unroll 1") for (int64_t part = 0; part < kParts; ++part) {
-      const int64_t firstOutput = part * kVectors * kLanes;
-      I dots[Rows][kVectors];
-      ATTN_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        ATTN_UNROLL
-        for (int v = 0; v < kVectors; ++v)
-          dots[r][v] = kSignedCodes<Type> ? I{} : splat(input[r].correction);
-      }
-      _Pragma("GCC unroll 1") for (int half = 0; half < 2; ++half) {
-        prefetcher.advance();
-        integerHalf<Type>(dots, tile, offset + firstOutput * 4, input, half);
-      }
-      float *sums = kHoldsSums ? nullptr : inMemory(tile.sums) + firstOutput;
-      ATTN_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        const F scales = loadF16(vectorAt<2>(tile, v, offset + firstOutput * 2));
-        ATTN_UNROLL
-        for (int r = 0; r < Rows; ++r) {
-          const auto plusBlock = [&](F sum) ATTN_INLINE_LAMBDA {
-            return fma(toFloat(dots[r][v]) * scales, splat(input[r].scale), sum);
-          };
-          if constexpr (kHoldsSums)
-            held[r][v] = plusBlock(held[r][v]);
-          else
-            store(sums + r * kPairRows + v * kLanes,
-                  plusBlock(load(sums + r * kPairRows + v * kLanes)));
-        }
-      }
-    }
-  }
-  if constexpr (kHoldsSums)
-    storeSums(held, tile);
-}
+PairFunction floatPairFunction(WeightType type, int64_t rows, bool isOnlyPass);
+PairFunction integerPairFunction(WeightType type, int64_t rows, bool isOnlyPass);
 
 } // namespace attnrt::cpu::ATTN_TARGET

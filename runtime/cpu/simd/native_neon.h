@@ -25,6 +25,10 @@ ATTN_INLINE U loadU16(const void *source) { return vmovl_u16(load<uint16x4_t>(so
 ATTN_INLINE F loadF16(const void *source) { return vcvt_f32_f16(load<float16x4_t>(source)); }
 ATTN_INLINE void storeF16(void *target, F x) { store(target, vcvt_f16_f32(x)); }
 
+ATTN_INLINE U lookUpBytes(U table, U indices) {
+  return U(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(indices)));
+}
+
 inline constexpr bool kUnsignedBytes = false;
 
 #if ATTN_INT8_DOT

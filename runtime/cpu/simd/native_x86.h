@@ -50,6 +50,11 @@ ATTN_INLINE void storeF16(void *target, F x) {
   store(target, ATTN_X86(cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+/// Each byte of `indices` is below 16, and chooses one of the bytes that `table` repeats.
+ATTN_INLINE U lookUpBytes(U table, U indices) {
+  return U(ATTN_X86(shuffle_epi8)(Native(table), Native(indices)));
+}
+
 /// Whether the byte products below take their first operand as unsigned. The second is signed.
 inline constexpr bool kUnsignedBytes = true;
 

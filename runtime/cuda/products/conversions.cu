@@ -18,6 +18,37 @@ __device__ void storeColumns(std::byte *out, WeightType type, int64_t index, con
   }
 }
 
+/// A pair of groups in one of a step's rows.
+__device__ void loadQuantised(const Weights &weights, const std::byte *step, int row, int pair,
+                              float (&x)[8]) {
+  const WeightType type = weights.type;
+  const int bits = format::bitsOf(type);
+  const int block = pair * format::blocksInStep(type) / 8;
+  const std::byte *scales = step + format::scalesOffset(type, block);
+  const float scale = encodingOf(type).scaleBits == 8
+                          ? __uint_as_float(uint32_t{loadAs<uint8_t>(scales + row)} << 23)
+                          : toFloat(loadAs<F16>(scales + 2 * row));
+  const float zeroPoint =
+      encodingOf(type).zeroPoints
+          ? toFloat(loadAs<F16>(step + format::zeroPointsOffset(type, block) + 2 * row))
+          : static_cast<float>(format::levelBias(type));
+  uint32_t words[kMostPairPlanes] = {};
+#pragma unroll
+  for (int i = 0; i < kMostPairPlanes; ++i)
+    if (i < pairPlanes(bits))
+      words[i] = loadAs<uint32_t>(step + planeOffset(type, pair, i) + 4 * row);
+#pragma unroll
+  for (int odd = 0; odd < 2; ++odd) {
+    const uint32_t codes = codesOf(bits, pair, odd, words);
+    const uint32_t levels = encodingOf(type).tabulated ? lookUp(weights.table, codes) : codes;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) { // A byte in the last of 2^23 is 2^23 + that byte.
+      const float level = __uint_as_float(__byte_perm(levels, 0x4b000000, 0x7440 + i)) - 0x1p23F;
+      x[4 * odd + i] = scale * (level - zeroPoint);
+    }
+  }
+}
+
 /// Eight columns of one of a panel's rows, as they are stored.
 __device__ void loadWeights(const Weights &weights, const std::byte *panel, int row, int first,
                             float (&x)[8]) {
@@ -29,23 +60,8 @@ __device__ void loadWeights(const Weights &weights, const std::byte *panel, int 
   } else if (weights.type == WeightType::BF16) {
     widen<Bf16>(loadAs<uint4>(panel + 2 * (row * rowLength + first)), x);
   } else {
-    const int bits = format::bitsOf(weights.type);
-    const std::byte *block = panel + first / kStep * format::stepBytes(weights.type);
-    const auto word = [&](int offset) { return loadAs<uint32_t>(block + offset + 4 * row); };
-    const float scale = toFloat(loadAs<F16>(block + 2 * row));
-    // A code in the last byte of 2^23 is 2^23 + code.
-    const float bias = 0x1p23F + static_cast<float>(1 << (bits - 1));
-#pragma unroll
-    for (int odd = 0; odd < 2; ++odd) {
-      const int group = first % kStep / 4 + odd;
-      const uint32_t codes =
-          codesOf(bits, group, word(lowPlaneOffset(bits, group)),
-                  bits == 5 || bits == 6 ? word(highPlaneOffset(bits, group)) : 0);
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        x[4 * odd + i] =
-            scale * (__uint_as_float(__byte_perm(codes, 0x4b000000, 0x7440 + i)) - bias);
-    }
+    loadQuantised(weights, panel + first / kStep * format::stepBytes(weights.type), row,
+                  first % kStep / 8, x);
   }
 }
 
@@ -86,7 +102,7 @@ struct Prepare {
 #pragma unroll
       for (float &value : x)
         value *= factor;
-      if (format::isQuantised(product.weights.type))
+      if (format::isRotated(product.weights.type))
         rotate(x);
       if (first < rowLength)
         storeColumns(operand.data, operand.type, operand.rowOf(token, head) * rowLength + first, x);
@@ -128,7 +144,7 @@ struct Embed {
     float x[8] = {};
     if (first < table.steps * kStep)
       loadWeights(table, table.panel(0, token / kPanel), token % kPanel, first, x);
-    if (format::isQuantised(table.type))
+    if (format::isRotated(table.type))
       rotate(x);
 #pragma unroll
     for (int i = 0; i < 8; ++i)

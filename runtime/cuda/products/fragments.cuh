@@ -11,41 +11,84 @@
 
 namespace attnrt::cuda::products {
 
-/// The biased codes of one row in a group of four columns, a byte each, from the row's words in the
-/// two planes of format/panels.h that hold the group.
-__device__ __forceinline__ uint32_t codesOf(int bits, int group, uint32_t low, uint32_t high) {
-  if (bits == 8)
-    return low;
-  const int extra = bits - 4;
-  const uint32_t extraMask = 0x01010101U * ((1 << extra) - 1);
-  return ((low >> (group % 2 * 4)) & 0x0f0f0f0f) | ((high >> (group * extra % 8)) & extraMask) << 4;
-}
-__device__ __forceinline__ int lowPlaneOffset(int bits, int group) {
-  return format::kScaleBytes + (bits == 8 ? group : group / 2) * format::kPlaneBytes;
-}
-/// For 5 and 6 bits.
-__device__ __forceinline__ int highPlaneOffset(int bits, int group) {
-  return format::kScaleBytes + (8 + group * (bits - 4) / 8) * format::kPlaneBytes;
+/// Calls body(std::integral_constant<WeightType, type>) if the type is quantised, and says if it
+/// is.
+template <WeightType Type = kLastWeightType, class Body>
+bool withQuantisedType(WeightType type, Body body) {
+  if constexpr (format::isQuantised(Type)) {
+    if (type == Type) {
+      body(std::integral_constant<WeightType, Type>{});
+      return true;
+    }
+  }
+  if constexpr (Type == WeightType{})
+    return false;
+  else
+    return withQuantisedType<static_cast<WeightType>(static_cast<int>(Type) - 1)>(type, body);
 }
 
-template <class Element, bool Scaled>
+// Eight columns are a pair of groups. A row has their codes in a word of each of a few planes of
+// format/panels.h.
+inline constexpr int kMostPairPlanes = 3;
+
+__host__ __device__ constexpr int pairPlanes(int bits) { return bits == 4 ? 1 : bits == 3 ? 3 : 2; }
+
+/// Of one of those planes, in the step.
+__device__ __forceinline__ int planeOffset(WeightType type, int pair, int index) {
+  const int bits = format::bitsOf(type);
+  const int plane = bits == 8    ? 2 * pair + index
+                    : bits == 3  ? pair / 4 * 3 + index
+                    : index == 0 ? pair
+                                 : 8 + pair * (bits - 4) / 4;
+  return format::planesOffset(type) + plane * format::kPlaneBytes;
+}
+
+/// The codes of one group of a pair, a byte each.
+__device__ __forceinline__ uint32_t codesOf(int bits, int pair, int odd,
+                                            const uint32_t (&words)[kMostPairPlanes]) {
+  if (bits == 8)
+    return words[odd];
+  if (bits == 3) {
+    const uint32_t tops =
+        (words[0] >> 3 & 0x11111111) | (words[1] >> 2 & 0x22222222) | (words[2] >> 1 & 0x44444444);
+    const uint32_t both =
+        pair % 4 < 2 ? (pair % 2 == 0 ? words[0] : words[1]) : (pair % 2 == 0 ? words[2] : tops);
+    return both >> (odd * 4) & 0x07070707;
+  }
+  const int extra = bits - 4;
+  const uint32_t extraMask = 0x01010101U * ((1 << extra) - 1);
+  return (words[0] >> (odd * 4) & 0x0f0f0f0f) |
+         (words[1] >> ((2 * pair + odd) * extra % 8) & extraMask) << 4;
+}
+
+/// Four codes' entries in a table. A permutation chooses among eight bytes, so it takes three.
+__device__ __forceinline__ uint32_t lookUp(const format::LevelWords &table, uint32_t codes) {
+  const uint32_t nibbles = __byte_perm(codes | codes >> 4, 0, 0x4420);
+  return __byte_perm(__byte_perm(table.words[0], table.words[1], nibbles & 0x7777),
+                     __byte_perm(table.words[2], table.words[3], nibbles & 0x7777),
+                     0x3210 | (nibbles & 0x8888) >> 1);
+}
+
+/// Blocks is how many scales a row has in a step.
+template <class Element, int Blocks>
 struct Fragments {
   uint32_t a[4][4];
-  float2 scales; // of the two rows
+  float2 scales[2]; // [block], of the two rows
 
   /// sums = rows (2g, 2g, 2g + 1, 2g + 1) times tokens (2t, 2t + 1, 2t, 2t + 1)
   __device__ void multiply(const uint4 (&b)[2], float (&sums)[4]) const {
-    float step[4] = {};
-    float (&c)[4] = Scaled ? step : sums;
+    float blocks[2][4] = {};
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
+      float (&c)[4] = Blocks > 0 ? blocks[Blocks == 2 ? h : 0] : sums;
       mma<Element>(c, a[2 * h], b[h].x, b[h].y);
       mma<Element>(c, a[2 * h + 1], b[h].z, b[h].w);
     }
-    if constexpr (Scaled) {
+    if constexpr (Blocks > 0) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i)
-        sums[i] = fmaf(step[i], i < 2 ? scales.x : scales.y, sums[i]);
+      for (int i = 0; i < 4 * Blocks; ++i)
+        sums[i % 4] =
+            fmaf(blocks[i / 4][i % 4], i % 4 < 2 ? scales[i / 4].x : scales[i / 4].y, sums[i % 4]);
     }
   }
 };
@@ -63,7 +106,7 @@ struct HalfStep {
                         ((2 * g + i / 2) * steps + step) * kStep + i % 2 * 32 + 8 * t);
   }
 
-  __device__ Fragments<Element, false> fragments() const {
+  __device__ Fragments<Element, 0> fragments() const {
     const auto &[p, q] = words;
     return {{{p[0].x, p[1].x, p[0].y, p[1].y},
              {p[0].z, p[1].z, p[0].w, p[1].w},
@@ -73,59 +116,88 @@ struct HalfStep {
   }
 };
 
-/// Codes are exact in bf16, so only the activations are rounded.
+/// Levels are exact in bf16, also less a zero point that is an integer. Then only the activations
+/// are rounded.
 template <WeightType Type>
 struct QuantisedStep {
   static constexpr int kBits = format::bitsOf(Type);
-  static constexpr int kLowWords = kBits == 8 ? 2 : 1;
+  static constexpr int kPlanes = pairPlanes(kBits);
+  static constexpr int kBlocks = format::blocksInStep(Type);
+  static constexpr bool kExponents = encodingOf(Type).scaleBits == 8;
+  static constexpr bool kZeroPoints = encodingOf(Type).zeroPoints;
+  static constexpr uint32_t kMinusOnes = 0xbf80bf80;
 
-  uint2 low[2][kLowWords]; // [half][plane], for the two rows
-  uint2 high[2];
-  uint32_t scales;
+  // Each is for the two rows.
+  uint2 words[2][kPlanes]; // [half][plane]
+  uint32_t scales[kBlocks];
+  uint32_t zeroPoints[kBlocks];
 
-  __device__ static int groupOf(int half, int odd) { return 8 * half + laneIndex() % 4 * 2 + odd; }
+  __device__ static int pairOf(int half) { return 4 * half + laneIndex() % 4; }
 
   __device__ void load(const std::byte *panel, int step, int) {
     const int g = laneIndex() / 4;
-    const std::byte *block = panel + step * format::stepBytes(Type);
-    const auto words = [&](int offset) {
-      return __ldg(reinterpret_cast<const uint2 *>(block + offset) + g);
-    };
-    scales = __ldg(reinterpret_cast<const uint32_t *>(block) + g);
+    const std::byte *start = panel + step * format::stepBytes(Type);
+    using Scales = std::conditional_t<kExponents, uint16_t, uint32_t>;
 #pragma unroll
-    for (int h = 0; h < 2; ++h) {
-#pragma unroll
-      for (int odd = 0; odd < kLowWords; ++odd)
-        low[h][odd] = words(lowPlaneOffset(kBits, groupOf(h, odd)));
-      high[h] = kBits == 5 || kBits == 6 ? words(highPlaneOffset(kBits, groupOf(h, 0))) : uint2{};
+    for (int block = 0; block < kBlocks; ++block) {
+      scales[block] =
+          __ldg(reinterpret_cast<const Scales *>(start + format::scalesOffset(Type, block)) + g);
+      if constexpr (kZeroPoints)
+        zeroPoints[block] = __ldg(
+            reinterpret_cast<const uint32_t *>(start + format::zeroPointsOffset(Type, block)) + g);
     }
+#pragma unroll
+    for (int i = 0; i < 2 * kPlanes; ++i)
+      words[i / kPlanes][i % kPlanes] =
+          __ldg(reinterpret_cast<const uint2 *>(
+                    start + planeOffset(Type, pairOf(i / kPlanes), i % kPlanes)) +
+                g);
   }
 
-  __device__ Fragments<Bf16, true> fragments() const {
-    Fragments<Bf16, true> result;
-    result.scales = unpack2<F16>(scales);
+  __device__ Fragments<Bf16, kBlocks> fragments() const {
+    Fragments<Bf16, kBlocks> result;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int group = groupOf(i / 2, i % 2);
-      const uint2 lows = low[i / 2][i % kLowWords];
-      const uint32_t even = codesOf(kBits, group, lows.x, high[i / 2].x);
-      const uint32_t odd = codesOf(kBits, group, lows.y, high[i / 2].y);
-      result.a[i][0] = unbiased(even, 0x4140);
-      result.a[i][1] = unbiased(odd, 0x4140);
-      result.a[i][2] = unbiased(even, 0x4342);
-      result.a[i][3] = unbiased(odd, 0x4342);
+    for (int block = 0; block < kBlocks; ++block)
+      result.scales[block] = kExponents ? float2{__uint_as_float((scales[block] & 0xff) << 23),
+                                                 __uint_as_float(scales[block] >> 8 << 23)}
+                                        : unpack2<F16>(scales[block]);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const int half = i / 4, odd = i / 2 % 2, row = i % 2;
+      const uint32_t levels = biasedLevels(half, odd, row);
+      result.a[i / 2][row] = weights(__byte_perm(levels, 0x43, 0x4140), half, row);
+      result.a[i / 2][2 + row] = weights(__byte_perm(levels, 0x43, 0x4342), half, row);
     }
     return result;
   }
 
-  /// Two of four codes as bf16. The byte 0x43 before a 7-bit code makes the number 128 + code.
-  __device__ static uint32_t unbiased(uint32_t codes, uint32_t selector) {
-    constexpr uint32_t kMinusOne = 0xbf80bf80;
-    const uint32_t pair = __byte_perm(codes, 0x43, selector);
-    // An eighth bit chooses between subtracting 256 and 128.
-    const uint32_t bias =
-        kBits == 8 ? (pair & 0xff80ff80) ^ 0x00800080 : 0x43004300 + (0x00010001 << (kBits - 1));
-    return fma2<Bf16>(bias, kMinusOne, kBits == 8 ? pair & 0xff7fff7f : pair);
+  __device__ uint32_t biasedLevels(int half, int odd, int row) const {
+    uint32_t own[kMostPairPlanes] = {};
+#pragma unroll
+    for (int i = 0; i < kPlanes; ++i)
+      own[i] = row == 0 ? words[half][i].x : words[half][i].y;
+    const uint32_t codes = codesOf(kBits, pairOf(half), odd, own);
+    constexpr format::LevelWords kTable = format::levelWords(Type, format::levelBias(Type));
+    return encodingOf(Type).tabulated ? lookUp(kTable, codes) : codes;
+  }
+
+  /// Two weights in units of their scale, as bf16. Each half of `pair` is the byte 0x43 before a
+  /// biased level, which for seven bits makes the number 128 + level.
+  __device__ uint32_t weights(uint32_t pair, [[maybe_unused]] int half,
+                              [[maybe_unused]] int row) const {
+    if constexpr (kZeroPoints) {
+      // bf16 is too short for 128 + zero point, so that is subtracted in two parts.
+      const float2 both = unpack2<F16>(zeroPoints[half]);
+      const float whole = 128 + (row == 0 ? both.x : both.y);
+      const uint32_t high = pack2<Bf16>(whole, whole);
+      const float rest = whole - unpack2<Bf16>(high).x;
+      return fma2<Bf16>(pack2<Bf16>(rest, rest), kMinusOnes, fma2<Bf16>(high, kMinusOnes, pair));
+    } else if constexpr (encodingOf(Type).levelBits == 8) {
+      // An eighth bit chooses between subtracting 256 and 128.
+      return fma2<Bf16>((pair & 0xff80ff80) ^ 0x00800080, kMinusOnes, pair & 0xff7fff7f);
+    } else {
+      return fma2<Bf16>(0x43004300 + 0x00010001 * format::levelBias(Type), kMinusOnes, pair);
+    }
   }
 };
 

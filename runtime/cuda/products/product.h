@@ -36,6 +36,7 @@ struct Weights {
   int columns = 0; // not padded
   int steps = 0;   // of kStep columns
   int64_t panelBytes = 0;
+  format::LevelWords table; // with the type's bias
 
   __host__ __device__ const std::byte *panel(int matrix, int index) const {
     return data + (int64_t{matrix} * (rows / kPanel) + index) * panelBytes;
@@ -50,10 +51,11 @@ inline Weights weightsOf(const MatrixStack &stack) {
           .rows = static_cast<int>(paddedRows(matrix)),
           .columns = static_cast<int>(matrix.columns),
           .steps = static_cast<int>(paddedColumns(matrix) / kStep),
-          .panelBytes = format::panelBytes(matrix.type, paddedColumns(matrix))};
+          .panelBytes = format::panelBytes(matrix.type, paddedColumns(matrix)),
+          .table = format::levelWords(matrix.type, format::levelBias(matrix.type))};
 }
 
-/// The input as tensor cores take it: normalised, rotated if the weights are quantised, padded and
+/// The input as tensor cores take it: normalised, rotated if the weights are, padded and
 /// converted.
 struct Operand {
   std::byte *data = nullptr; // [tokens][heads][steps * kStep]
@@ -123,7 +125,8 @@ struct Strip {
   int rows = 0;
 };
 
-/// Writes a strip of quantised weights, still rotated, as bf16 out[count][rows][steps * kStep].
+/// Writes a strip of quantised weights, still rotated if they are, as bf16 out[count][rows][steps *
+/// kStep].
 void dequantise(const Weights &weights, Strip strip, std::byte *out, Queue &queue);
 /// Applies the epilogue to a strip's sums[tokens][heads][rows].
 void finishStrip(const Product &product, Strip strip, const float *sums, Queue &queue);

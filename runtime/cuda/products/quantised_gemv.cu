@@ -36,15 +36,15 @@ struct QuantisedGemv {
 #pragma unroll
       for (int i = 0; i < 2 * kRound; ++i)
         weights[i / 2][i % 2].load(panels[i % 2], min(first + i / 2, steps - 1), steps);
-      uint4 rotated = {};
+      uint4 prepared = {};
       if constexpr (Tokens == 1)
-        rotated = rotateRound(job.item(product, 0), first, squares);
+        prepared = prepareRound(job.item(product, 0), first, squares);
 #pragma unroll
       for (int s = 0; s < kRound; ++s) {
         uint4 b[kTiles][2];
 #pragma unroll
         for (int i = 0; i < 2 * kTiles; ++i)
-          b[i / 2][i % 2] = Tokens == 1 ? fromLane(rotated, 8 * s + 4 * i + t)
+          b[i / 2][i % 2] = Tokens == 1 ? fromLane(prepared, 8 * s + 4 * i + t)
                                         : loadOperand(job.item(product, i / 2 * 8 + g), first + s,
                                                       i % 2 * 32 + 8 * t);
 #pragma unroll
@@ -81,12 +81,13 @@ struct QuantisedGemv {
     }
   }
 
-  /// One token needs no launch to prepare it: the warp rotates four steps, eight columns a lane.
-  __device__ uint4 rotateRound(Item item, int firstStep, float &squares) const {
+  /// One token needs no launch to prepare it: the warp takes four steps, eight columns a lane.
+  __device__ uint4 prepareRound(Item item, int firstStep, float &squares) const {
     float x[8];
     loadInput(product, product.input.at(item.token, item.head), firstStep * kStep + 8 * laneIndex(),
               x, squares);
-    rotate(x);
+    if constexpr (format::isRotated(Type))
+      rotate(x);
     return pack8<Bf16>(x);
   }
 
@@ -130,20 +131,9 @@ void launchFor(const Product &product, Queue &queue) {
 } // namespace
 
 void quantisedGemv(const Product &product, Queue &queue) {
-  switch (product.weights.type) {
-  case WeightType::Q8:
-    return launchFor<WeightType::Q8>(product, queue);
-  case WeightType::Q6:
-    return launchFor<WeightType::Q6>(product, queue);
-  case WeightType::Q5:
-    return launchFor<WeightType::Q5>(product, queue);
-  case WeightType::Q4:
-    return launchFor<WeightType::Q4>(product, queue);
-  case WeightType::F32:
-  case WeightType::F16:
-  case WeightType::BF16:
-    return queue.fail("a quantised product got weights that are not");
-  }
+  if (!withQuantisedType(product.weights.type,
+                         [&](auto type) { launchFor<decltype(type)::value>(product, queue); }))
+    queue.fail("a quantised product got weights that are not");
 }
 
 } // namespace attnrt::cuda::products

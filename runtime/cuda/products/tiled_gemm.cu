@@ -105,22 +105,14 @@ void launchGemm(const Product &product, Queue &queue) {
 } // namespace
 
 void tiledGemm(const Product &product, Queue &queue) {
-  switch (product.weights.type) {
-  case WeightType::F16:
+  if (product.weights.type == WeightType::F16)
     return launchGemm<HalfStep<F16>>(product, queue);
-  case WeightType::BF16:
+  if (product.weights.type == WeightType::BF16)
     return launchGemm<HalfStep<Bf16>>(product, queue);
-  case WeightType::Q8:
-    return launchGemm<QuantisedStep<WeightType::Q8>>(product, queue);
-  case WeightType::Q6:
-    return launchGemm<QuantisedStep<WeightType::Q6>>(product, queue);
-  case WeightType::Q5:
-    return launchGemm<QuantisedStep<WeightType::Q5>>(product, queue);
-  case WeightType::Q4:
-    return launchGemm<QuantisedStep<WeightType::Q4>>(product, queue);
-  case WeightType::F32:
-    return queue.fail("the tiled product has no form for f32 weights");
-  }
+  if (!withQuantisedType(product.weights.type, [&](auto type) {
+        launchGemm<QuantisedStep<decltype(type)::value>>(product, queue);
+      }))
+    queue.fail("the tiled product has no form for f32 weights");
 }
 
 } // namespace attnrt::cuda::products
