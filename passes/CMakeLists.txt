@@ -15,6 +15,7 @@ attnc_add_mlir_library(attnc_passes
     fuse_residual.cpp
     fuse_rope.cpp
     fuse_swiglu.cpp
+    fuse_tied_attention.cpp
     lower_to_plan.cpp
     lowering.cpp
     merge_projections.cpp

@@ -76,11 +76,25 @@ def AbsorbLatents : Attn_Pass<"attn-absorb-latents"> {
   }];
 }
 
+def FuseTiedAttention : Attn_Pass<"attn-fuse-tied-attention"> {
+  let summary = "Fuse attention over a window and pooled entries into one op (-O2)";
+  let description = [{
+    Matches attention whose keys, those of a `tied` layer, are also its values: over a window, or as
+    the sum of that and attention over a layer with a stride, each with the other's scores `beside`
+    its own.
+
+    It does not fire when scores or probabilities have another user, or when the two terms differ in
+    their queries, scale, sinks or cache type. `attn-fuse-attention` then reports what is left.
+
+    Examples: `test/lit/pools/fuse.mlir`.
+  }];
+}
+
 def FuseAttention : Attn_Pass<"attn-fuse-attention"> {
   let summary = "Fuse GEMM, mask, softmax and GEMM into one attention op (-O2)";
   let description = [{
-    Expects scales folded and repeats dropped. The mask's window, or its MoBA selection, becomes
-    an attribute. The result has tokens first, so the model's copy into that order is left for
+    Expects scales folded and repeats dropped. The mask's window or MoBA selection, a soft cap
+    before it and the softmax's sinks become options of the op. The result has tokens first, so the model's copy into that order is left for
     `attn-remove-copies`; a user that needs heads first gets a new copy.
 
     It does not fire when scores or probabilities have another user, when keys and values are not
@@ -98,8 +112,8 @@ def FuseRope : Attn_Pass<"attn-fuse-rope"> {
     `attn.attention`, and then likewise an `attn.rms_norm` before it. For a latent layer, that is
     the norm of the values.
 
-    It does not fire on a value with another user, on a rotation that comes before a norm, or on one
-    whose pairs are not those that the fused op rotates.
+    It does not fire on a value with another user, on a rotation that comes before a norm, on an inverse
+    one, or on one whose pairs are not those that a latent layer rotates.
 
     Examples: `test/lit/passes/fuse-rope.mlir`.
   }];

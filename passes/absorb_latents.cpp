@@ -66,6 +66,8 @@ public:
       return "the masked scores are not the sum of the expanded keys' and the shared key's";
     if (const StringRef reason = pattern_.whyMaskStays(); !reason.empty())
       return reason;
+    if (mask.getChunked() || pattern_.softmax.getSinks())
+      return "latent attention has neither chunks nor sinks";
     if (!plainScores_->hasOneUse() || !ropeScores_->hasOneUse())
       return "a term of the scores has another user";
     if (plainScores_.getAlpha() != ropeScores_.getAlpha())
@@ -76,7 +78,8 @@ public:
       return "the expansion is more than a product";
     if (!matchQueries())
       return "the query's two parts are not the halves of one tensor";
-    if (rope_ && (!rope_.getAdjacent() || widthOf(rope_.getAngles()) != widthOf(rope_)))
+    if (rope_ && (!rope_.getAdjacent() || rope_.getInverse() ||
+                  widthOf(rope_.getAngles()) != widthOf(rope_)))
       return "RoPE is not of all adjacent pairs";
     if (mask.getSelection() && !isOwnSelection(mask.getSelection().getDefiningOp<MobaSelectOp>()))
       return "the selection is not MoBA's for these queries and keys";

@@ -27,7 +27,25 @@ Value cacheBehind(GemmOp gemm, CacheStream stream) {
   return read && read.getStream() == stream ? read.getCache() : Value();
 }
 
+Value queriesOf(ImplicitLocOpBuilder &builder, GemmOp scores) {
+  Value queries = beforeTranspose(scores.getA(), kSwapHeadsAndTokens);
+  if (!queries)
+    queries = TransposeOp::create(builder, scores.getA(), kSwapHeadsAndTokens);
+  if (!tensorTypeOf(queries).hasContiguousRows())
+    queries = ContiguousOp::create(builder, queries);
+  return queries;
+}
+
+void replaceByAttention(ImplicitLocOpBuilder &builder, Operation *op, Value attended) {
+  attended = TransposeOp::create(builder, attended, kSwapHeadsAndTokens);
+  if (findObjector(op->getResult(0), tensorTypeOf(attended)))
+    attended = ContiguousOp::create(builder, attended);
+  replaceOpWithLayout(op, attended);
+}
+
 StringRef AttentionPattern::whyMaskStays() {
+  if (mask.getStride() || softmax.getBeside())
+    return "only tied attention has pooled entries";
   if (!mask.getInput().hasOneUse() || !mask->hasOneUse() || !softmax->hasOneUse())
     return "the scores or the probabilities have another user";
   if (mask.getWindow() && (mask.getSelection() || mask.getPositions()))
@@ -40,10 +58,7 @@ StringRef AttentionPattern::whyMaskStays() {
 void AttentionPattern::replaceBy(ImplicitLocOpBuilder &builder, Value attended) {
   if (output.getAlpha() != 1)
     attended = ScaleOp::create(builder, attended, output.getAlpha());
-  attended = TransposeOp::create(builder, attended, kSwapHeadsAndTokens);
-  if (findObjector(output, tensorTypeOf(attended)))
-    attended = ContiguousOp::create(builder, attended);
-  replaceOpWithLayout(output, attended);
+  replaceByAttention(builder, output, attended);
 }
 
 } // namespace attnc

@@ -17,6 +17,13 @@ mlir::Value streamOperand(attn::GemmOp gemm, attn::CacheStream role);
 /// The cache whose keys, or values, a GEMM multiplies by in that way; else null.
 mlir::Value cacheBehind(attn::GemmOp gemm, attn::CacheStream stream);
 
+/// The queries of scores, with tokens first, as fused attention takes them.
+mlir::Value queriesOf(mlir::ImplicitLocOpBuilder &builder, attn::GemmOp scores);
+
+/// Replaces `op`, whose result has heads first, by that of fused attention, which has tokens first.
+void replaceByAttention(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op,
+                        mlir::Value attended);
+
 /// output = softmax(mask(scores)) * values, as far as it matches.
 struct AttentionPattern {
   attn::GemmOp output;
@@ -27,7 +34,7 @@ struct AttentionPattern {
   /// empty.
   llvm::StringRef whyMaskStays();
 
-  /// Replaces `output` by the result of fused attention, which has tokens first.
+  /// Replaces `output`, and keeps its alpha.
   void replaceBy(mlir::ImplicitLocOpBuilder &builder, mlir::Value attended);
 };
 

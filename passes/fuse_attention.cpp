@@ -14,15 +14,23 @@ namespace {
 
 using namespace attn;
 
+/// The product behind the masked scores and their cap, if they have one; else null.
+GemmOp scoresOf(MaskOp mask) {
+  auto cap = mask.getInput().getDefiningOp<SoftCapOp>();
+  return (cap ? cap.getInput() : mask.getInput()).getDefiningOp<GemmOp>();
+}
+
 StringRef whyNotFusable(AttentionPattern &pattern) {
   MaskOp mask = pattern.mask;
   if (!mask)
     return "the softmax is not of masked scores";
-  auto scores = mask.getInput().getDefiningOp<GemmOp>();
+  GemmOp scores = scoresOf(mask);
   if (!scores)
     return "the masked scores are not a GEMM's";
   if (const StringRef reason = pattern.whyMaskStays(); !reason.empty())
     return reason;
+  if (!scores->hasOneUse())
+    return "the scores have another user before their cap";
   const Value cache = cacheBehind(scores, CacheStream::Keys);
   if (!cache || cache != cacheBehind(pattern.output, CacheStream::Values) ||
       cache.getDefiningOp<CacheAppendOp>().getSequence() != mask.getSequence())
@@ -40,17 +48,16 @@ StringRef whyNotFusable(AttentionPattern &pattern) {
 
 void fuse(AttentionPattern &pattern) {
   MaskOp mask = pattern.mask;
-  auto scores = mask.getInput().getDefiningOp<GemmOp>();
+  GemmOp scores = scoresOf(mask);
   ImplicitLocOpBuilder builder(pattern.softmax.getLoc(), pattern.output);
-  Value queries = beforeTranspose(scores.getA(), kSwapHeadsAndTokens);
-  if (!queries)
-    queries = TransposeOp::create(builder, scores.getA(), kSwapHeadsAndTokens);
-  if (!tensorTypeOf(queries).hasContiguousRows())
-    queries = ContiguousOp::create(builder, queries);
-
-  auto attention = AttentionOp::create(builder, queries, cacheBehind(scores, CacheStream::Keys),
-                                       scores.getAlpha());
+  auto attention = AttentionOp::create(builder, queriesOf(builder, scores),
+                                       cacheBehind(scores, CacheStream::Keys), scores.getAlpha());
   attention.setWindowAttr(mask.getWindowAttr());
+  attention.setChunked(mask.getChunked());
+  if (auto cap = mask.getInput().getDefiningOp<SoftCapOp>())
+    attention.setSoftCapAttr(cap.getFactorAttr());
+  if (const Value sinks = pattern.softmax.getSinks())
+    attention.getSinksMutable().assign(sinks);
   if (Value selection = mask.getSelection())
     attention.setMobaAttr(selection.getDefiningOp<MobaSelectOp>().getMoba());
   pattern.replaceBy(builder, attention);

@@ -20,19 +20,18 @@ struct Site {
   unsigned normalised = 0;
   StringRef rotatedName;
   StringRef normalisedName;
-  bool adjacent = false;
-  /// It can leave the last entries of a head unrotated.
-  bool partial = false;
+  bool onlyAdjacent = false;
 };
 
 Site siteOf(CacheAppendOp append) {
   const unsigned keys = append.getKeysMutable().getOperandNumber();
   if (append.isLatent())
-    return {keys, keys + 1, "keys", "latents", /*adjacent=*/true, /*partial=*/true};
-  return {keys, keys, "keys", "keys", /*adjacent=*/false, /*partial=*/true};
+    return {keys, keys + 1, "keys", "latents", /*onlyAdjacent=*/true};
+  return {keys, keys, "keys", "keys"};
 }
 
-Site siteOf(AttentionOp attention) {
+template <typename Op>
+Site siteOf(Op attention) {
   const unsigned queries = attention.getQueriesMutable().getOperandNumber();
   return {queries, queries, "queries", "queries"};
 }
@@ -45,6 +44,8 @@ struct FuseRope : impl::FuseRopeBase<FuseRope> {
       fuse(append, siteOf(append));
     for (AttentionOp attention : collectOps<AttentionOp>(getOperation()))
       fuse(attention, siteOf(attention));
+    for (TiedAttentionOp attention : collectOps<TiedAttentionOp>(getOperation()))
+      fuse(attention, siteOf(attention));
   }
 
   /// The fused op normalises and then rotates, so it absorbs its producers in the opposite order.
@@ -52,11 +53,12 @@ struct FuseRope : impl::FuseRopeBase<FuseRope> {
   void fuse(Op op, const Site &site) {
     if (auto rope = op->getOperand(site.rotated).template getDefiningOp<RopeOp>()) {
       const bool taken = op.getAngles() || (op.getNormGain() && site.normalised == site.rotated);
-      const bool whole = rope.getAngles().getType().getDim(1) == rope.getType().getDim(2);
-      const bool samePairs = rope.getAdjacent() == site.adjacent && (whole || site.partial);
+      const bool samePairs = !rope.getInverse() && (rope.getAdjacent() || !site.onlyAdjacent);
       const StringRef obstacle = taken ? kTaken : samePairs ? "" : "it rotates other pairs";
       if (decide(op, rope, "RoPE of the " + site.rotatedName, obstacle)) {
         op.getAnglesMutable().assign(rope.getAngles());
+        op.setAdjacent(rope.getAdjacent() && !site.onlyAdjacent);
+        op.setTrailing(rope.getTrailing());
         op->setOperand(site.rotated, rope.getInput());
         rope.erase();
       }

@@ -22,6 +22,7 @@ void buildOptimisationPipeline(mlir::OpPassManager &manager, int level) {
   }
   if (level >= 2) {
     step.addPass(createAbsorbLatents());
+    step.addPass(createFuseTiedAttention());
     step.addPass(createFuseAttention());
     step.addPass(createRemoveCopies());
     step.addPass(mlir::createCanonicalizerPass());

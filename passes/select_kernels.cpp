@@ -15,8 +15,30 @@ namespace {
 
 using namespace attn;
 
-std::string describeWindow(int64_t window) {
+std::string describeWindow(int64_t window, bool chunked) {
+  if (chunked)
+    return llvm::formatv("a query sees the keys of its own chunk of {0}", window);
   return llvm::formatv("a query sees its last {0} keys", window);
+}
+
+/// What the softmax has besides the keys that the kernel lists.
+std::string describeOptions(Operation *op) {
+  std::string text;
+  auto plain = dyn_cast<AttentionOp>(op);
+  auto tied = dyn_cast<TiedAttentionOp>(op);
+  if (tied && tied.getPooled()) {
+    CacheLayerOp pooled = tied.getPooled().getDefiningOp<CacheAppendOp>().getDeclaration();
+    text +=
+        llvm::formatv(", and entries that pool {0} tokens each", pooled.getStride().value_or(1));
+  }
+  if (tied && tied.getPositions())
+    text += llvm::formatv(": the {0} that its indexer selects",
+                          tied.getPositions().getType().getDim(1).factor);
+  if (plain && plain.getSoftCap())
+    text += llvm::formatv("; scores are capped at {0}", plain.getSoftCap().value_or(0));
+  if ((plain && plain.getSinks()) || (tied && tied.getSinks()))
+    text += "; each head has a sink";
+  return text;
 }
 
 std::string describePositions(Value positions) {
@@ -26,7 +48,7 @@ std::string describePositions(Value positions) {
 
 std::string explainChoice(const VisibleKeys &visible, CacheAppendOp append, Phase phase) {
   if (visible.window)
-    return describeWindow(*visible.window);
+    return describeWindow(*visible.window, visible.chunked);
   if (visible.positions)
     return describePositions(visible.positions);
   const MobaAttr moba = visible.moba;
@@ -55,7 +77,7 @@ struct SelectKernels : impl::SelectKernelsBase<SelectKernels> {
     for (MaskOp mask : collectOps<MaskOp>(getOperation())) {
       std::string message = "generic kernels score every key, as attention is not fused";
       if (std::optional<int64_t> window = mask.getWindow())
-        message += "; by the mask, " + describeWindow(*window);
+        message += "; by the mask, " + describeWindow(*window, mask.getChunked());
       if (mask.getSelection())
         message += "; the mask applies MoBA's selection";
       if (mask.getPositions())
@@ -72,7 +94,7 @@ struct SelectKernels : impl::SelectKernelsBase<SelectKernels> {
       reportApplied(*this, attention,
                     name + " kernel " + stringifyAttentionKernel(kernel) +
                         (append.isLatent() ? " on latents (MLA): " : ": ") +
-                        explainChoice(visible, append, phase));
+                        explainChoice(visible, append, phase) + describeOptions(attention));
       return kernel;
     };
     const AttentionKernel prefill = choose(Phase::Prefill, "prefill");

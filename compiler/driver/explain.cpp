@@ -42,7 +42,8 @@ int64_t entryBytes(fb::CacheType type, int64_t dim) {
 
 int64_t bytesPerToken(const fb::CacheLayerT &cache) {
   return cache.heads *
-         (entryBytes(cache.type, cache.key_dim) + entryBytes(cache.type, cache.value_dim));
+         (entryBytes(cache.type, cache.key_dim) + entryBytes(cache.type, cache.value_dim)) /
+         cache.stride;
 }
 
 int64_t bytesPerSummary(const fb::CacheLayerT &cache) {
@@ -57,7 +58,9 @@ std::string describeCache(const fb::CacheLayerT &cache) {
   if (cache.latent)
     text += fmt::format(": a latent of {} and a RoPE key of {}", cache.value_dim, cache.key_dim);
   if (cache.value_dim == 0)
-    text += ": an indexer's keys";
+    text += cache.tied ? ": keys that are also values" : ": an indexer's keys";
+  if (cache.stride > 1)
+    text += fmt::format(", one for every {} tokens", cache.stride);
   if (cache.window != 0)
     text += fmt::format(", for the last {} tokens", cache.window);
   if (cache.summary_block != 0)

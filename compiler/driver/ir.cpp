@@ -51,6 +51,8 @@ Status checkNesting(std::string_view text, const std::string &file) {
 
 /// An indexer's keys are trained in 8 bits, and their errors would change which keys are read.
 attn::CacheType cacheTypeFor(attn::CacheLayerOp layer, attn::CacheType wanted) {
+  if (layer.getFixed())
+    return layer.getCacheType();
   return layer.getValueDim() == 0 && wanted == attn::CacheType::Q4 ? attn::CacheType::Q8 : wanted;
 }
 

@@ -46,11 +46,12 @@ public:
     const auto resultDim = [&](int64_t index) {
       return tensorTypeOf(op->getResult(0)).getDim(index).factor;
     };
-    if (llvm::isa<plan::AttentionOp, plan::LatentAttentionOp, plan::DsaSelectOp, plan::HeadLinearOp,
-                  plan::RopeOp>(op)) {
+    if (llvm::isa<plan::AttentionOp, plan::LatentAttentionOp, plan::DsaSelectOp,
+                  plan::TiedAttentionOp, plan::HeadLinearOp, plan::RopeOp>(op)) {
       const attn::ActivationType heads = tensorTypeOf(op->getOperand(0));
       atMost(op, "the number of heads", heads.getDim(1).factor, limits::kHeads);
-      atMost(op, "the head size", heads.getDim(2).factor, limits::kHeadDim);
+      if (!llvm::isa<plan::HeadLinearOp>(op))
+        atMost(op, "the head size", heads.getDim(2).factor, limits::kHeadDim);
     }
     if (llvm::isa<plan::MaskOp, plan::MobaSelectOp>(op))
       atMost(op, "the number of heads", resultDim(0), limits::kHeads);

@@ -112,6 +112,8 @@ int32_t Tables::addLayer(plan::CacheAppendOp op) {
   layer.window = declared.getWindow().value_or(0);
   layer.summary_block = declared.getSummaryBlock().value_or(0);
   layer.latent = declared.getLatent();
+  layer.tied = declared.getTied();
+  layer.stride = declared.getStride().value_or(1);
   layer.summary_gate_weight = weight(op.getGate());
   return layers_[op.getLayerAttr()] = append(entry_.cache_layers, layer);
 }

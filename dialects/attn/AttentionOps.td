@@ -61,12 +61,14 @@ def Attn_RopeTableOp : Attn_KernelOp<"rope_table", "RopeTable", 10,
 }
 
 def Attn_RopeOp : Attn_KernelOp<"rope", "Rope", 11,
-    [Input<"input", 0>, Input<"angles", 1>, Flag<"adjacent", 3>, Out<2>],
+    [Input<"input", 0>, Input<"angles", 1>, Flag<"adjacent", 3>, Flag<"trailing", 4>,
+     Flag<"inverse", 5>, Out<2>],
     [Rowwise<3>]> {
   let summary = "Rotates pairs of every head by the table's angles";
   let description = [{
     Angle `i` rotates the pair `(i, i + d/2)`, or `(2i, 2i + 1)` if `adjacent`. Entries from `d` on
-    stay as they are.
+    stay as they are. With `trailing`, it is the last `d` entries that rotate, and with `inverse`
+    they turn the other way.
 
     ```mlir
     %r = attn.rope %q, %angles : <T x 9 x 64>, <T x 64> -> <T x 9 x 64>
@@ -88,7 +90,10 @@ def Attn_CacheLayerOp : Attn_Op<"cache_layer", [Symbol, HasParent<"::mlir::Modul
     of 0 it keeps only keys, as an indexer does.
 
     In a `latent` layer the values are MLA's latent and the keys its shared RoPE key. A query scores
-    both, so summaries are of `[values | keys]`.
+    both, so summaries are of `[values | keys]`. In a `tied` layer the keys are also the values.
+
+    With `stride`, it keeps one *entry* for every so many tokens: that of the last of them. With
+    `fixed`, its type stays whatever `--kv-type` says.
 
     ```mlir
     attn.cache_layer @layer0 f16 {heads = 3, key_dim = 64, value_dim = 64, window = 4096}
@@ -97,10 +102,13 @@ def Attn_CacheLayerOp : Attn_Op<"cache_layer", [Symbol, HasParent<"::mlir::Modul
     - C1: `summary_block` is a power of two from 16 to 4096.
     - C2: a layer with summaries retains all its keys.
     - C3: a latent layer has one head, and values.
+    - C4: a layer that is tied or has a stride has one head, and neither values nor summaries.
+    - C5: `stride` is a power of two from 2 to 4096, and comes without a window.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Attn_CacheTypeAttr:$cache_type, Attn_Size:$heads,
                        Attn_Size:$key_dim, Attn_Count:$value_dim, OptionalAttr<Attn_Size>:$window,
-                       OptionalAttr<Attn_Size>:$summary_block, UnitAttr:$latent);
+                       OptionalAttr<Attn_Size>:$summary_block, UnitAttr:$latent,
+                       UnitAttr:$tied, OptionalAttr<Attn_Size>:$stride, UnitAttr:$fixed);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "const CacheLayerSpec &":$spec)>];
   let assemblyFormat = "$sym_name `` $cache_type attr-dict";
   let extraClassDeclaration = [{
@@ -119,13 +127,15 @@ def Attn_CacheAppendOp : Attn_KernelOp<"cache_append", "CacheAppend", 12,
     [WrittenLayer<0>, Sequence, Input<"keys", 1>, AppendedValues,
      Gain<"norm_gain", 3, "k.layer.normDim()", "norm">, Input<"angles", 5, "rope">,
      // The plan keeps the gate in the layer.
-     Operand<"gate", -1, Attn_PlainWeight, "gate">, FusedEpsilon<4>],
+     Operand<"gate", -1, Attn_PlainWeight, "gate">, FusedEpsilon<4>, Flag<"adjacent", 6>,
+     Flag<"trailing", 7>],
     [], [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Stores the step's keys and values";
   let description = [{
-    Each key is first normalised, if there is a `norm`, and then rotated, if there is a `rope`. A
-    block's summary is its mean key or, with a `gate`, the sum of `gate[h, i] * key[i, h]`. In a
-    latent layer the norm is the values', and the rotation is of adjacent pairs.
+    Each key is first normalised, if there is a `norm`, and then rotated as by `attn.rope`, if there
+    is a `rope`. A block's summary is its mean key or, with a `gate`, the sum of
+    `gate[h, i] * key[i, h]`. In a latent layer the norm is the values', and the rotation is always
+    of adjacent pairs.
 
     The op is pure: a layer is read only through the result, so order is data flow.
 
@@ -149,6 +159,7 @@ def Attn_CacheAppendOp : Attn_KernelOp<"cache_append", "CacheAppend", 12,
                                  "::mlir::Value":$keys, "::mlir::Value":$values,
                                  CArg<"::mlir::Value", "{}">:$gate)>];
   let extraClassDeclaration = [{
+    CacheLayerOp getDeclaration();
     bool isLatent();
   }];
   let operandTypes = "type($keys) `` custom<OptionalTensor>(type($values))";
@@ -175,7 +186,8 @@ def Attn_CacheReadOp : Attn_CacheReaderOp<"cache_read", "CacheRead", 13,
     [Cache<0>, ReadStream, Out<2>]> {
   let summary = "Gathers the pages of the keys or the values into one buffer";
   let description = [{
-    Positions that are outside the layer's window for every query of the step read as 0.
+    Positions that are outside the layer's window for every query of the step read as 0, and so do
+    those that a layer with a stride does not keep.
 
     ```mlir
     %k = attn.cache_read %kv keys : <3 x S x 64>
@@ -211,11 +223,14 @@ class Window<int id> : Count<"window", id, OptionalAttr<Attn_Size>>;
 
 def Attn_MaskOp : Attn_KernelOp<"mask", "Mask", 15,
     [Input<"input", 0>, Sequence, Input<"selection", 2, "selection">,
-     Input<"positions", 4, "positions">, Window<1>, Out<3>]> {
+     Input<"positions", 4, "positions">, Window<1>, Flag<"chunked", 5>,
+     Count<"stride", 6, OptionalAttr<Attn_Size>, "1">, Out<3>]> {
   let summary = "Sets the scores of keys that a query may not see to -infinity";
   let description = [{
     A query sees the keys `t - window < j <= t` where `selection` is not 0, and which are among its
-    `positions` from `attn.dsa_select`. All three are optional.
+    `positions` from `attn.dsa_select`. All three are optional. With `chunked`, the window does not
+    slide: it begins at `t - t % window`. With `stride`, a query sees only the last of every so many
+    keys, and `positions` count those.
 
     ```mlir
     %m = attn.mask %s, %seq {window = 4096} : <9 x T x S> -> <9 x T x S>
@@ -226,6 +241,7 @@ def Attn_MaskOp : Attn_KernelOp<"mask", "Mask", 15,
     - C1: the input is `heads x T x S`.
     - C2: the selection and the result have its shape.
     - C3: the positions are `T x top_k`.
+    - C4: `chunked` comes with a window.
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$sequence,
                                  CArg<"int64_t", "0">:$window,
@@ -239,17 +255,26 @@ class SelectedKernel<string name, int id>
   let launchArgument = Argument<Attn_KernelAttr, name>.value;
 }
 
+class Sinks<int id, string kernel = "k"> : Vector<"sinks", id, kernel # ".out->shape[1]", "sinks">;
+
+// 0 in a plan stands for none.
+class SoftCap<int id> : Number<"soft_cap", id, OptionalAttr<Attn_Float>, "0"> {
+  let emit = "$get().value_or(0)";
+}
+
 def Attn_AttentionOp : Attn_CacheReaderOp<"attention", "Attention", 17,
     [Input<"queries", 1>, Cache<0>, Gain<"norm_gain", 8, "k.layer.keyDim", "norm">,
-     Input<"angles", 10, "rope">, Factor<"scale", 3>, Window<6>,
+     Input<"angles", 10, "rope">, Sinks<11>, Factor<"scale", 3>, SoftCap<12>, Window<6>,
+     Flag<"chunked", 13>, Flag<"adjacent", 14>, Flag<"trailing", 15>,
      MobaSettings<7, OptionalAttr<Attn_MobaAttr>>, FusedEpsilon<9>,
      SelectedKernel<"prefill_kernel", 4>, SelectedKernel<"decode_kernel", 5>, Out<2>],
     [Attends]> {
   let summary = "Causal attention that reads the cache's pages in place";
   let description = [{
-    `result = softmax(mask(scale * queries * K^T)) * V`, with `window` as in `attn.mask` and `moba`
-    as in `attn.moba_select`. Queries are first normalised and rotated as keys are in
-    `attn.cache_append`. The two kernels are absent until `attn-select-kernels` has run.
+    `result = softmax(mask(soft_cap(scale * queries * K^T))) * V`, with `window` and `chunked` as in
+    `attn.mask`, `sinks` as in `attn.softmax` and `moba` as in `attn.moba_select`. Queries are first
+    normalised and rotated as keys are in `attn.cache_append`. The two kernels are absent until
+    `attn-select-kernels` has run.
 
     ```mlir
     %o = attn.attention %q, %kv rope(%angles : !attn.tensor<T x 64>)
@@ -262,12 +287,15 @@ def Attn_AttentionOp : Attn_CacheReaderOp<"attention", "Attention", 17,
     - C2: the queries are `T x heads x key_dim`, with `heads` a multiple of the cache's.
     - C3: the result is `T x heads x value_dim`.
     - C4: `norm_gain` has `key_dim` values, and comes with `norm_epsilon`.
-    - C5: the angles are `T x key_dim`, with `key_dim` even.
-    - C6: there is at most one of `window` and `moba`.
+    - C5: the angles are `T x d`, with `d` even and at most `key_dim`.
+    - C6: there is at most one of `window` and `moba`, and `chunked` comes with a window.
     - C7: a phase's kernel is one that computes what the attributes say.
+    - C8: `sinks` has a value for each head, and `soft_cap` is positive.
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$queries, "::mlir::Value":$cache, "float":$scale)>];
   let extraClassDeclaration = readerDeclaration # [{
-    VisibleKeys getVisibleKeys() { return {getWindow(), getMobaAttr()}; }
+    VisibleKeys getVisibleKeys() {
+      return {.window = getWindow(), .moba = getMobaAttr(), .chunked = getChunked()};
+    }
   }];
 }

@@ -54,5 +54,7 @@ include "dialects/attn/MathOps.td"
 include "dialects/attn/ExpertOps.td"
 include "dialects/attn/AttentionOps.td"
 include "dialects/attn/LatentOps.td"
+include "dialects/attn/PoolOps.td"
+include "dialects/attn/StreamOps.td"
 
 #endif

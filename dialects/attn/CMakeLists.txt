@@ -23,7 +23,9 @@ attnc_add_mlir_library(attnc_attn_dialect
     model_op.cpp
     names.cpp
     ops.cpp
+    pool_ops.cpp
     rope.cpp
+    stream_ops.cpp
     view_ops.cpp
     weight_ops.cpp
   LIBRARIES MLIRFuncDialect MLIRSideEffectInterfaces)

@@ -6,7 +6,7 @@ def Attn_DsaSelectOp : Attn_CacheReaderOp<"dsa_select", "DsaSelect", 22,
   let description = [{
     Key `j` scores the sum over `h` of `weights[t, h] * max(0, queries[t, h] . key[j])`. `result[t]`
     is the `top_k` best positions up to the token's own, ascending, and then -1. Ties go to the
-    earlier.
+    earlier. Of a layer with a stride, it lists the entries that are complete by then.
 
     ```mlir
     %p = attn.dsa_select %q, %w, %index : <T x 64 x 128>, <T x 64> -> <T x 2048>

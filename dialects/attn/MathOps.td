@@ -181,19 +181,40 @@ def Attn_SiluOp : Attn_UnaryOp<"silu", "Silu", Computed<ScaleFactor, "1">> {
   let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
 }
 
+def Attn_SoftCapOp : Attn_UnaryOp<"soft_cap", "SoftCap", ScaleFactor> {
+  let summary = "Keeps values smoothly within a bound";
+  let description = [{
+    `result = factor * tanh(input / factor)`
+
+    ```mlir
+    %t = attn.soft_cap %s, 50.0 : <9 x T x S> -> <9 x T x S>
+    ```
+
+    - C1: the shape does not change.
+    - C2: the factor is positive.
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "float":$factor)>];
+}
+
 def Attn_SoftmaxOp : Attn_KernelOp<"softmax", "Softmax", 16,
-    [Input<"input", 0>, Out<1>],
+    [Input<"input", 0>, Vector<"sinks", 2, "k.out->shape[0]", "sinks">,
+     Input<"beside", 3, "beside">, Out<1>],
     [Rowwise<4>]> {
   let summary = "Softmax along the last dimension";
   let description = [{
+    The logit `sinks[h]`, and the row `beside[h, t]`, take part in the softmax of row `(h, t)`, but
+    their shares are left out of the result.
+
     ```mlir
-    %p = attn.softmax %m : <9 x T x S> -> <9 x T x S>
+    %p = attn.softmax %m sinks(%s : !attn.weight<9>) : <9 x T x S> -> <9 x T x S>
     ```
 
     - C1: the input has rank 3.
-    - C2: the shape does not change.
+    - C2: the result and `beside` have its shape.
+    - C3: `sinks` has a value for each index of the first dimension.
   }];
-  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, CArg<"::mlir::Value", "{}">:$sinks,
+                                 CArg<"::mlir::Value", "{}">:$beside)>];
 }
 
 class Attn_BinaryOp<string mnemonic, string kind, string what>

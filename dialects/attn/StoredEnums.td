@@ -78,5 +78,5 @@ def Attn_AttentionKernel
                       "A query's keys: all so far, the last `window`, `moba`'s or `positions`.">;
 def GroupScore : StoredEnum<"GroupScore",
     "A group's rank is that of its best expert, or the sum of its best two.", ["Best", "BestTwo"]>;
-def UnaryKind : StoredEnum<"UnaryKind", "", ["Scale", "Silu"]>;
+def UnaryKind : StoredEnum<"UnaryKind", "", ["Scale", "Silu", "SoftCap"]>;
 def BinaryKind : StoredEnum<"BinaryKind", "", ["Add", "Mul"]>;

@@ -55,6 +55,8 @@ AttentionKernel VisibleKeys::fittingKernel(Phase phase) const {
 LogicalResult verifyKernels(Operation *op, const VisibleKeys &visible,
                             std::optional<AttentionKernel> prefill,
                             std::optional<AttentionKernel> decode) {
+  if (visible.chunked && !visible.window)
+    return violate(op, "C6") << "expected a window beside chunked";
   if (visible.window && visible.moba)
     return violate(op, "C6") << "expected window or moba, not both";
   if (visible.positions && (visible.window || visible.moba))
@@ -119,6 +121,8 @@ void MaskOp::build(OpBuilder &builder, OperationState &state, Value input, Value
 }
 
 LogicalResult MaskOp::verify() {
+  if (getChunked() && !getWindow())
+    return violate(*this, "C4") << "expected a window beside chunked";
   const Extent shape[] = {shapeOf(getInput()).front(), kTokens, kKeys};
   return failure(failed(expectShape(*this, "C1", "the input", getInput(), shape)) ||
                  failed(expectShape(*this, "C2", "the selection", getSelection(), shape)) ||
@@ -131,7 +135,7 @@ void AttentionOp::build(OpBuilder &builder, OperationState &state, Value queries
   state.addOperands({queries, cache});
   auto &properties = state.getOrAddProperties<Properties>();
   properties.scale = builder.getF32FloatAttr(scale);
-  properties.operandSegmentSizes = {1, 1, 0, 0};
+  properties.operandSegmentSizes = {1, 1, 0, 0, 0};
   state.addTypes(ActivationType::get(builder.getContext(), attendedShape(queries, cache)));
 }
 
@@ -142,8 +146,11 @@ LogicalResult AttentionOp::verify() {
       failed(expectShape(*this, "C3", "the result", getResult(),
                          attendedShape(getQueries(), getCache()))) ||
       failed(expectNorm(*this, "C4", getNormGain(), getNormEpsilonAttr(), keyDim)) ||
-      failed(expectAngles(*this, "C5", getAngles(), keyDim)))
+      failed(expectPartialAngles(*this, "C5", getAngles(), keyDim)) ||
+      failed(expectShape(*this, "C8", "the sinks", getSinks(), shapeOf(getQueries())[1])))
     return failure();
+  if (getSoftCap().value_or(1) <= 0)
+    return violate(*this, "C8") << "expected a positive soft_cap";
   return verifyKernels(*this, getVisibleKeys(), getPrefillKernel(), getDecodeKernel());
 }
 

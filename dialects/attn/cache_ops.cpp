@@ -54,7 +54,7 @@ LogicalResult expectSummaries(CacheAppendOp append, CacheLayerOp layer, MobaAttr
 }
 
 /// The kind of layer that the reader needs and `layer` is not; else empty.
-StringRef findUnmetKind(CacheLayerOp layer, Operation *reader) {
+StringRef findUnmetKind(CacheLayerOp layer, Operation *reader, Value cache) {
   const auto latentIf = [&](bool latent) {
     return latent == layer.getLatent() ? "" : latent ? "latent" : "not latent";
   };
@@ -63,11 +63,23 @@ StringRef findUnmetKind(CacheLayerOp layer, Operation *reader) {
       .Case([&](LatentAttentionOp) { return latentIf(true); })
       .Case([&](MobaSelectOp select) { return latentIf(!!select.getLatentQueries()); })
       .Case([&](DsaSelectOp) { return layer.getHeads() == 1 ? latentIf(false) : "of one head"; })
+      .Case([&](TiedAttentionOp attention) {
+        if (attention.getCache() == cache && (!layer.getTied() || layer.getStride()))
+          return "tied, without a stride";
+        auto recent = attention.getCache().getDefiningOp<CacheAppendOp>();
+        CacheLayerOp window = recent ? recent.getDeclaration() : nullptr;
+        const bool isLikeWindow = !window || window.getCacheType() == layer.getCacheType();
+        const bool fits = layer.getTied() && layer.getStride() && isLikeWindow;
+        return attention.getPooled() != cache || fits ? ""
+                                                      : "tied, with a stride and the window's type";
+      })
+      .Case(
+          [&](PoolOp) { return layer.getCacheType() == CacheType::F32 ? latentIf(false) : "f32"; })
       .Default(StringRef());
 }
 
 LogicalResult verifyReader(CacheAppendOp append, CacheLayerOp layer, Operation *reader) {
-  if (const StringRef kind = findUnmetKind(layer, reader); !kind.empty())
+  if (const StringRef kind = findUnmetKind(layer, reader, append); !kind.empty())
     return violate(append, "C8") << "its " << reader->getName() << " needs a layer that is "
                                  << kind;
   return llvm::TypeSwitch<Operation *, LogicalResult>(reader)
@@ -78,6 +90,9 @@ LogicalResult verifyReader(CacheAppendOp append, CacheLayerOp layer, Operation *
       })
       .Case([&](MobaSelectOp select) { return expectSummaries(append, layer, select.getMoba()); })
       .Case([&](DsaSelectOp select) { return expectRetained(append, layer, select, std::nullopt); })
+      .Case([&](PoolOp pool) {
+        return expectRetained(append, layer, pool, pool.getStride() * layer.getHeads());
+      })
       .Case([&](CacheReadOp read) {
         if (read.getStream() != CacheStream::Keys || !layer.getWindow())
           return success();
@@ -118,6 +133,9 @@ void CacheLayerOp::build(OpBuilder &builder, OperationState &state, StringRef na
   properties.window = sizeUnlessZero(builder, spec.window);
   properties.summary_block = sizeUnlessZero(builder, spec.summaryBlock);
   properties.latent = spec.latent ? builder.getUnitAttr() : nullptr;
+  properties.tied = spec.tied ? builder.getUnitAttr() : nullptr;
+  properties.stride = sizeUnlessZero(builder, spec.stride);
+  properties.fixed = spec.fixed ? builder.getUnitAttr() : nullptr;
 }
 
 LogicalResult CacheLayerOp::verify() {
@@ -129,6 +147,13 @@ LogicalResult CacheLayerOp::verify() {
                                    "block may be selected";
   if (getLatent() && (getHeads() != 1 || getValueDim() == 0))
     return violate(*this, "C3") << "a latent layer needs heads = 1 and a value_dim above 0";
+  if ((getTied() || getStride()) && (getHeads() != 1 || getValueDim() != 0 || getSummaryBlock()))
+    return violate(*this, "C4") << "a layer that is tied or has a stride needs heads = 1, "
+                                   "value_dim = 0 and no summary_block";
+  if (const std::optional<int64_t> stride = getStride();
+      stride && (*stride < 2 || *stride > 4096 || !llvm::isPowerOf2_64(*stride) || getWindow()))
+    return violate(*this, "C5") << "stride must be a power of two from 2 to 4096, in a layer "
+                                   "without a window";
   return success();
 }
 
@@ -144,9 +169,11 @@ void CacheAppendOp::build(OpBuilder &builder, OperationState &state, CacheLayerO
   state.addTypes(KvCacheType::get(builder.getContext()));
 }
 
-bool CacheAppendOp::isLatent() {
-  return SymbolTable::lookupNearestSymbolFrom<CacheLayerOp>(*this, getLayerAttr()).getLatent();
+CacheLayerOp CacheAppendOp::getDeclaration() {
+  return SymbolTable::lookupNearestSymbolFrom<CacheLayerOp>(*this, getLayerAttr());
 }
+
+bool CacheAppendOp::isLatent() { return getDeclaration().getLatent(); }
 
 LogicalResult CacheAppendOp::verify() {
   return failure(failed(expectRank(*this, "C2", "the keys", getKeys(), 3)) ||

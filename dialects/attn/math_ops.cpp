@@ -159,13 +159,31 @@ void SiluOp::build(OpBuilder &, OperationState &state, Value input) {
 
 LogicalResult SiluOp::verify() { return expectShapeKept(*this, "C1"); }
 
-void SoftmaxOp::build(OpBuilder &, OperationState &state, Value input) {
+void SoftCapOp::build(OpBuilder &builder, OperationState &state, Value input, float factor) {
   buildShapeKeeping(state, input);
+  state.getOrAddProperties<Properties>().factor = builder.getF32FloatAttr(factor);
+}
+
+LogicalResult SoftCapOp::verify() {
+  if (getFactor() <= 0)
+    return violate(*this, "C2") << "expected a positive bound";
+  return expectShapeKept(*this, "C1");
+}
+
+void SoftmaxOp::build(OpBuilder &, OperationState &state, Value input, Value sinks, Value beside) {
+  buildShapeKeeping(state, input);
+  for (const Value optional : {sinks, beside})
+    if (optional)
+      state.addOperands(optional);
+  state.getOrAddProperties<Properties>().operandSegmentSizes = {1, sinks ? 1 : 0, beside ? 1 : 0};
 }
 
 LogicalResult SoftmaxOp::verify() {
-  return failure(failed(expectRank(*this, "C1", "the input", getInput(), 3)) ||
-                 failed(expectShapeKept(*this, "C2")));
+  return failure(
+      failed(expectRank(*this, "C1", "the input", getInput(), 3)) ||
+      failed(expectShapeKept(*this, "C2")) ||
+      failed(expectShape(*this, "C2", "beside", getBeside(), shapeOf(getInput()))) ||
+      failed(expectShape(*this, "C3", "the sinks", getSinks(), shapeOf(getInput()).front())));
 }
 
 void AddOp::build(OpBuilder &, OperationState &state, Value lhs, Value rhs) {

@@ -26,6 +26,18 @@ struct CacheLayerSpec {
   /// 0 keeps no summaries.
   int64_t summaryBlock = 0;
   bool latent = false;
+  bool tied = false;
+  /// 0 keeps every token.
+  int64_t stride = 0;
+  bool fixed = false;
+};
+
+/// What attn.merge_streams and attn.update_streams make each token's weights from.
+struct StreamWeights {
+  mlir::Value logits;
+  mlir::Value scales;
+  mlir::Value bias;
+  float epsilon = 0;
 };
 
 /// What attn.head_rows takes of a matrix.
@@ -48,6 +60,8 @@ struct VisibleKeys {
   std::optional<int64_t> window;
   MobaAttr moba;
   mlir::Value positions;
+  /// The window does not slide.
+  bool chunked = false;
 
   /// The kernel that loads only the keys that a query of this phase sees.
   AttentionKernel fittingKernel(Phase phase) const;

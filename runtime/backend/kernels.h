@@ -58,11 +58,24 @@ struct CacheLayer {
   int64_t summaryBlock = 0; // 0, or a power of two from 16 to 4096
   const float *summaryGate = nullptr;
   bool latent = false;
+  bool tied = false;
+  int64_t stride = 1; // a power of two
 
   /// The length of what a query scores, and of a summary: a key, or [values | keys] if latent.
   [[gnu::always_inline]] int64_t scoredDim() const { return latent ? valueDim + keyDim : keyDim; }
   /// The length of what an append normalises.
   int64_t normDim() const { return latent ? valueDim : keyDim; }
+
+  // It keeps an entry for each `stride` tokens, at the position of the last and in that one's page.
+  [[gnu::always_inline]] bool keeps(int64_t position) const {
+    return ((position + 1) & (stride - 1)) == 0;
+  }
+  [[gnu::always_inline]] int64_t entriesUpTo(int64_t position) const {
+    return (position + 1) / stride;
+  }
+  [[gnu::always_inline]] int64_t positionOf(int64_t entry) const {
+    return (entry + 1) * stride - 1;
+  }
 };
 
 struct MobaBudget {

@@ -70,6 +70,8 @@ Status AttentionRunner::begin(std::span<const Kernel> program, const Step &step)
       const kernel::Attention attention = asAttention(*select);
       include(selectionJob(*select, attention));
     }
+    if (const auto *tied = std::get_if<kernel::TiedAttention>(&kernel))
+      include({.attention = &tied->attention, .source = KeySource::Tied, .tied = tied});
     if (const auto *latent = std::get_if<kernel::LatentAttention>(&kernel)) {
       include({.attention = &latent->attention, .source = KeySource::Latents, .latent = latent});
       const Tensor absorbed = absorbedShape(*latent);
@@ -177,6 +179,19 @@ void AttentionRunner::run(const kernel::LatentAttention &latent) {
           .latent = &latent,
           .absorbed = &absorbed});
   cpu::run(kernel::HeadLinear{&absorbed, latent.valueUp, attention.out}, step_, workers_);
+}
+
+void AttentionRunner::run(const kernel::TiedAttention &tied) {
+  attend({.attention = &tied.attention, .source = KeySource::Tied, .tied = &tied});
+}
+
+void AttentionRunner::run(const kernel::Pool &pool) {
+  workers_.forRows(rowCount(*pool.out), pool.layer.heads * pool.layer.keyDim, [&](Range rows) {
+    for (const StepSequence &sequence : step_.sequences)
+      for (int64_t i = greater(rows.begin - sequence.firstToken, 0);
+           i < lesser(rows.end - sequence.firstToken, sequence.tokenCount); ++i)
+        workers_.kernels.poolTokens(pool, sequence, i);
+  });
 }
 
 void AttentionRunner::attend(const AttentionJob &wanted) {

@@ -26,6 +26,8 @@ public:
   /// `sink` needs `fillsWholeBlocks`.
   void run(const kernel::Attention &attention, const Operand *sink);
   void run(const kernel::LatentAttention &latent);
+  void run(const kernel::TiedAttention &tied);
+  void run(const kernel::Pool &pool);
 
   /// Whether each group's output is whole blocks of an operand.
   static bool fillsWholeBlocks(const kernel::Attention &attention);

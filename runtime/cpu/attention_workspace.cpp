@@ -1,5 +1,7 @@
 #include "runtime/cpu/attention_workspace.h"
 
+#include "runtime/backend/attention_options.h"
+
 namespace attnrt::cpu {
 namespace {
 
@@ -60,7 +62,7 @@ AttentionWorkspace::AttentionWorkspace(const AttentionJob &job, const StepSizes 
   const int64_t topK = greater(attention.moba.prefill.topK, attention.moba.decode.topK);
   job_.page = pageLayout(layer);
   job_.keyDim = layer.scoredDim();
-  job_.valueDim = layer.valueDim;
+  job_.valueDim = layer.tied ? layer.keyDim : layer.valueDim;
   job_.valueStride = roundUp(job_.valueDim, kRowPadding);
   job_.queryStride = roundUp(job_.keyDim, kRowPadding) + kRowPadding;
   job_.rangeStride = lesser(topK, blocks) + 2;
@@ -75,6 +77,13 @@ AttentionWorkspace::AttentionWorkspace(const AttentionJob &job, const StepSizes 
   threadBytes_ = carver.used();
 }
 
+int64_t AttentionWorkspace::shortSegments() const {
+  if (job_.source != KeySource::Tied)
+    return sizes_.shortSegments;
+  const TiedKeys most = keysAt(*job_.tied, sizes_.longestSequence - 1);
+  return sizes_.shortTokens * ceilDiv(most.count(), kSegmentKeys);
+}
+
 int64_t AttentionWorkspace::chooseHeadGroups() const {
   const kernel::Attention &attention = *job_.attention;
   const int64_t heads = attention.queries->shape[1];
@@ -83,7 +92,7 @@ int64_t AttentionWorkspace::chooseHeadGroups() const {
   if (sizes_.longestChunk > 1 || (uses(job_, AttentionKernel::Moba) && !attention.moba.perHead))
     return 1;
   // All heads share the latents, so they part only to occupy threads that the keys leave idle.
-  int64_t tasks = sizes_.shortSegments;
+  int64_t tasks = shortSegments();
   if (uses(job_, AttentionKernel::Dsa))
     tasks =
         lesser(tasks, sizes_.shortTokens * ceilDiv(job_.latent->positions->shape[1], kSegmentKeys));
@@ -95,7 +104,8 @@ int64_t AttentionWorkspace::chooseHeadGroups() const {
 }
 
 int64_t AttentionWorkspace::chooseGroupTokens() const {
-  if (uses(job_, AttentionKernel::Dsa)) // each token has its own tiles
+  if (uses(job_, AttentionKernel::Dsa) ||
+      job_.source == KeySource::Tied) // each token has its own tiles
     return 1;
   const int64_t rows = uses(job_, AttentionKernel::Moba) ? kMobaGroupRows : kDenseGroupRows;
   if (sizes_.longestChunk <= kShortChunk)
@@ -128,7 +138,7 @@ AttentionWorkspace::SplitArea AttentionWorkspace::splitArea(Carver &carver) cons
   const int64_t heads = job_.headGroups * job_.groupHeads;
   return {.queries = carver.take<float>(sizes_.shortTokens * heads * job_.queryStride),
           .ranges = carver.take<KeyRange>(sizes_.shortTokens * heads * job_.rangeStride),
-          .states = carver.take<float>(sizes_.shortSegments * heads * job_.stateStride)};
+          .states = carver.take<float>(shortSegments() * heads * job_.stateStride)};
 }
 
 AttentionWorkspace::ThreadArea AttentionWorkspace::threadArea(int thread) const {

@@ -53,6 +53,8 @@ public:
 private:
   class Carver;
 
+  /// Over all the tokens of short chunks, for one head, at most.
+  int64_t shortSegments() const;
   int64_t chooseHeadGroups() const;
   int64_t chooseGroupTokens() const;
   ThreadArea threadArea(Carver &carver) const;

@@ -76,11 +76,11 @@ Status IndexRunner::begin(std::span<const Kernel> program, const Step &step) {
 void IndexRunner::run(const kernel::DsaSelect &select) {
   const int64_t topK = rowLength(*select.out);
   for (const StepSequence &sequence : step_.sequences) {
-    const int64_t keepingAll =
-        std::clamp<int64_t>(topK - sequence.firstPosition, 0, sequence.tokenCount);
+    const int64_t keepingAll = std::clamp<int64_t>(
+        select.layer.positionOf(topK) - sequence.firstPosition, 0, sequence.tokenCount);
     for (int64_t i = 0; i < keepingAll; ++i) {
       float *out = rowAt(*select.out, sequence.firstToken + i);
-      const int64_t keys = sequence.firstPosition + i + 1;
+      const int64_t keys = select.layer.entriesUpTo(sequence.firstPosition + i);
       std::iota(out, out + keys, 0);
       std::fill(out + keys, out + topK, -1);
     }
@@ -97,7 +97,8 @@ void IndexRunner::runJob(const IndexJob &job) {
   const Tensor &out = *job.select->out;
   const int64_t tokens = job.tokens.end - job.tokens.begin;
   const int64_t firstPosition = job.sequence->firstPosition + job.tokens.begin;
-  const int64_t pages = ceilDiv(firstPosition + tokens, kPageEntries);
+  const CacheLayer &layer = job.select->layer;
+  const int64_t pages = ceilDiv(layer.entriesUpTo(firstPosition + tokens - 1), kPageEntries);
   workers_.pool.run(tokens,
                     [&](int64_t token, int) { workers_.kernels.prepareIndexQueries(job, token); });
   workers_.pool.run(ceilDiv(pages, kTaskPages), [&](int64_t task, int thread) {
@@ -105,7 +106,8 @@ void IndexRunner::runJob(const IndexJob &job) {
                                     floats(widened_) + thread * job.queries.stride * kPageEntries);
   });
   workers_.pool.run(tokens, [&](int64_t token, int) {
-    listBest(std::span(job.scores.data + token * job.scores.stride, firstPosition + token + 1),
+    listBest(std::span(job.scores.data + token * job.scores.stride,
+                       layer.entriesUpTo(firstPosition + token)),
              rowLength(out), rowAt(out, job.sequence->firstToken + job.tokens.begin + token));
   });
 }

@@ -29,6 +29,17 @@ bool sharesTokensOut(const kernel::Linear &linear, const Operand &input, int64_t
          (threads - 1) * weightBytes <= kCostOfSharedByte * activationBytes;
 }
 
+/// Calls `use` with the Linear of one head.
+void withHead(const kernel::HeadLinear &heads, int64_t head, const auto &use) {
+  const auto rowsOf = [&](const Tensor &all) {
+    return Tensor{
+        all.data + head * all.strides[1], 2, {all.shape[0], all.shape[2]}, {all.strides[0], 1}};
+  };
+  const Tensor input = rowsOf(*heads.input);
+  const Tensor out = rowsOf(*heads.out);
+  use(kernel::Linear{.input = &input, .matrix = heads.matrices[head], .out = &out});
+}
+
 } // namespace
 
 int64_t stripPairsFor(const Matrix &matrix, int64_t unit) {
@@ -72,14 +83,19 @@ Status LinearRunner::begin(std::span<const Kernel> program) {
   sinkOwner_ = nullptr;
   int64_t bytes = 0;
   int64_t widenedFloats = 0;
-  for (const Kernel &kernel : program)
-    if (const auto *linear = std::get_if<kernel::Linear>(&kernel)) {
-      const Operand operand = operandOf(*linear);
-      bytes = greater(bytes, bytesOf(operand));
-      if (operand.rows > operand.groupRows)
-        widenedFloats = std::max({widenedFloats, cut(*linear, operand, false).widenedFloats,
-                                  cut(*linear, operand, true).widenedFloats});
-    }
+  const auto include = [&](const kernel::Linear &linear) {
+    const Operand operand = operandOf(linear);
+    bytes = greater(bytes, bytesOf(operand));
+    if (operand.rows > operand.groupRows)
+      widenedFloats = std::max({widenedFloats, cut(linear, operand, false).widenedFloats,
+                                cut(linear, operand, true).widenedFloats});
+  };
+  for (const Kernel &kernel : program) {
+    if (const auto *linear = std::get_if<kernel::Linear>(&kernel))
+      include(*linear);
+    if (const auto *heads = std::get_if<kernel::HeadLinear>(&kernel); heads && takes(*heads))
+      withHead(*heads, 0, include);
+  }
   for (Memory &operand : operands_)
     ATTN_TRY(operand.reserve(bytes));
   return widened_.reserve(workers_.pool.threads() * widenedFloats * int64_t{sizeof(float)});
@@ -120,6 +136,11 @@ void LinearRunner::run(const kernel::Linear &linear, const kernel::Linear *consu
     if (groups.begin == 0)
       workers_.justRead(linear.matrix, pairs);
   });
+}
+
+void LinearRunner::run(const kernel::HeadLinear &heads) {
+  for (int64_t head = 0; head < heads.matrices.count; ++head)
+    withHead(heads, head, [&](const kernel::Linear &linear) { run(linear, nullptr); });
 }
 
 } // namespace attnrt::cpu

@@ -39,6 +39,12 @@ public:
   /// `consumer` is the next launch if that takes this one's output as it is, or null.
   void run(const kernel::Linear &linear, const kernel::Linear *consumer);
 
+  /// Heads that are so wide run one after another, each as a Linear.
+  static bool takes(const kernel::HeadLinear &heads) {
+    return heads.matrices.first.columns > kMaxHeadDim;
+  }
+  void run(const kernel::HeadLinear &heads);
+
 private:
   /// A task keeps a strip of weights in its cache while groups of tokens pass. With too few strips
   /// to go round, the groups are split as well. Tasks are [shares][strips][splits of a share].

@@ -16,7 +16,8 @@
 // point in the middle, the sums over codes and over zero points do not cancel each other.
 //
 // A latent layer's keys are [64 tokens][keyStride], like its values: both serve as rows, and DSA
-// gathers them token by token.
+// gathers them token by token. So are those of a tied layer, and of one with a stride, whose pages
+// have only as many rows as entries.
 //
 // A summary page holds, head after head, f32 [scored entries][64 blocks] and the trail as
 // f32 [kTrailEntries][scored entries].
@@ -51,11 +52,20 @@ struct PageLayout {
   int64_t summaryHeadBytes;
 };
 
+[[gnu::always_inline]] inline bool keysAreRows(const CacheLayer &layer) {
+  return layer.latent || layer.tied || layer.stride > 1;
+}
+
+/// The place in its page of the entry at a position.
+[[gnu::always_inline]] inline int64_t slotOf(const CacheLayer &layer, int64_t position) {
+  return position % kPageEntries >> __builtin_ctzll(layer.stride);
+}
+
 [[gnu::always_inline]] inline PageLayout pageLayout(const CacheLayer &layer) {
   const int64_t stride = roundUp(layer.valueDim, kRowPadding);
-  const int64_t keyStride = layer.latent ? roundUp(layer.keyDim, kRowPadding) : kPageEntries;
-  const int64_t values =
-      tileOffset(layer.type, layer.latent ? kPageEntries : roundUp(layer.keyDim, 2), 0, keyStride);
+  const int64_t keyStride = keysAreRows(layer) ? roundUp(layer.keyDim, kRowPadding) : kPageEntries;
+  const int64_t keyRows = keysAreRows(layer) ? slotOf(layer, kPageEntries - 1) + 1 : layer.keyDim;
+  const int64_t values = tileOffset(layer.type, roundUp(keyRows, 2), 0, keyStride);
   const int64_t end = values + tileOffset(layer.type, kPageEntries, 0, stride);
   const int64_t scales = isQuantised(layer.type) ? sizeof(TokenScales) : 0;
   return {.keyStride = keyStride,

@@ -1,6 +1,6 @@
 #include "runtime/cpu/strided_kernels.h"
 
-#include "runtime/backend/rows.h"
+#include "runtime/backend/attention_options.h"
 
 #include <algorithm>
 #include <cmath>
@@ -112,15 +112,17 @@ void run(const kernel::Mask &mask, const Step &step, const Workers &workers) {
   fillRows(*mask.out, workers, [&](int64_t row, float *out) {
     const int64_t token = row % mask.out->shape[1];
     const int64_t end = lesser(step.positions[token] + 1, keys);
-    const int64_t begin = mask.window > 0 ? greater(end - mask.window, 0) : 0;
+    const int64_t begin = mask.window > 0 ? firstInWindow(end - 1, mask.window, mask.chunked) : 0;
+    const int64_t entries = end / mask.stride;
     const float *scores = rowAt(*mask.input, row);
     const float *selected = mask.selection != nullptr ? rowAt(*mask.selection, row) : nullptr;
     std::fill_n(out, keys, kHidden);
     const int64_t listed =
-        mask.positions != nullptr ? lesser(rowLength(*mask.positions), end) : end;
+        mask.positions != nullptr ? lesser(rowLength(*mask.positions), entries) : entries;
     const float *list = mask.positions != nullptr ? rowAt(*mask.positions, token) : nullptr;
     for (int64_t i = 0; i < listed; ++i) {
-      const int64_t j = list != nullptr ? indexFrom(list[i], end - 1) : i;
+      const int64_t entry = list != nullptr ? indexFrom(list[i], entries - 1) : i;
+      const int64_t j = (entry + 1) * mask.stride - 1;
       if (j >= begin && (selected == nullptr || selected[j] != 0))
         out[j] = scores[j];
     }

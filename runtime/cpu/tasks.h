@@ -104,6 +104,7 @@ struct QueryGroup {
 enum class KeySource : uint8_t {
   Pages,   // as they lie
   Latents, // MLA's absorbed form: [c | kr] and c, gathered from the pages
+  Tied,    // a token's own window and pooled entries, gathered likewise
 };
 
 /// What all tasks of an attention launch share.
@@ -111,6 +112,7 @@ struct AttentionJob {
   const kernel::Attention *attention;
   KeySource source;
   const kernel::LatentAttention *latent; // what `attention` is part of, or null
+  const kernel::TiedAttention *tied;     // likewise
   /// With Latents, [T, heads, r]: the absorbed queries, which their results replace.
   const Tensor *absorbed;
   const Operand *sink; // as in LinearTask; a group's heads then make whole blocks
@@ -175,7 +177,7 @@ struct IndexJob {
   const StepSequence *sequence;
   Range tokens; // within the sequence's part of the step
   Rows queries; // [tokens][heads], in the basis of the stored keys
-  Rows scores;  // [tokens][positions, in whole pages]
+  Rows scores;  // [tokens][entries, in whole tiles of 64]
 };
 
 /// Keys in a tile: a page, or a smaller MoBA block.
@@ -206,6 +208,9 @@ struct VectorKernels {
   void (*readTokens)(const kernel::CacheRead &, const StepSequence &, int64_t head,
                      Range positions);
 
+  /// `token` is within the sequence's part of the step.
+  void (*poolTokens)(const kernel::Pool &, const StepSequence &, int64_t token);
+
   /// Fills the group's queries and key ranges.
   void (*prepareQueries)(const AttentionJob &, const QueryGroup &, const AttentionScratch &);
   /// Attends to some segments of each row's keys, giving `states[rows][stateStride]`.
@@ -216,7 +221,7 @@ struct VectorKernels {
 
   /// Fills one token's `queries`; `token` is within the job's.
   void (*prepareIndexQueries)(const IndexJob &, int64_t token);
-  /// Scores the keys of some pages for all the job's tokens, using `widened[key_dim][64]`.
+  /// Scores some tiles of 64 keys for all the job's tokens, using `widened[key_dim][64]`.
   void (*scoreIndexKeys)(const IndexJob &, Range pages, float *widened);
 
   /// Runs a rowwise kernel, which is the alternative of Kernel with that index. It is not passed as

@@ -69,6 +69,13 @@ private:
 
   void run(const kernel::Linear &linear) { linear_.run(linear, consumerOf(*linear.out)); }
 
+  void run(const kernel::HeadLinear &linear) {
+    if (LinearRunner::takes(linear))
+      linear_.run(linear);
+    else
+      cpu::run(linear, step_, workers_);
+  }
+
   void run(const kernel::Attention &attention) {
     const kernel::Linear *consumer =
         AttentionRunner::fillsWholeBlocks(attention) ? consumerOf(*attention.out) : nullptr;
@@ -79,6 +86,8 @@ private:
   void run(const kernel::CacheRead &read) { attention_.run(read); }
   void run(const kernel::MobaSelect &select) { attention_.run(select); }
   void run(const kernel::LatentAttention &latent) { attention_.run(latent); }
+  void run(const kernel::TiedAttention &tied) { attention_.run(tied); }
+  void run(const kernel::Pool &pool) { attention_.run(pool); }
   void run(const kernel::DsaSelect &select) { index_.run(select); }
 
   void run(const kernel::Route &route) {

@@ -1,5 +1,6 @@
 #include "runtime/engine/cost.h"
 
+#include "runtime/backend/attention_options.h"
 #include "runtime/backend/latent_form.h"
 #include "runtime/format/panels.h"
 #include "runtime/support/arithmetic.h"
@@ -41,10 +42,10 @@ Visits mobaVisits(const Moba &moba, int64_t block, const StepSequence &sequence)
   return visits;
 }
 
-Visits windowVisits(int64_t window, const StepSequence &sequence) {
+Visits windowVisits(int64_t window, bool chunked, const StepSequence &sequence) {
   Visits visits;
-  for (int64_t i = 0; i < sequence.tokenCount; ++i)
-    visits.keys += lesser(sequence.firstPosition + i + 1, window);
+  for (int64_t i = 0, position = sequence.firstPosition; i < sequence.tokenCount; ++i, ++position)
+    visits.keys += position + 1 - firstInWindow(position, window, chunked);
   return visits;
 }
 
@@ -107,11 +108,12 @@ public:
     Cost cost;
     for (const StepSequence &sequence : step_.sequences) {
       const int64_t end = sequence.firstPosition + sequence.tokenCount;
-      const int64_t first = greater(sequence.firstPosition, k.out->shape[1]);
+      const int64_t first = greater(sequence.firstPosition, k.layer.positionOf(k.out->shape[1]));
       if (first >= end)
         continue;
       cost.bytes += tokenBytes(k.layer) * end;
-      cost.flops += 1.0 * (end - first) * (first + end + 1) * k.queries->shape[1] * k.layer.keyDim;
+      cost.flops += 1.0 * (end - first) * (first + end + 1) * k.queries->shape[1] * k.layer.keyDim /
+                    k.layer.stride;
     }
     return cost;
   }
@@ -139,6 +141,25 @@ public:
     return cost;
   }
 
+  Cost operator()(const kernel::TiedAttention &k) const {
+    const kernel::Attention &attention = k.attention;
+    Cost cost;
+    for (const StepSequence &sequence : step_.sequences) {
+      addAttention(cost, attention, sequence, 2 * attention.layer.keyDim, 0);
+      const int64_t end = sequence.firstPosition + sequence.tokenCount;
+      int64_t entries = 0;
+      for (int64_t position = sequence.firstPosition; position < end; ++position)
+        entries += keysAt(k, position).pooled;
+      cost.flops += 4.0 * entries * attention.queries->shape[1] * attention.layer.keyDim;
+      cost.bytes += tokenBytes(attention.layer) * lesser(entries, k.pooled.entriesUpTo(end - 1));
+    }
+    return cost;
+  }
+
+  Cost operator()(const kernel::Pool &k) const {
+    return {.bytes = tokenBytes(k.layer) * tokens(), .flops = 6 * elements(*k.out) * k.layer.heads};
+  }
+
 private:
   /// A query and a key meet in `pairTerms` products; Dsa lists at most `listed` keys.
   void addAttention(Cost &cost, const kernel::Attention &k, const StepSequence &sequence,
@@ -148,7 +169,7 @@ private:
     const Visits visits =
         kind == AttentionKernel::Moba
             ? mobaVisits(k.moba, k.layer.summaryBlock, sequence)
-            : windowVisits(kind == AttentionKernel::Dsa ? listed : window, sequence);
+            : windowVisits(kind == AttentionKernel::Dsa ? listed : window, k.chunked, sequence);
     const Cost selecting = selection(k.layer, *k.queries, sequence, visits);
     cost.bytes +=
         selecting.bytes + tokenBytes(k.layer) * lesser(visits.keys, keysInReach(window, sequence));

@@ -44,6 +44,9 @@ std::vector<Choice> choicesFor(const Program &program) {
       layerEnds[layer] = i + 1;
     if (const CacheLayer *layer = layerOf(program.kernels[i]))
       cacheEnds[layer->index] = i + 1;
+    if (const auto *tied = std::get_if<kernel::TiedAttention>(&program.kernels[i]);
+        tied != nullptr && tied->pooled.heads > 0)
+      cacheEnds[tied->pooled.index] = i + 1;
     if (traitsOf(program.kernels[i]).routed)
       choices.push_back({.experts = std::ssize(choices)});
   }

@@ -75,6 +75,8 @@ void readFields(const fb::Rope &entry, kernel::Rope &k, LaunchReader &reader) {
   reader.input("input", entry.input(), k.input);
   reader.input("angles", entry.angles(), k.angles);
   k.adjacent = entry.adjacent();
+  k.trailing = entry.trailing();
+  k.inverse = entry.inverse();
   reader.output("out", entry.out(), k.out);
 }
 
@@ -88,6 +90,8 @@ void readFields(const fb::CacheAppend &entry, kernel::CacheAppend &k, LaunchRead
   if (entry.angles() != kAbsent)
     reader.input("angles", entry.angles(), k.angles);
   reader.epsilon("norm_epsilon", entry.norm_epsilon(), k.norm.epsilon);
+  k.adjacent = entry.adjacent();
+  k.trailing = entry.trailing();
 }
 
 void readFields(const fb::CacheRead &entry, kernel::CacheRead &k, LaunchReader &reader) {
@@ -112,11 +116,17 @@ void readFields(const fb::Mask &entry, kernel::Mask &k, LaunchReader &reader) {
   if (entry.positions() != kAbsent)
     reader.input("positions", entry.positions(), k.positions);
   k.window = entry.window();
+  k.chunked = entry.chunked();
+  k.stride = entry.stride();
   reader.output("out", entry.out(), k.out);
 }
 
 void readFields(const fb::Softmax &entry, kernel::Softmax &k, LaunchReader &reader) {
   reader.input("input", entry.input(), k.input);
+  if (entry.sinks_weight() != kAbsent)
+    reader.weight("sinks_weight", entry.sinks_weight(), k.sinks);
+  if (entry.beside() != kAbsent)
+    reader.input("beside", entry.beside(), k.beside);
   reader.output("out", entry.out(), k.out);
 }
 
@@ -127,8 +137,14 @@ void readFields(const fb::Attention &entry, kernel::Attention &k, LaunchReader &
     reader.weight("norm_gain_weight", entry.norm_gain_weight(), k.norm.gain);
   if (entry.angles() != kAbsent)
     reader.input("angles", entry.angles(), k.angles);
+  if (entry.sinks_weight() != kAbsent)
+    reader.weight("sinks_weight", entry.sinks_weight(), k.sinks);
   reader.number("scale", entry.scale(), k.scale);
+  reader.number("soft_cap", entry.soft_cap(), k.softCap);
   k.window = entry.window();
+  k.chunked = entry.chunked();
+  k.adjacent = entry.adjacent();
+  k.trailing = entry.trailing();
   reader.moba("moba", entry.moba(), k.moba);
   reader.epsilon("norm_epsilon", entry.norm_epsilon(), k.norm.epsilon);
   reader.choice("prefill_kernel", entry.prefill_kernel(), k.prefillKernel);
@@ -198,6 +214,56 @@ void readFields(const fb::LatentAttention &entry, kernel::LatentAttention &k, La
   reader.output("out", entry.out(), k.attention.out);
 }
 
+void readFields(const fb::TiedAttention &entry, kernel::TiedAttention &k, LaunchReader &reader) {
+  reader.input("queries", entry.queries(), k.attention.queries);
+  reader.layerToRead("layer", entry.layer(), k.attention.layer);
+  if (entry.pooled() != kAbsent)
+    reader.layerToRead("pooled", entry.pooled(), k.pooled);
+  if (entry.positions() != kAbsent)
+    reader.input("positions", entry.positions(), k.positions);
+  if (entry.norm_gain_weight() != kAbsent)
+    reader.weight("norm_gain_weight", entry.norm_gain_weight(), k.attention.norm.gain);
+  if (entry.angles() != kAbsent)
+    reader.input("angles", entry.angles(), k.attention.angles);
+  if (entry.sinks_weight() != kAbsent)
+    reader.weight("sinks_weight", entry.sinks_weight(), k.attention.sinks);
+  reader.number("scale", entry.scale(), k.attention.scale);
+  k.attention.window = entry.window();
+  reader.epsilon("norm_epsilon", entry.norm_epsilon(), k.attention.norm.epsilon);
+  k.attention.adjacent = entry.adjacent();
+  k.attention.trailing = entry.trailing();
+  reader.choice("prefill_kernel", entry.prefill_kernel(), k.attention.prefillKernel);
+  reader.choice("decode_kernel", entry.decode_kernel(), k.attention.decodeKernel);
+  reader.output("out", entry.out(), k.attention.out);
+}
+
+void readFields(const fb::Pool &entry, kernel::Pool &k, LaunchReader &reader) {
+  reader.layerToRead("layer", entry.layer(), k.layer);
+  reader.weight("bias_weight", entry.bias_weight(), k.bias);
+  k.stride = entry.stride();
+  reader.output("out", entry.out(), k.out);
+}
+
+void readFields(const fb::MergeStreams &entry, kernel::MergeStreams &k, LaunchReader &reader) {
+  reader.input("streams", entry.streams(), k.streams);
+  reader.input("logits", entry.logits(), k.logits);
+  reader.weight("scales_weight", entry.scales_weight(), k.scales);
+  reader.weight("bias_weight", entry.bias_weight(), k.bias);
+  reader.number("epsilon", entry.epsilon(), k.epsilon);
+  reader.output("out", entry.out(), k.out);
+}
+
+void readFields(const fb::UpdateStreams &entry, kernel::UpdateStreams &k, LaunchReader &reader) {
+  reader.input("streams", entry.streams(), k.streams);
+  reader.input("logits", entry.logits(), k.logits);
+  reader.weight("scales_weight", entry.scales_weight(), k.scales);
+  reader.weight("bias_weight", entry.bias_weight(), k.bias);
+  reader.input("update", entry.update(), k.update);
+  reader.number("epsilon", entry.epsilon(), k.epsilon);
+  k.iterations = entry.iterations();
+  reader.output("out", entry.out(), k.out);
+}
+
 /// Calls `visit` with the launch's table and an empty kernel of its kind.
 Kernel visitEntry(const fb::Launch &launch, auto &&visit) {
   switch (launch.kernel_type()) {
@@ -247,6 +313,14 @@ Kernel visitEntry(const fb::Launch &launch, auto &&visit) {
     return visit(*launch.kernel_as_DsaSelect(), kernel::DsaSelect());
   case fb::Kernel::LatentAttention:
     return visit(*launch.kernel_as_LatentAttention(), kernel::LatentAttention());
+  case fb::Kernel::TiedAttention:
+    return visit(*launch.kernel_as_TiedAttention(), kernel::TiedAttention());
+  case fb::Kernel::Pool:
+    return visit(*launch.kernel_as_Pool(), kernel::Pool());
+  case fb::Kernel::MergeStreams:
+    return visit(*launch.kernel_as_MergeStreams(), kernel::MergeStreams());
+  case fb::Kernel::UpdateStreams:
+    return visit(*launch.kernel_as_UpdateStreams(), kernel::UpdateStreams());
   case fb::Kernel::NONE:
     break;
   }

@@ -103,6 +103,8 @@ struct Rope {
   const Tensor *angles = nullptr;
   const Tensor *out = nullptr;
   bool adjacent = false;
+  bool trailing = false;
+  bool inverse = false;
 };
 
 struct CacheAppend {
@@ -112,6 +114,8 @@ struct CacheAppend {
   const Tensor *values = nullptr;
   Norm norm;
   const Tensor *angles = nullptr;
+  bool adjacent = false;
+  bool trailing = false;
 };
 
 struct CacheRead {
@@ -138,12 +142,16 @@ struct Mask {
   const Tensor *selection = nullptr;
   const Tensor *out = nullptr;
   const Tensor *positions = nullptr;
+  bool chunked = false;
+  int64_t stride = 1;
 };
 
 struct Softmax {
   static constexpr KernelTraits kTraits = {.index = 15, .rowwise = true, .flopsPerOutput = 4};
   const Tensor *input = nullptr;
   const Tensor *out = nullptr;
+  const float *sinks = nullptr;
+  const Tensor *beside = nullptr;
 };
 
 struct Attention {
@@ -160,6 +168,11 @@ struct Attention {
   Moba moba;
   Norm norm;
   const Tensor *angles = nullptr;
+  const float *sinks = nullptr;
+  float softCap = 0;
+  bool chunked = false;
+  bool adjacent = false;
+  bool trailing = false;
 };
 
 struct LayerNorm {
@@ -219,6 +232,43 @@ struct LatentAttention {
   MatrixStack queryDown;
 };
 
+struct TiedAttention {
+  static constexpr KernelTraits kTraits = {.index = 23, .attends = true};
+  Attention attention;
+  CacheLayer pooled;
+  const Tensor *positions = nullptr;
+};
+
+struct Pool {
+  static constexpr KernelTraits kTraits = {.index = 24};
+  CacheLayer layer;
+  const float *bias = nullptr;
+  int64_t stride = 0;
+  const Tensor *out = nullptr;
+};
+
+struct MergeStreams {
+  static constexpr KernelTraits kTraits = {.index = 25, .rowwise = true, .flopsPerOutput = 8};
+  const Tensor *streams = nullptr;
+  const Tensor *logits = nullptr;
+  const float *scales = nullptr;
+  const float *bias = nullptr;
+  float epsilon = 1;
+  const Tensor *out = nullptr;
+};
+
+struct UpdateStreams {
+  static constexpr KernelTraits kTraits = {.index = 26, .rowwise = true, .flopsPerOutput = 10};
+  const Tensor *streams = nullptr;
+  const Tensor *logits = nullptr;
+  const float *scales = nullptr;
+  const float *bias = nullptr;
+  const Tensor *update = nullptr;
+  float epsilon = 1;
+  int64_t iterations = 0;
+  const Tensor *out = nullptr;
+};
+
 } // namespace kernel
 
 using Kernel = std::variant<
@@ -244,4 +294,8 @@ using Kernel = std::variant<
     kernel::Route,
     kernel::Experts,
     kernel::DsaSelect,
-    kernel::LatentAttention>;
+    kernel::LatentAttention,
+    kernel::TiedAttention,
+    kernel::Pool,
+    kernel::MergeStreams,
+    kernel::UpdateStreams>;

@@ -94,6 +94,8 @@ void forEachOperand(kernel::Mask &k, auto &&visit) {
 void forEachOperand(kernel::Softmax &k, auto &&visit) {
   visit(k.input);
   visit(k.out);
+  visit(k.sinks, k.out->shape[0]);
+  visit(k.beside);
 }
 
 void forEachOperand(kernel::Attention &k, auto &&visit) {
@@ -102,6 +104,7 @@ void forEachOperand(kernel::Attention &k, auto &&visit) {
   visit(k.out);
   visit(k.norm.gain, k.layer.keyDim);
   visit(k.angles);
+  visit(k.sinks, k.out->shape[1]);
 }
 
 void forEachOperand(kernel::LayerNorm &k, auto &&visit) {
@@ -148,5 +151,39 @@ void forEachOperand(kernel::LatentAttention &k, auto &&visit) {
   visit(k.keyUp);
   visit(k.valueUp);
   visit(k.queryDown);
+}
+
+void forEachOperand(kernel::TiedAttention &k, auto &&visit) {
+  visit(k.attention.layer);
+  visit(k.pooled);
+  visit(k.attention.queries);
+  visit(k.positions);
+  visit(k.attention.norm.gain, k.attention.layer.keyDim);
+  visit(k.attention.angles);
+  visit(k.attention.sinks, k.attention.out->shape[1]);
+  visit(k.attention.out);
+}
+
+void forEachOperand(kernel::Pool &k, auto &&visit) {
+  visit(k.layer);
+  visit(k.bias, k.stride * k.layer.heads * k.layer.keyDim);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::MergeStreams &k, auto &&visit) {
+  visit(k.streams);
+  visit(k.logits);
+  visit(k.scales, 1);
+  visit(k.bias, rowLength(*k.logits));
+  visit(k.out);
+}
+
+void forEachOperand(kernel::UpdateStreams &k, auto &&visit) {
+  visit(k.streams);
+  visit(k.logits);
+  visit(k.scales, 3);
+  visit(k.bias, rowLength(*k.logits));
+  visit(k.update);
+  visit(k.out);
 }
 

@@ -9,7 +9,7 @@ enum class WeightType : uint8_t { F32, F16, BF16, Q8, Q6, Q5, Q4, Q4N, Q3, Int4,
 enum class BinaryKind : uint8_t { Add, Mul };
 /// A group's rank is that of its best expert, or the sum of its best two.
 enum class GroupScore : uint8_t { Best, BestTwo };
-enum class UnaryKind : uint8_t { Scale, Silu };
+enum class UnaryKind : uint8_t { Scale, Silu, SoftCap };
 
 inline constexpr CacheType kLastCacheType = CacheType::Q4;
 

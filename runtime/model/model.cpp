@@ -39,7 +39,7 @@ std::string describeAttention(const kernel::Attention &attention, AttentionKerne
                               const MobaBudget &budget, int64_t listed) {
   switch (chosen) {
   case AttentionKernel::Swa:
-    return fmt::format("swa (window {})", attention.window);
+    return fmt::format("swa ({} {})", attention.chunked ? "chunk" : "window", attention.window);
   case AttentionKernel::Dsa:
     return fmt::format("dsa ({} keys)", listed);
   case AttentionKernel::Moba:
@@ -59,7 +59,20 @@ int64_t listedPositions(const Program &program, const Kernel &launched) {
   return program.views[latent->positions - program.tensors.data()].shape[1].factor;
 }
 
-/// One for each cache layer that has values. One that has only keys is the indexer of its layer.
+/// What tied attention sees besides its window.
+std::string describePools(const Program &program, const Kernel &launched) {
+  const auto *tied = std::get_if<kernel::TiedAttention>(&launched);
+  if (tied == nullptr || tied->pooled.heads == 0)
+    return "";
+  if (tied->positions == nullptr)
+    return fmt::format(" and pools of {}", tied->pooled.stride);
+  return fmt::format(" and {} pools of {}",
+                     program.views[tied->positions - program.tensors.data()].shape[1].factor,
+                     tied->pooled.stride);
+}
+
+/// One for each cache layer that has values, but for those of pools. One that has only keys is the
+/// indexer of its layer.
 std::vector<LayerInfo> describeLayers(const Program &program) {
   std::map<int, LayerInfo> byCache;
   std::map<int, int> cacheOfLayer;
@@ -67,10 +80,14 @@ std::vector<LayerInfo> describeLayers(const Program &program) {
   for (size_t i = 0; i < program.kernels.size(); ++i) {
     const Kernel &launched = program.kernels[i];
     const CacheLayer *cache = layerOf(launched);
-    if (traitsOf(launched).writesState && cache->valueDim == 0) {
+    if (std::holds_alternative<kernel::Pool>(launched)) {
+      byCache.erase(cache->index);
+    } else if (cache != nullptr && cache->tied && cache->stride > 1) {
+      continue;
+    } else if (traitsOf(launched).writesState && cache->valueDim == 0 && !cache->tied) {
       indexerOfLayer[program.launches[i].layer] = cache;
     } else if (traitsOf(launched).writesState) {
-      cacheOfLayer[program.launches[i].layer] = cache->index;
+      cacheOfLayer.try_emplace(program.launches[i].layer, cache->index);
       byCache[cache->index] = {.cacheType = encodingOf(cache->type).name,
                                .kvHeads = cache->heads,
                                .keyDim = cache->keyDim,
@@ -82,9 +99,11 @@ std::vector<LayerInfo> describeLayers(const Program &program) {
       const int64_t listed = listedPositions(program, launched);
       LayerInfo &layer = byCache[cache->index];
       layer.prefillAttention =
-          describeAttention(*attention, attention->prefillKernel, attention->moba.prefill, listed);
+          describeAttention(*attention, attention->prefillKernel, attention->moba.prefill, listed) +
+          describePools(program, launched);
       layer.decodeAttention =
-          describeAttention(*attention, attention->decodeKernel, attention->moba.decode, listed);
+          describeAttention(*attention, attention->decodeKernel, attention->moba.decode, listed) +
+          describePools(program, launched);
     }
   }
   for (const auto &[layer, indexer] : indexerOfLayer)

@@ -100,8 +100,7 @@ bool uses(const kernel::Attention &k, AttentionKernel kind) {
 
 /// What all attention has, but for its queries and output. Clears what neither phase uses.
 void checkKeyChoice(kernel::Attention &k, LaunchReader &r) {
-  r.require(k.layer.valueDim > 0, "cache layer {} has no values", k.layer.index);
-  checkAngles(r, k.angles, k.layer.keyDim, k.layer.keyDim);
+  checkAngles(r, k.angles, k.layer.latent ? k.layer.keyDim : 2, k.layer.keyDim);
   if (uses(k, AttentionKernel::Swa))
     r.expectRange("window", k.window, 1, INT32_MAX);
   else
@@ -115,6 +114,21 @@ void checkKeyChoice(kernel::Attention &k, LaunchReader &r) {
   r.require(k.layer.window == 0 || (alwaysSlides && k.window <= k.layer.window),
             "it looks further back than the {} keys that cache layer {} keeps", k.layer.window,
             k.layer.index);
+}
+
+/// Of MergeStreams and UpdateStreams; `single` has the shape of one stream.
+void checkStreams(const auto &k, LaunchReader &r, TensorMember single, bool mayOnlyMerge) {
+  const Extent rows = r.shape(k.streams)[0];
+  const int64_t width = r.constant(single, 1);
+  const int64_t count = r.constant(k.streams, 1) / width;
+  r.expectRange("streams", count, 1, limits::kStreams);
+  r.expectShape(single, {rows, {width}});
+  r.expectShape(k.streams, {rows, {count * width}});
+  const bool onlyMerges = mayOnlyMerge && r.constant(k.logits, 1) == count;
+  const int64_t logits = onlyMerges ? count : count * (count + 2);
+  r.expectShape(k.logits, {rows, {logits}});
+  r.expectLength(k.scales, onlyMerges ? 1 : 3);
+  r.expectLength(k.bias, logits);
 }
 
 // One function a kernel.
@@ -140,8 +154,10 @@ void check(const kernel::Linear &k, LaunchReader &r) {
 }
 
 void check(const kernel::HeadLinear &k, LaunchReader &r) {
-  const auto [heads, columns] = checkPerHead(r, k.input, "head size");
+  const int64_t heads = checkHeads(r, k.input, 1);
+  const int64_t columns = r.constant(k.input, 2);
   const int64_t rows = r.constant(k.out, 2);
+  r.expectShape(k.input, {kTokens, {heads}, {columns}});
   r.expectShape(k.matrices, heads, rows, columns);
   r.expectShape(k.out, {kTokens, {heads}, {rows}});
 }
@@ -175,7 +191,10 @@ void check(const kernel::SelectRows &k, LaunchReader &r) {
   r.expectShape(k.out, {kOutputs, {checkPerToken(r, k.input)}});
 }
 
-void check(const kernel::Unary &k, LaunchReader &r) { r.expectShape(k.out, r.shape(k.input)); }
+void check(const kernel::Unary &k, LaunchReader &r) {
+  r.require(k.kind != UnaryKind::SoftCap || k.factor > 0, "a soft cap's `factor` is not positive");
+  r.expectShape(k.out, r.shape(k.input));
+}
 
 void check(const kernel::Binary &k, LaunchReader &r) {
   r.expectShape(k.rhs, r.shape(k.lhs));
@@ -191,6 +210,9 @@ void check(const kernel::BiasAdd &k, LaunchReader &r) {
 void check(const kernel::Softmax &k, LaunchReader &r) {
   r.expectRank(k.input, 3, 3);
   expectNoMixing(r, r.view(k.input).shape[2]);
+  if (k.sinks != nullptr)
+    r.expectLength(k.sinks, r.constant(k.input, 0));
+  r.expectShape(k.beside, r.shape(k.input));
   r.expectShape(k.out, r.shape(k.input));
 }
 
@@ -267,23 +289,29 @@ void check(const kernel::DsaSelect &k, LaunchReader &r) {
 
 void check(const kernel::Mask &k, LaunchReader &r) {
   r.expectShape(k.input, {{checkHeads(r, k.input, 0)}, kTokens, kKeys});
-  r.expectRange("window", k.window, 0, INT32_MAX);
+  r.expectRange("window", k.window, k.chunked ? 1 : 0, INT32_MAX);
+  r.expectRange("stride", k.stride, 1, INT32_MAX);
   r.expectShape(k.selection, r.shape(k.input));
   checkPerToken(r, k.positions);
   r.expectShape(k.out, r.shape(k.input));
 }
 
 void check(kernel::Attention &k, LaunchReader &r) {
+  r.require(k.layer.valueDim > 0, "cache layer {} has no values", k.layer.index);
   checkKeyChoice(k, r);
   r.require(!k.layer.latent && !uses(k, AttentionKernel::Dsa),
             "a latent cache layer, or the Dsa kernel, needs LatentAttention");
-  r.expectShape(k.out, {kTokens, checkQueries(r, k.queries, k.layer), {k.layer.valueDim}});
+  const Extent heads = checkQueries(r, k.queries, k.layer);
+  r.expectShape(k.out, {kTokens, heads, {k.layer.valueDim}});
   r.expectLength(k.norm.gain, k.layer.keyDim);
+  r.expectLength(k.sinks, heads.factor);
+  r.require(k.softCap >= 0, "`soft_cap` is negative");
 }
 
 void check(kernel::LatentAttention &k, LaunchReader &r) {
   kernel::Attention &attention = k.attention;
   const CacheLayer &layer = attention.layer;
+  r.require(layer.valueDim > 0, "cache layer {} has no values", layer.index);
   checkKeyChoice(attention, r);
   r.require(layer.latent, "cache layer {} is not latent", layer.index);
   const auto [heads, queryDim] = checkPerHead(r, attention.queries, "query size", layer.keyDim + 1);
@@ -299,6 +327,48 @@ void check(kernel::LatentAttention &k, LaunchReader &r) {
   r.expectShape(k.queryDown, heads, layer.valueDim, plainDim);
   r.require(k.keyUp.first.type == k.valueUp.first.type,
             "`key_up_weight` and `value_up_weight` differ in type");
+}
+
+void check(kernel::TiedAttention &k, LaunchReader &r) {
+  kernel::Attention &attention = k.attention;
+  const CacheLayer &layer = attention.layer;
+  r.require(attention.prefillKernel == AttentionKernel::Swa &&
+                attention.decodeKernel == AttentionKernel::Swa,
+            "expected both kernels to be Swa");
+  r.require(layer.tied && layer.stride == 1, "cache layer {} must be tied, and have no stride",
+            layer.index);
+  checkKeyChoice(attention, r);
+  const Extent heads = checkQueries(r, attention.queries, layer);
+  r.expectShape(attention.out, {kTokens, heads, {layer.keyDim}});
+  r.expectLength(attention.norm.gain, layer.keyDim);
+  r.expectLength(attention.sinks, heads.factor);
+  r.require(k.pooled.heads == 0 || (k.pooled.tied && k.pooled.stride > 1 &&
+                                    k.pooled.keyDim == layer.keyDim && k.pooled.type == layer.type),
+            "cache layer {} must be tied, and have a stride and the window's size and type",
+            k.pooled.index);
+  r.require(k.positions == nullptr || k.pooled.heads > 0, "it has `positions` but no `pooled`");
+  checkPerToken(r, k.positions);
+}
+
+void check(const kernel::Pool &k, LaunchReader &r) {
+  const CacheLayer &layer = k.layer;
+  r.require(layer.type == CacheType::F32 && !layer.latent && layer.keyDim == layer.valueDim,
+            "cache layer {} must have f32 keys and values of one size, and not be latent",
+            layer.index);
+  r.expectRange("stride", k.stride, 1, limits::kLayerStride);
+  r.require(layer.window == 0 || k.stride * layer.heads <= layer.window,
+            "it looks further back than the {} keys that cache layer {} keeps", layer.window,
+            layer.index);
+  r.expectShape(k.bias, k.stride, layer.heads * layer.keyDim);
+  r.expectShape(k.out, {kTokens, {1}, {layer.keyDim}});
+}
+
+void check(const kernel::MergeStreams &k, LaunchReader &r) { checkStreams(k, r, k.out, true); }
+
+void check(const kernel::UpdateStreams &k, LaunchReader &r) {
+  checkStreams(k, r, k.update, false);
+  r.expectShape(k.out, r.shape(k.streams));
+  r.expectRange("iterations", k.iterations, 1, limits::kSinkhornIterations);
 }
 
 } // namespace

@@ -75,6 +75,9 @@ public:
   void expectLength(const float *const &vector, int64_t length) {
     expectWeight(keyOf(vector), {length});
   }
+  void expectShape(const float *const &values, int64_t rows, int64_t columns) {
+    expectWeight(keyOf(values), {rows, columns});
+  }
   void expectShape(const Matrix &matrix, int64_t rows, int64_t columns) {
     expectWeight(keyOf(matrix), {rows, columns});
   }

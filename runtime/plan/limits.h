@@ -15,6 +15,9 @@ inline constexpr int64_t kExperts = 4096;
 inline constexpr int64_t kActiveExperts = 64;
 inline constexpr int64_t kSmallestSummaryBlock = 16;
 inline constexpr int64_t kLargestSummaryBlock = 4096;
+inline constexpr int64_t kLayerStride = 4096;
+inline constexpr int64_t kStreams = 8;
+inline constexpr int64_t kSinkhornIterations = 1000;
 /// Of the vocabulary, a weight, or the factor of a view's dimension.
 inline constexpr int64_t kDimension = int64_t{1} << 24;
 /// Of a view's offset, or the factor of a stride or slot size.

@@ -35,7 +35,9 @@ Result<CacheLayer> readLayer(const fb::CacheLayer &entry, const PlanInfo &info, 
                       .valueDim = entry.value_dim(),
                       .window = entry.window(),
                       .summaryBlock = entry.summary_block(),
-                      .latent = entry.latent()};
+                      .latent = entry.latent(),
+                      .tied = entry.tied(),
+                      .stride = entry.stride()};
   ATTN_TRY(checkRange("heads", layer.heads, 1, limits::kHeads));
   ATTN_TRY(checkRange("key_dim", layer.keyDim, 1, limits::kHeadDim));
   ATTN_TRY(checkRange("value_dim", layer.valueDim, layer.latent ? 1 : 0, limits::kHeadDim));
@@ -44,6 +46,12 @@ Result<CacheLayer> readLayer(const fb::CacheLayer &entry, const PlanInfo &info, 
         "it is latent, so expected one head, and `key_dim` and `value_dim` to sum to at most {}",
         limits::kHeadDim);
   ATTN_TRY(checkRange("window", layer.window, 0, INT32_MAX));
+  ATTN_TRY(checkRange("stride", layer.stride, 1, layer.window == 0 ? limits::kLayerStride : 1));
+  if (!std::has_single_bit(static_cast<uint64_t>(layer.stride)))
+    return fail("`stride` is {}, expected a power of two", layer.stride);
+  if ((layer.tied || layer.stride > 1) &&
+      (layer.heads != 1 || layer.valueDim != 0 || layer.summaryBlock != 0))
+    return fail("it is tied or has a stride, so expected one head, and no values or summaries");
   if (layer.summaryBlock == 0) {
     if (entry.summary_gate_weight() != kAbsent)
       return fail("it has a `summary_gate_weight` but no `summary_block`");

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 namespace attnrt::test {
@@ -24,6 +25,14 @@ struct Setting {
   float scale = 0.4F;
   /// Positions from here on are decoded.
   int64_t prompt = INT32_MAX;
+  bool chunked = false;
+  float softCap = 0;
+  /// The mean of the heads' sinks, if they have any.
+  std::optional<float> sink;
+  /// With `fusesRope`: 0 rotates the whole head.
+  int64_t ropeDim = 0;
+  bool adjacent = false;
+  bool trailing = false;
 };
 
 Setting withWindow(Setting setting, int64_t window) {
@@ -48,6 +57,8 @@ public:
       cache_.summaryGate = rig.vector(cache_.heads * cache_.summaryBlock * cache_.keyDim);
     if (setting.fusesRope)
       norm_ = {rig.vector(cache_.keyDim, 1, 0.2F), 1e-3F};
+    if (setting.sink)
+      sinks_ = rig.vector(setting.heads, *setting.sink);
     for (int i = 0; i < sequences; ++i) {
       sequences_.push_back(
           {.inputs = rig.tensor({length, width()}), .pages = &rig.pages(cache_, length)});
@@ -62,11 +73,13 @@ public:
     const auto tokens = std::ssize(step.tokens);
     const Tensor *angles = setting_.fusesRope ? angles_ : nullptr;
     const Tensor *out = rig_.tensor({tokens, setting_.heads, cache_.valueDim});
-    std::vector<Kernel> program = {kernel::CacheAppend{cache_, keys_, values_, norm_, angles}};
+    std::vector<Kernel> program = {kernel::CacheAppend{cache_, keys_, values_, norm_, angles,
+                                                       setting_.adjacent, setting_.trailing}};
     if (attends)
       program.emplace_back(kernel::Attention{cache_, queries_, out, setting_.scale, setting_.kind,
                                              setting_.kind, cache_.window, setting_.moba, norm_,
-                                             angles});
+                                             angles, sinks_, setting_.softCap, setting_.chunked,
+                                             setting_.adjacent, setting_.trailing});
     rig_.run(program, step);
     const float *next = out->data;
     for (size_t i = 0; attends && i < counts.size(); ++i) {
@@ -112,9 +125,13 @@ public:
         kernel::Gemm{byHead(queries_), keys, scores, setting_.scale, true}};
     if (selection != nullptr)
       program.emplace_back(kernel::MobaSelect{cache_, queries_, setting_.moba, selection});
-    program.insert(program.end(),
-                   {kernel::Mask{scores, cache_.window, selection, masked},
-                    kernel::Softmax{masked, weights}, kernel::Gemm{weights, values, byHead(out)}});
+    const Tensor *capped = setting_.softCap != 0 ? square() : scores;
+    if (setting_.softCap != 0)
+      program.emplace_back(kernel::Unary{UnaryKind::SoftCap, scores, setting_.softCap, capped});
+    program.insert(
+        program.end(),
+        {kernel::Mask{capped, cache_.window, selection, masked, nullptr, setting_.chunked},
+         kernel::Softmax{masked, weights, sinks_}, kernel::Gemm{weights, values, byHead(out)}});
     rig_.run(program, step);
     return valuesOf(out);
   }
@@ -209,7 +226,8 @@ private:
     keys_ = slice(cache_.heads, cache_.keyDim);
     values_ = slice(cache_.heads, cache_.valueDim);
     queries_ = slice(setting_.heads, cache_.keyDim);
-    angles_ = rig_.view(packed, {tokens, cache_.keyDim}, {width(), 1}, offset);
+    const int64_t ropeDim = setting_.ropeDim != 0 ? setting_.ropeDim : cache_.keyDim;
+    angles_ = rig_.view(packed, {tokens, ropeDim}, {width(), 1}, offset);
     return {.tokens = positions_, .positions = positions_, .sequences = entries_};
   }
 
@@ -217,6 +235,7 @@ private:
   Setting setting_;
   CacheLayer cache_;
   Norm norm_;
+  const float *sinks_ = nullptr;
   std::vector<Sequence> sequences_;
   std::vector<int32_t> positions_;
   std::vector<StepSequence> entries_;
@@ -260,6 +279,33 @@ TEST_P(Conformance, SlidingWindows) {
   for (const int64_t window : {1, 2, 63, 64, 65, 200, 513, 5000})
     EXPECT_TRUE(conforms([&](Rig &rig) { return walk(rig, withWindow({}, window)); }, 16))
         << window;
+}
+
+TEST_P(Conformance, AlignedChunks) {
+  for (const int64_t chunk : {1, 48, 64, 100, 700})
+    EXPECT_TRUE(
+        conforms([&](Rig &rig) { return walk(rig, withWindow({.chunked = true}, chunk)); }, 16))
+        << chunk;
+}
+
+TEST_P(Conformance, SinksFarBelowAndAboveTheScores) {
+  for (const float sink : {-200.0F, 0.0F, 6.0F, 30.0F})
+    EXPECT_TRUE(conforms([&](Rig &rig) { return walk(rig, {.sink = sink}); }, 16)) << sink;
+  Rig rig(GetParam());
+  EXPECT_TRUE(std::ranges::all_of(walk(rig, {.sink = 500}), [](float x) { return x == 0; }));
+}
+
+TEST_P(Conformance, SoftCaps) {
+  for (const float cap : {0.5F, 5.0F, 500.0F})
+    EXPECT_TRUE(conforms([&](Rig &rig) { return walk(rig, {.softCap = cap}); }, 16)) << cap;
+}
+
+TEST_P(Conformance, FusedRopeOfAnyPairs) {
+  for (int form = 0; form < 4; ++form) {
+    const Setting setting = {
+        .fusesRope = true, .ropeDim = 6, .adjacent = form % 2 == 1, .trailing = form / 2 == 1};
+    EXPECT_TRUE(conforms([&](Rig &rig) { return walk(rig, setting); }, 16)) << form;
+  }
 }
 
 TEST_P(Conformance, MobaBlockSizesAndSharing) {
@@ -313,7 +359,8 @@ TEST_P(Conformance, MobaTiesGoToTheEarlierBlock) {
 std::vector<Setting> everyKernel(CacheType type, int64_t keyDim = 16, int64_t valueDim = 16) {
   const Setting dense = {
       .layer = {.type = type, .heads = 2, .keyDim = keyDim, .valueDim = valueDim}};
-  return {dense, withWindow(dense, 600),
+  const Setting withOptions = {.layer = dense.layer, .chunked = true, .softCap = 4, .sink = 3};
+  return {dense, withWindow(dense, 600), withWindow(withOptions, 710),
           withMoba(dense, 16, {.prefill = {36, 0}, .keepFirst = 1, .perHead = true})};
 }
 
@@ -470,6 +517,22 @@ TEST_P(Conformance, AttentionInEveryShapeOfTile) {
         conforms([&](Rig &rig) { return outputsAfter(rig, setting, {{-29}, {35}, {1}, {3}}); },
                  rowLength, toleranceOf(setting)))
         << heads << " heads of " << keyDim << " and " << valueDim;
+  }
+}
+
+TEST_P(Conformance, AttentionOptionsInWideHeads) {
+  for (const int64_t size : {64, 256, 512}) {
+    const Setting setting = {
+        .layer = {.type = CacheType::F16, .heads = 1, .keyDim = size, .valueDim = size},
+        .heads = 2,
+        .scale = 1 / std::sqrt(static_cast<float>(size)),
+        .chunked = true,
+        .softCap = 2,
+        .sink = 1};
+    EXPECT_TRUE(conforms(
+        [&](Rig &rig) { return outputsAfter(rig, withWindow(setting, 40), {{-29}, {35}, {1}}); },
+        size, toleranceOf(setting)))
+        << size;
   }
 }
 

@@ -36,6 +36,9 @@ TEST_P(Conformance, RowwiseKernels) {
         check([](Rig &, auto in, auto out) { return Unary{Unary::Kind::Scale, in, 0.3F, out}; }));
     EXPECT_TRUE(
         check([](Rig &, auto in, auto out) { return Unary{Unary::Kind::Silu, in, 1, out}; }));
+    for (const float cap : {0.01F, 1.0F, 50.0F})
+      EXPECT_TRUE(check(
+          [&](Rig &, auto in, auto out) { return Unary{Unary::Kind::SoftCap, in, cap, out}; }));
     for (const auto kind : {Binary::Kind::Add, Binary::Kind::Mul})
       EXPECT_TRUE(check([&](Rig &rig, auto in, auto out) {
         return Binary{kind, in, rig.tensor({3, 4, n}), out};
@@ -44,17 +47,65 @@ TEST_P(Conformance, RowwiseKernels) {
         [&](Rig &rig, auto in, auto out) { return kernel::BiasAdd{in, rig.vector(n), out}; }));
     EXPECT_TRUE(check([](Rig &, auto in, auto out) { return kernel::Softmax{in, out}; }));
     EXPECT_TRUE(check([&](Rig &rig, auto in, auto out) {
+      return kernel::Softmax{in, out, rig.vector(3), rig.tensor({3, 4, n}, 3)};
+    }));
+    EXPECT_TRUE(check([&](Rig &rig, auto in, auto out) {
       return kernel::LayerNorm{in, {rig.vector(n), 0.1F}, rig.vector(n), out};
     }));
-    for (const bool adjacent : {false, true})
+    for (int form = 0; form < 8; ++form)
       EXPECT_TRUE(n < 2 || check([&](Rig &rig, auto in, auto out) {
-                    return kernel::Rope{in, rig.tensor({3, (n + 2) / 4 * 2}), out, adjacent};
+                    return kernel::Rope{in,
+                                        rig.tensor({3, (n + 2) / 4 * 2}),
+                                        out,
+                                        (form & 1) != 0,
+                                        (form & 2) != 0,
+                                        (form & 4) != 0};
                   }));
     if (n % 2 == 0) {
       EXPECT_TRUE(check(
           [&](Rig &rig, auto in, auto out) { return kernel::Rope{in, rig.tensor({3, n}), out}; }));
     }
   }
+}
+
+TEST_P(Conformance, ResidualStreams) {
+  for (const auto &[count, width] :
+       {std::pair<int64_t, int64_t>{1, 5}, {4, 33}, {8, 7}, {3, 600}}) {
+    const int64_t logits = count * (count + 2);
+    for (const int64_t given : {count, logits})
+      EXPECT_TRUE(conforms(
+          [&, count = count, width = width](Rig &rig) {
+            return outputOf(rig,
+                            kernel::MergeStreams{rig.tensor({3, count * width}, 1),
+                                                 rig.tensor({3, given}, 2), rig.vector(3),
+                                                 rig.vector(given), 0.01F, rig.tensor({3, width})});
+          },
+          width))
+          << count;
+    for (const int64_t iterations : {1, 2, 20})
+      EXPECT_TRUE(conforms(
+          [&, count = count, width = width](Rig &rig) {
+            return outputOf(rig, kernel::UpdateStreams{rig.tensor({3, count * width}, 1),
+                                                       rig.tensor({3, logits}, 2), rig.vector(3, 2),
+                                                       rig.vector(logits),
+                                                       rig.tensor({3, width}, 1), 0.01F, iterations,
+                                                       rig.tensor({3, count * width})});
+          },
+          count * width))
+          << count << " in " << iterations;
+  }
+}
+
+TEST_P(Conformance, WideHeadsAreProjected) {
+  for (const WeightType type : {WeightType::F32, WeightType::Q4})
+    for (const int64_t tokens : {1, 13})
+      EXPECT_TRUE(conforms(
+          [&](Rig &rig) {
+            return outputOf(rig, kernel::HeadLinear{rig.tensor({tokens, 3, 1100}, 1),
+                                                    rig.stack(type, 3, 40, 1100),
+                                                    rig.tensor({tokens, 3, 40})});
+          },
+          3 * 40, productTolerance(type)));
 }
 
 TEST_P(Conformance, ExponentialsSurviveExtremeArguments) {

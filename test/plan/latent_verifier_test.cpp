@@ -65,7 +65,7 @@ TEST(LatentVerifier, Selections) {
 
 TEST(LatentVerifier, HeadLinearAndLayerNorm) {
   LATENT("expected [3, 12, 6]", p["absorb"].AsHeadLinear()->input = p.shaped({kT, 3, 6}));
-  LATENT("`head size` is 1025", p["absorb"].AsHeadLinear()->input = p.shaped({kT, 2, 1025}));
+  LATENT("expected [2, 12, 1025]", p["absorb"].AsHeadLinear()->input = p.shaped({kT, 2, 1025}));
   LATENT("`bias_weight` is -1", p["key_norm"].AsLayerNorm()->bias_weight = -1);
 }
 

@@ -96,6 +96,20 @@ TEST(Verifier, CacheLayers) {
   FUSED("`layer` is 2, but the plan has 2 cache layers", p.append().layer = 2);
 }
 
+TEST(Verifier, AttentionOptions) {
+  FUSED("`soft_cap` is negative", p.sliding().soft_cap = -1);
+  FUSED("(w1) has shape [24], expected [4]", p.sliding().sinks_weight = 1);
+  PLAIN("(w1) has shape [24], expected [4]", p["softmax"].AsSoftmax()->sinks_weight = 1);
+  PLAIN("`beside` has shape [T, 24]", p["softmax"].AsSoftmax()->beside = 0);
+  PLAIN("`window` is 0", p["1.mask"].AsMask()->chunked = true);
+  PLAIN("`stride` is 0", p["mask"].AsMask()->stride = 0);
+  PLAIN("a soft cap's `factor` is not positive", p["scale"].AsUnary()->factor = 0,
+        p["scale"].AsUnary()->kind = fb::UnaryKind::SoftCap);
+  FUSED("`stride` is 2, expected 1 to 1", p.layer(0).stride = 2);
+  FUSED("`stride` is 3, expected a power of two", p.layer(1).stride = 3);
+  FUSED("it is tied or has a stride", p.layer(0).tied = true);
+}
+
 TEST(Verifier, SlotsAndViews) {
   FUSED("slot 0: `length of sizes` is 0", p.plan.slots[0]->sizes = {});
   FUSED("`sizes` is 0", p.plan.slots[0]->sizes = {Dim(0)});

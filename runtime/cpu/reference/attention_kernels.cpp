@@ -118,11 +118,11 @@ std::vector<bool> keptBlocks(const CachedHead &cache, const Moba &moba,
 }
 
 std::vector<Row> queriesOf(const Tensor &queries, int64_t token, const Norm &norm,
-                           const Tensor *angles, bool adjacent = false) {
+                           const Tensor *angles, Pairs pairs = {}) {
   std::vector<Row> rows(queries.shape[1]);
   for (int64_t h = 0; h < queries.shape[1]; ++h)
     rows[h] = rotated(normalised(readRow(rowAt(queries, token, h), queries.shape[2]), norm), angles,
-                      token, adjacent);
+                      token, pairs);
   return rows;
 }
 
@@ -131,11 +131,31 @@ Row joined(Row first, const Row &second) {
   return first;
 }
 
-std::vector<int64_t> listedPositions(const Tensor &positions, int64_t token, int64_t position) {
-  std::vector<int64_t> listed(std::min(positions.shape[1], position + 1));
-  for (size_t i = 0; i < listed.size(); ++i)
-    listed[i] = indexFrom(rowAt(positions, token)[i], position);
-  return listed;
+/// Of a layer that keeps the last of every `stride` tokens: the positions up to this one, or those
+/// among them that the token lists.
+std::vector<int64_t> keptPositions(const Tensor *listed, int64_t token, int64_t position,
+                                   int64_t stride = 1) {
+  const int64_t entries = (position + 1) / stride;
+  std::vector<int64_t> kept(listed != nullptr ? std::min(listed->shape[1], entries) : entries);
+  for (int64_t i = 0; i < std::ssize(kept); ++i) {
+    const int64_t entry = listed != nullptr ? indexFrom(rowAt(*listed, token)[i], entries - 1) : i;
+    kept[i] = entry * stride + stride - 1;
+  }
+  return kept;
+}
+
+bool isInWindow(int64_t key, int64_t position, int64_t window, bool chunked) {
+  return chunked ? key / window == position / window : key > position - window;
+}
+
+/// The softmax of one head's scores, from which its sink takes a share.
+Row weightsOf(const kernel::Attention &attention, int64_t head, Row scores) {
+  if (attention.softCap != 0)
+    for (double &score : scores)
+      score = attention.softCap * std::tanh(score / attention.softCap);
+  if (attention.sinks != nullptr)
+    scores.push_back(attention.sinks[head]);
+  return softmax(scores);
 }
 
 /// One token's attention. `queries` are all its heads, as wide as what they score.
@@ -155,18 +175,19 @@ std::vector<Row> attend(const kernel::Attention &attention, const Tensor *positi
 
     std::vector<int64_t> visible;
     for (int64_t j = 0; j <= position; ++j)
-      if ((kind != AttentionKernel::Swa || j > position - attention.window) &&
+      if ((kind != AttentionKernel::Swa ||
+           isInWindow(j, position, attention.window, attention.chunked)) &&
           (kind != AttentionKernel::Moba || kept[j / layer.summaryBlock]))
         visible.push_back(j);
     if (kind == AttentionKernel::Dsa)
-      visible = listedPositions(*positions, token, position);
+      visible = keptPositions(positions, token, position);
 
     Row scores(visible.size());
     for (size_t i = 0; i < visible.size(); ++i)
       scores[i] = attention.scale * dot(queries[h], cache.scored(visible[i]));
     if (kind == AttentionKernel::Dsa && std::isnan(*rowAt(*positions, token)))
       scores[0] = NAN;
-    const Row weights = softmax(scores);
+    const Row weights = weightsOf(attention, h, scores);
     for (size_t i = 0; i < visible.size(); ++i)
       for (int64_t e = 0; e < layer.valueDim; ++e)
         out[h][e] += weights[i] * cache.value(visible[i])[e];
@@ -186,8 +207,9 @@ PageSizes pageSizes(const CacheLayer &layer) {
 void run(const kernel::CacheAppend &append, const Step &step) {
   const CacheLayer &layer = append.layer;
   forEachToken(step, [&](const StepSequence &sequence, int64_t token, int64_t position) {
-    const std::vector<Row> keys = queriesOf(
-        *append.keys, token, layer.latent ? Norm() : append.norm, append.angles, layer.latent);
+    const std::vector<Row> keys =
+        queriesOf(*append.keys, token, layer.latent ? Norm() : append.norm, append.angles,
+                  {layer.latent || append.adjacent, append.trailing});
     for (int64_t h = 0; h < layer.heads; ++h) {
       const CachedHead cache{layer, sequence, h};
       store(keys[h], layer.type, cache.key(position));
@@ -222,7 +244,8 @@ void run(const kernel::CacheRead &read, const Step &step) {
   for (int64_t h = 0; h < out.shape[0]; ++h)
     for (int64_t j = 0; j < out.shape[1]; ++j) {
       const CachedHead cache{read.layer, sequence, h};
-      if (read.layer.window > 0 && j <= sequence.firstPosition - read.layer.window)
+      if ((read.layer.window > 0 && j <= sequence.firstPosition - read.layer.window) ||
+          (j + 1) % read.layer.stride != 0)
         std::fill_n(rowAt(out, h, j), out.shape[2], 0);
       else
         std::copy_n(read.stream == kernel::CacheRead::Stream::Keys ? cache.key(j) : cache.value(j),
@@ -250,16 +273,17 @@ void run(const kernel::DsaSelect &select, const Step &step) {
   forEachToken(step, [&](const StepSequence &sequence, int64_t token, int64_t position) {
     const CachedHead cache{select.layer, sequence, 0};
     const std::vector<Row> queries = queriesOf(*select.queries, token, {}, nullptr);
-    Row scores(position + 1);
-    for (int64_t j = 0; j <= position; ++j)
+    const std::vector<int64_t> kept = keptPositions(nullptr, token, position, select.layer.stride);
+    Row scores(kept.size());
+    for (size_t j = 0; j < kept.size(); ++j)
       for (size_t h = 0; h < queries.size(); ++h)
         scores[j] +=
-            rowAt(*select.weights, token)[h] * std::max(dot(queries[h], cache.key(j)), 0.0);
+            rowAt(*select.weights, token)[h] * std::max(dot(queries[h], cache.key(kept[j])), 0.0);
     float *out = rowAt(*select.out, token);
     std::fill_n(out, rowLength(*select.out), -1);
     std::ranges::copy(bestOf(scores, rowLength(*select.out)), out);
     const auto isFinite = [](double score) { return std::isfinite(static_cast<float>(score)); };
-    if (position >= rowLength(*select.out) && !std::ranges::all_of(scores, isFinite))
+    if (std::ssize(kept) > rowLength(*select.out) && !std::ranges::all_of(scores, isFinite))
       out[0] = NAN;
   });
 }
@@ -268,15 +292,15 @@ void run(const kernel::Mask &mask, const Step &step) {
   const Tensor &out = *mask.out;
   for (int64_t t = 0; t < out.shape[1]; ++t) {
     const int64_t position = step.positions[t];
-    std::vector<bool> listed(position + 1, mask.positions == nullptr);
-    if (mask.positions != nullptr)
-      for (const int64_t j : listedPositions(*mask.positions, t, position))
-        listed[j] = true;
+    std::vector<bool> listed(position + 1);
+    for (const int64_t j : keptPositions(mask.positions, t, position, mask.stride))
+      listed[j] = true;
     for (int64_t h = 0; h < out.shape[0]; ++h)
       for (int64_t j = 0; j < out.shape[2]; ++j) {
-        const bool visible = j <= position && listed[j] &&
-                             (mask.window == 0 || j > position - mask.window) &&
-                             (mask.selection == nullptr || rowAt(*mask.selection, h, t)[j] != 0);
+        const bool visible =
+            j <= position && listed[j] &&
+            (mask.window == 0 || isInWindow(j, position, mask.window, mask.chunked)) &&
+            (mask.selection == nullptr || rowAt(*mask.selection, h, t)[j] != 0);
         rowAt(out, h, t)[j] = visible ? rowAt(*mask.input, h, t)[j] : -kInfinity;
         if (j == 0 && mask.positions != nullptr && std::isnan(*rowAt(*mask.positions, t)))
           rowAt(out, h, t)[j] = NAN;
@@ -287,7 +311,8 @@ void run(const kernel::Mask &mask, const Step &step) {
 void run(const kernel::Attention &attention, const Step &step) {
   forEachToken(step, [&](const StepSequence &sequence, int64_t token, int64_t position) {
     const std::vector<Row> queries =
-        queriesOf(*attention.queries, token, attention.norm, attention.angles);
+        queriesOf(*attention.queries, token, attention.norm, attention.angles,
+                  {attention.adjacent, attention.trailing});
     const std::vector<Row> out = attend(attention, nullptr, queries, sequence, token, position);
     for (int64_t h = 0; h < std::ssize(out); ++h)
       writeRow(out[h], rowAt(*attention.out, token, h));
@@ -304,12 +329,62 @@ void run(const kernel::LatentAttention &latent, const Step &step) {
       const float *query = rowAt(*attention.queries, token, h);
       queries[h] = joined(product(latent.queryDown[h], readRow(query, plainDim)),
                           rotated(readRow(query + plainDim, attention.layer.keyDim),
-                                  attention.angles, token, true));
+                                  attention.angles, token, {.adjacent = true}));
     }
     const std::vector<Row> latents =
         attend(attention, latent.positions, queries, sequence, token, position);
     for (int64_t h = 0; h < std::ssize(latents); ++h)
       writeRow(product(latent.valueUp[h], latents[h]), rowAt(*attention.out, token, h));
+  });
+}
+
+void run(const kernel::TiedAttention &tied, const Step &step) {
+  const kernel::Attention &attention = tied.attention;
+  forEachToken(step, [&](const StepSequence &sequence, int64_t token, int64_t position) {
+    std::vector<const float *> keys;
+    for (int64_t j = std::max<int64_t>(position - attention.window + 1, 0); j <= position; ++j)
+      keys.push_back(CachedHead{attention.layer, sequence, 0}.key(j));
+    if (tied.pooled.heads > 0)
+      for (const int64_t j : keptPositions(tied.positions, token, position, tied.pooled.stride))
+        keys.push_back(CachedHead{tied.pooled, sequence, 0}.key(j));
+    const std::vector<Row> queries =
+        queriesOf(*attention.queries, token, attention.norm, attention.angles,
+                  {attention.adjacent, attention.trailing});
+    for (int64_t h = 0; h < std::ssize(queries); ++h) {
+      Row scores(keys.size());
+      for (size_t i = 0; i < keys.size(); ++i)
+        scores[i] = attention.scale * dot(queries[h], keys[i]);
+      if (tied.positions != nullptr && std::isnan(*rowAt(*tied.positions, token)))
+        scores[0] = NAN;
+      const Row weights = weightsOf(attention, h, scores);
+      Row out(attention.layer.keyDim);
+      for (size_t i = 0; i < keys.size(); ++i)
+        for (size_t e = 0; e < out.size(); ++e)
+          out[e] += weights[i] * keys[i][e];
+      writeRow(out, rowAt(*attention.out, token, h));
+    }
+  });
+}
+
+void run(const kernel::Pool &pool, const Step &step) {
+  const CacheLayer &layer = pool.layer;
+  forEachToken(step, [&](const StepSequence &sequence, int64_t token, int64_t position) {
+    Row out(layer.keyDim);
+    const int64_t start = position + 1 - layer.heads * pool.stride;
+    for (int64_t e = 0; e < layer.keyDim && (position + 1) % pool.stride == 0; ++e) {
+      Row scores;
+      Row values;
+      for (int64_t j = std::max<int64_t>(start, 0); j <= position; ++j) {
+        const CachedHead cache{layer, sequence, (j - start) / pool.stride};
+        const double bias =
+            pool.bias[(j % pool.stride * layer.heads + cache.head) * layer.keyDim + e];
+        scores.push_back(cache.key(j)[e] + bias);
+        values.push_back(cache.value(j)[e]);
+      }
+      const Row weights = softmax(scores);
+      out[e] = std::inner_product(weights.begin(), weights.end(), values.begin(), 0.0);
+    }
+    writeRow(out, rowAt(*pool.out, token));
   });
 }
 

@@ -18,7 +18,12 @@ Row readRow(const float *values, int64_t size);
 void writeRow(const Row &row, float *out);
 /// Without a gain, the row is returned as it is; likewise without angles.
 Row normalised(Row row, const Norm &norm);
-Row rotated(const Row &row, const Tensor *angles, int64_t token, bool adjacent = false);
+struct Pairs {
+  bool adjacent = false;
+  bool trailing = false;
+  bool inverse = false;
+};
+Row rotated(const Row &row, const Tensor *angles, int64_t token, Pairs pairs = {});
 Row product(const Matrix &matrix, const Row &input);
 Row softmax(Row scores);
 double silu(double x);
@@ -51,5 +56,10 @@ void run(const kernel::DsaSelect &select, const Step &step);
 void run(const kernel::Mask &mask, const Step &step);
 void run(const kernel::Attention &attention, const Step &step);
 void run(const kernel::LatentAttention &latent, const Step &step);
+void run(const kernel::TiedAttention &tied, const Step &step);
+void run(const kernel::Pool &pool, const Step &step);
+
+void run(const kernel::MergeStreams &merge, const Step &step);
+void run(const kernel::UpdateStreams &update, const Step &step);
 
 } // namespace attnrt::reference

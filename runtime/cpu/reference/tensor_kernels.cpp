@@ -41,14 +41,15 @@ Row normalised(Row row, const Norm &norm) {
   return row;
 }
 
-Row rotated(const Row &row, const Tensor *angles, int64_t token, bool adjacent) {
+Row rotated(const Row &row, const Tensor *angles, int64_t token, Pairs pairs) {
   Row out = row;
   const int64_t half = angles != nullptr ? rowLength(*angles) / 2 : 0;
   for (int64_t i = 0; i < half; ++i) {
     const double cos = rowAt(*angles, token)[i];
-    const double sin = rowAt(*angles, token)[half + i];
-    const int64_t a = adjacent ? 2 * i : i;
-    const int64_t b = adjacent ? 2 * i + 1 : half + i;
+    const double sin = (pairs.inverse ? -1.0 : 1.0) * rowAt(*angles, token)[half + i];
+    const int64_t start = pairs.trailing ? std::ssize(row) - 2 * half : 0;
+    const int64_t a = start + (pairs.adjacent ? 2 * i : i);
+    const int64_t b = start + (pairs.adjacent ? 2 * i + 1 : half + i);
     out[a] = row[a] * cos - row[b] * sin;
     out[b] = row[b] * cos + row[a] * sin;
   }
@@ -186,6 +187,8 @@ void run(const kernel::Unary &unary, const Step &) {
     return apply([&](double x) { return unary.factor * x; });
   case kernel::Unary::Kind::Silu:
     return apply(silu);
+  case kernel::Unary::Kind::SoftCap:
+    return apply([&](double x) { return unary.factor * std::tanh(x / unary.factor); });
   }
 }
 
@@ -219,14 +222,23 @@ void run(const kernel::Rope &rope, const Step &) {
   const Tensor &input = *rope.input;
   for (int64_t t = 0; t < input.shape[0]; ++t)
     for (int64_t h = 0; h < input.shape[1]; ++h)
-      writeRow(rotated(readRow(rowAt(input, t, h), input.shape[2]), rope.angles, t, rope.adjacent),
+      writeRow(rotated(readRow(rowAt(input, t, h), input.shape[2]), rope.angles, t,
+                       {rope.adjacent, rope.trailing, rope.inverse}),
                rowAt(*rope.out, t, h));
 }
 
 void run(const kernel::Softmax &kernel, const Step &) {
-  for (int64_t i = 0; i < rowCount(*kernel.out); ++i)
-    writeRow(softmax(readRow(rowAt(*kernel.input, i), rowLength(*kernel.input))),
-             rowAt(*kernel.out, i));
+  const int64_t size = rowLength(*kernel.input);
+  for (int64_t i = 0; i < rowCount(*kernel.out); ++i) {
+    Row logits = readRow(rowAt(*kernel.input, i), size);
+    if (kernel.beside != nullptr)
+      logits.insert(logits.end(), rowAt(*kernel.beside, i), rowAt(*kernel.beside, i) + size);
+    if (kernel.sinks != nullptr)
+      logits.push_back(kernel.sinks[i / kernel.out->shape[1]]);
+    Row shares = softmax(logits);
+    shares.resize(size);
+    writeRow(shares, rowAt(*kernel.out, i));
+  }
 }
 
 } // namespace attnrt::reference

@@ -85,7 +85,7 @@ struct Batch {
 /// Turns one row's `scores[kPageEntries]` into the factors of the page's values, in place: for the
 /// vectors that cover `span`, and 0 outside `visible`. Whole is for when both are the whole page.
 /// If Paired, the scores are int32 and the factors bf16.
-template <bool Paired, bool Quantised, bool Whole>
+template <bool Paired, bool Capped, bool Quantised, bool Whole>
 ATTN_INLINE void weigh(const AttentionJob &job, const std::byte *head, const float *keyUnits,
                        const SoftmaxState &state, const float *queryEnd, KeyRange visible,
                        Range span, float *scores) {
@@ -102,6 +102,9 @@ ATTN_INLINE void weigh(const AttentionJob &job, const std::byte *head, const flo
   const TokenScales *keyScales = scalesAt(job.page.keyScales);
   const TokenScales *valueScales = scalesAt(job.page.valueScales);
 
+  const float cap = job.attention->softCap * kLog2E;
+  const float inverseCap = Capped ? 1 / cap : 0;
+
   F x[kPageVectors];
   F largest = splat(-kInfinity);
   ATTN_UNROLL
@@ -114,6 +117,8 @@ ATTN_INLINE void weigh(const AttentionJob &job, const std::byte *head, const flo
                  loadF16(keyScales->zero + v * kLanes) * queryEnd[-1]);
     else if constexpr (Paired)
       x[v] *= load(keyUnits + v * kLanes);
+    if constexpr (Capped)
+      x[v] = tanh(x[v] * inverseCap) * cap;
     x[v] = masked(v, x[v], splat(-kInfinity));
     largest = max(largest, x[v]);
   }
@@ -217,7 +222,8 @@ private:
   }
 
   KeyTile latentTile(int32_t key, Range slots) const {
-    makeLatentTile(job_, group_, key & -kPageEntries, slots, scratch_);
+    const auto make = job_.source == KeySource::Tied ? makeTiedTile : makeLatentTile;
+    make(job_, group_, key & -kPageEntries, slots, scratch_);
     const float *values = scratch_.widened + tileKeyRows(job_) * kPageEntries;
     return {nullptr,
             CacheType::F32,
@@ -381,12 +387,13 @@ private:
       const KeyRange tile =
           batch.isQuiet ? KeyRange{0, kPageEntries} : scratch_.cursors[batch.rows[i]].tile;
       const float *queryEnd = product.a[i] + job_.queryStride;
-      const int variant =
-          (source.head != nullptr ? 2 : 0) + (tile.end - tile.begin == kPageEntries ? 1 : 0);
-      repeat<4>([&](auto v) ATTN_INLINE_LAMBDA {
+      const int variant = (job_.attention->softCap != 0 ? 4 : 0) +
+                          (source.head != nullptr ? 2 : 0) +
+                          (tile.end - tile.begin == kPageEntries ? 1 : 0);
+      repeat<8>([&](auto v) ATTN_INLINE_LAMBDA {
         if (v == variant)
-          weigh<Paired, v / 2 == 1, v % 2 == 1>(job_, source.head, keyUnits_, state, queryEnd, tile,
-                                                batch.span, scores[i]);
+          weigh<Paired, v / 4 == 1, v / 2 % 2 == 1, v % 2 == 1>(
+              job_, source.head, keyUnits_, state, queryEnd, tile, batch.span, scores[i]);
       });
       product.a[i] = scores[i];
       product.c[i] = state.values;
@@ -421,6 +428,14 @@ private:
   int32_t beyond_ = kNoKey; // where a row would go on after endTile_
 };
 
+/// A sink is a key without a value. Far above the scores, it leaves the values no share.
+ATTN_INLINE float sinkWeight(const AttentionJob &job, int64_t head, const SoftmaxState &state) {
+  if (job.attention->sinks == nullptr)
+    return 0;
+  const float sink = job.attention->sinks[head] * kLog2E;
+  return sink - state.tail.shift > 100 ? kInfinity : exp2(splat(sink), splat(state.tail.shift))[0];
+}
+
 } // namespace
 
 void attend(const AttentionJob &job, const QueryGroup &group, Range segments,
@@ -445,7 +460,7 @@ void finishQueries(const AttentionJob &job, const QueryGroup &group, float *stat
       for (int64_t part = 1; part < parts; ++part)
         state.merge(SoftmaxState(job, states, part * group.rows + row));
       const float zeroPoint = sumOf(load(state.tail.zeroPoints));
-      const float inverse = 1 / sumOf(load(state.tail.weights));
+      const float inverse = 1 / (sumOf(load(state.tail.weights)) + sinkWeight(job, h, state));
       for (int64_t e = 0; e < job.valueDim; e += kLanes)
         store(state.values + e, (load(state.values + e) + zeroPoint) * inverse);
       if (rotated)

@@ -19,10 +19,10 @@ struct Entry {
 
 Entry entryAt(const CacheLayer &layer, const PageLayout &page, const StepSequence &sequence,
               int64_t head, int64_t position, bool isKey) {
-  const int64_t slot = position % kPageEntries;
+  const int64_t slot = slotOf(layer, position);
   std::byte *start =
       sequence.tables[layer.index].tokenPages[position / kPageEntries] + head * page.headBytes;
-  const bool isColumn = isKey && !layer.latent;
+  const bool isColumn = isKey && !keysAreRows(layer);
   const int64_t offset = isColumn ? tileOffset(layer.type, 0, slot, kPageEntries)
                          : isKey  ? tileOffset(layer.type, slot, 0, page.keyStride)
                                   : page.values + tileOffset(layer.type, slot, 0, page.valueStride);
@@ -38,7 +38,7 @@ Entry entryAt(const CacheLayer &layer, const PageLayout &page, const StepSequenc
 /// Each element of a key is in another line, and stores would wait for those one after another.
 void prefetchEntries(const CacheLayer &layer, const PageLayout &page, const StepSequence &sequence,
                      int64_t head, Range tokens) {
-  if (layer.latent)
+  if (keysAreRows(layer))
     return;
   const int64_t position = sequence.firstPosition + tokens.begin;
   const int64_t count = lesser(tokens.end - tokens.begin, kPageEntries - position % kPageEntries);
@@ -225,13 +225,15 @@ void appendTokens(const kernel::CacheAppend &append, const StepSequence &sequenc
   for (int64_t i = tokens.begin; i < tokens.end; ++i) {
     const int64_t token = sequence.firstToken + i;
     const int64_t position = sequence.firstPosition + i;
+    if (!layer.keeps(position))
+      continue;
     prefetchHeads<Access::Read>(*append.keys, token + kTokensAhead, head, 1);
     if (append.values != nullptr)
       prefetchHeads<Access::Read>(*append.values, token + kTokensAhead, head, 1);
-    loadHead(*append.keys, token, head, layer.latent ? nullptr : &append.norm, append.angles, key,
-             layer.latent);
+    loadHead(*append.keys, token, head, layer.latent ? nullptr : &append.norm, rotationOf(append),
+             key);
     if (append.values != nullptr)
-      loadHead(*append.values, token, head, layer.latent ? &append.norm : nullptr, nullptr, value);
+      loadHead(*append.values, token, head, layer.latent ? &append.norm : nullptr, {}, value);
     if (layer.summaryBlock > 0) {
       if (layer.latent) {
         __builtin_memcpy(both, value, layer.valueDim * sizeof(float));
@@ -253,7 +255,8 @@ void readTokens(const kernel::CacheRead &read, const StepSequence &sequence, int
   const int64_t size = read.out->shape[2];
   alignas(64) float row[kMaxHeadDim];
   for (int64_t position = positions.begin; position < positions.end; ++position) {
-    if (layer.window > 0 && position <= sequence.firstPosition - layer.window)
+    if ((layer.window > 0 && position <= sequence.firstPosition - layer.window) ||
+        !layer.keeps(position))
       __builtin_memset(row, 0, size * sizeof(float));
     else
       readEntry(entryAt(layer, page, sequence, head, position, isKey), size, row);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/backend/rows.h"
+#include "runtime/backend/attention_options.h"
 #include "runtime/cpu/page_layout.h"
 #include "runtime/cpu/simd/math.h"
 
@@ -20,17 +20,21 @@ ATTN_INLINE void prefetchHeads(const Tensor &tensor, int64_t token, int64_t firs
 
 /// Copies a head of `tensor`, normalised if there is a gain and rotated if there are angles.
 ATTN_INLINE void loadHead(const Tensor &tensor, int64_t token, int64_t head, const Norm *norm,
-                          const Tensor *angles, float *out, bool adjacent = false) {
+                          const Rotation &rotation, float *out) {
   const int64_t size = tensor.shape[2];
   const float *row = rowAt(tensor, token, head);
   for (int64_t i = 0; i < roundUp(size, kRowPadding); i += kLanes)
     store(out + i, i < size ? load(row + i, size - i) : F{});
   if (norm != nullptr && norm->gain != nullptr)
     normalise(out, size, *norm, out);
-  if (angles != nullptr && adjacent)
-    rotateAdjacent(out, rowLength(*angles), rowAt(*angles, token), out);
-  else if (angles != nullptr)
-    rotate(out, rowLength(*angles), rowAt(*angles, token), out);
+  if (rotation.angles == nullptr)
+    return;
+  const int64_t width = rowLength(*rotation.angles);
+  float *part = rotation.trailing ? out + size - width : out;
+  if (rotation.adjacent)
+    rotateAdjacent(part, width, rowAt(*rotation.angles, token), part);
+  else
+    rotate(part, width, rowAt(*rotation.angles, token), part);
 }
 
 /// The rotation of a quantised cache, and its own inverse: orthonormal Hadamard blocks of the

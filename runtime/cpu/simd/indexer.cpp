@@ -62,8 +62,8 @@ void prepareIndexQueries(const IndexJob &job, int64_t token) {
   const Rows queries = queriesOf(job, token);
   for (int64_t h = 0; h < select.queries->shape[1]; ++h) {
     float *query = queries.data + h * queries.stride;
-    loadHead(*select.queries, job.sequence->firstToken + job.tokens.begin + token, h, nullptr,
-             nullptr, query);
+    loadHead(*select.queries, job.sequence->firstToken + job.tokens.begin + token, h, nullptr, {},
+             query);
     if (isQuantised(select.layer.type))
       spreadOutliers(query, select.layer.keyDim);
   }
@@ -72,8 +72,14 @@ void prepareIndexQueries(const IndexJob &job, int64_t token) {
 void scoreIndexKeys(const IndexJob &job, Range pages, float *widened) {
   const kernel::DsaSelect &select = *job.select;
   std::byte *const *table = job.sequence->tables[select.layer.index].tokenPages;
+  const int64_t entries =
+      select.layer.entriesUpTo(job.sequence->firstPosition + job.tokens.end - 1);
   for (int64_t page = pages.begin; page < pages.end; ++page) {
-    widenKeys(select.layer, table[page], table[lesser(page + 1, pages.end - 1)], widened);
+    if (keysAreRows(select.layer))
+      gatherKeys(select.layer, *job.sequence,
+                 {page * kPageEntries, lesser((page + 1) * kPageEntries, entries)}, widened);
+    else
+      widenKeys(select.layer, table[page], table[lesser(page + 1, pages.end - 1)], widened);
     for (int64_t token = 0; token < job.tokens.end - job.tokens.begin; ++token)
       scorePage(select, queriesOf(job, token),
                 rowAt(*select.weights, job.sequence->firstToken + job.tokens.begin + token),

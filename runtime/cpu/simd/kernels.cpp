@@ -12,6 +12,7 @@ constinit const VectorKernels kKernels = {
     .projectRows = projectRows,
     .appendTokens = appendTokens,
     .readTokens = readTokens,
+    .poolTokens = poolTokens,
     .prepareQueries = prepareQueries,
     .attend = attend,
     .finishQueries = finishQueries,

@@ -36,6 +36,15 @@ void projectRows(Rows input, int64_t rows, const Matrix &matrix, Rows target);
 void makeLatentTile(const AttentionJob &job, const QueryGroup &group, int64_t first, Range slots,
                     const AttentionScratch &scratch);
 
+/// The same for the group's one token, from a tied layer and its pooled entries.
+void makeTiedTile(const AttentionJob &job, const QueryGroup &group, int64_t first, Range slots,
+                  const AttentionScratch &scratch);
+/// Makes `tile[keyDim][64]` from some entries of a layer whose keys are rows.
+void gatherKeys(const CacheLayer &layer, const StepSequence &sequence, Range entries, float *tile);
+/// Turns `rows[kStagedTokens][size]` into columns of `tile[size, in whole vectors][kPageEntries]`.
+void storeAsColumns(Rows rows, int64_t size, float *tile);
+void poolTokens(const kernel::Pool &pool, const StepSequence &sequence, int64_t token);
+
 void appendTokens(const kernel::CacheAppend &append, const StepSequence &sequence, int64_t head,
                   Range tokens);
 void readTokens(const kernel::CacheRead &read, const StepSequence &sequence, int64_t head,
@@ -50,6 +59,8 @@ void finishQueries(const AttentionJob &job, const QueryGroup &group, float *stat
 void prepareIndexQueries(const IndexJob &job, int64_t token);
 void scoreIndexKeys(const IndexJob &job, Range pages, float *widened);
 
+void run(const kernel::MergeStreams &merge, Range rows);
+void run(const kernel::UpdateStreams &update, Range rows);
 void rowwise(int index, const void *kernel, Range rows);
 
 } // namespace attnrt::cpu::ATTN_TARGET

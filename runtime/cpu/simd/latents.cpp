@@ -57,7 +57,8 @@ private:
   const float *listed_ = nullptr;
 };
 
-/// Turns `rows[kStagedTokens][size]` into columns of `tile[size, in whole vectors][kPageEntries]`.
+} // namespace
+
 void storeAsColumns(Rows rows, int64_t size, float *tile) {
   for (int64_t e = 0; e < size; e += kLanes)
     for (int64_t token = 0; token < kStagedTokens; token += kLanes) {
@@ -71,8 +72,6 @@ void storeAsColumns(Rows rows, int64_t size, float *tile) {
         store(tile + (e + i) * kPageEntries + token, square[i]);
     }
 }
-
-} // namespace
 
 void makeLatentTile(const AttentionJob &job, const QueryGroup &group, int64_t first, Range slots,
                     const AttentionScratch &scratch) {

@@ -29,6 +29,17 @@ ATTN_INLINE F exp2(F x, F shift = F{}) {
 
 ATTN_INLINE F silu(F x) { return x < -80.0F ? x * 0.0F : x / (1.0F + exp2(x * -kLog2E)); }
 
+/// Within 2e-7, and near 0 within that of its own size.
+ATTN_INLINE F tanh(F x) {
+  const F square = x * x;
+  F series = fma(square, splat(62.0F / 2835), splat(-17.0F / 315));
+  series = fma(series, square, splat(2.0F / 15));
+  series = fma(series, square, splat(-1.0F / 3));
+  const F bounded = square > 400.0F ? splat(20.0F) : abs(x);
+  const F far = 1.0F - 2.0F / (exp2(bounded * (2 * kLog2E)) + 1.0F);
+  return square < 0.0625F ? fma(series * square, x, x) : x < 0.0F ? -far : far;
+}
+
 /// 1 / sqrt(mean(row^2) + epsilon), or NaN if the squares overflow.
 ATTN_INLINE float inverseRms(const float *row, int64_t size, float epsilon) {
   F sums[4] = {};
@@ -55,12 +66,13 @@ ATTN_INLINE void normalise(const float *row, int64_t size, const Norm &norm, flo
   });
 }
 
-/// RoPE, with `angles` as [cos | sin]. `out` may be `row`.
-ATTN_INLINE void rotate(const float *row, int64_t size, const float *angles, float *out) {
+/// RoPE, with `angles` as [cos | sin], or with a `sign` of -1 its inverse. `out` may be `row`.
+ATTN_INLINE void rotate(const float *row, int64_t size, const float *angles, float *out,
+                        float sign = 1) {
   const int64_t half = size / 2;
   forEachVector(half, [&](int64_t i, int64_t count) {
     const F cos = load(angles + i, count);
-    const F sin = load(angles + half + i, count);
+    const F sin = load(angles + half + i, count) * sign;
     const F a = load(row + i, count);
     const F b = load(row + half + i, count);
     store(out + i, a * cos - b * sin, count);
@@ -69,13 +81,15 @@ ATTN_INLINE void rotate(const float *row, int64_t size, const float *angles, flo
 }
 
 /// The same for pairs (2i, 2i + 1).
-ATTN_INLINE void rotateAdjacent(const float *row, int64_t size, const float *angles, float *out) {
+ATTN_INLINE void rotateAdjacent(const float *row, int64_t size, const float *angles, float *out,
+                                float sign = 1) {
   const int64_t half = size / 2;
   for (int64_t i = 0; i < half; ++i) {
     const float a = row[2 * i];
     const float b = row[2 * i + 1];
-    out[2 * i] = a * angles[i] - b * angles[half + i];
-    out[2 * i + 1] = b * angles[i] + a * angles[half + i];
+    const float sin = angles[half + i] * sign;
+    out[2 * i] = a * angles[i] - b * sin;
+    out[2 * i + 1] = b * angles[i] + a * sin;
   }
 }
 

@@ -175,7 +175,7 @@ void spreadPart(float *part, int64_t size) {
 
 void rotateLikeStoredKeys(const AttentionJob &job, float *query) {
   const CacheLayer &layer = job.attention->layer;
-  if (job.source == KeySource::Pages)
+  if (job.source != KeySource::Latents)
     spreadOutliers(query, layer.keyDim);
   if (job.source == KeySource::Latents) {
     spreadPart(query, layer.valueDim);
@@ -188,25 +188,29 @@ void rotateLikeStoredKeys(const AttentionJob &job, float *query) {
 void prepareQueries(const AttentionJob &job, const QueryGroup &group,
                     const AttentionScratch &scratch) {
   const kernel::Attention &attention = *job.attention;
+  const Tensor *listed = group.kind == AttentionKernel::Dsa ? job.latent->positions
+                         : job.source == KeySource::Tied    ? job.tied->positions
+                                                            : nullptr;
   int64_t row = 0;
   for (int64_t i = group.tokens.begin; i < group.tokens.end; ++i) {
     const int64_t token = group.sequence->firstToken + i;
     prefetchHeads<Access::Read>(*attention.queries, token + kTokensAhead,
                                 group.head * job.groupHeads, job.groupHeads);
     Range keys = {0, group.sequence->firstPosition + i + 1};
-    if (group.kind == AttentionKernel::Swa)
-      keys.begin = greater(keys.end - attention.window, 0);
+    if (job.source == KeySource::Tied)
+      keys.end = keysAt(*job.tied, keys.end - 1).count();
+    else if (group.kind == AttentionKernel::Swa)
+      keys.begin = firstInWindow(keys.end - 1, attention.window, attention.chunked);
     if (group.kind == AttentionKernel::Dsa) // these count through the token's `positions`
-      keys.end = lesser(keys.end, rowLength(*job.latent->positions));
+      keys.end = lesser(keys.end, rowLength(*listed));
     for (int64_t h = group.head * job.groupHeads; h < (group.head + 1) * job.groupHeads;
          ++h, ++row) {
       float *query = group.queries + row * job.queryStride;
-      if (job.source == KeySource::Pages)
-        loadHead(*attention.queries, token, h, &attention.norm, attention.angles, query);
+      if (job.source != KeySource::Latents)
+        loadHead(*attention.queries, token, h, &attention.norm, rotationOf(attention), query);
       else
         loadLatentQuery(job, token, h, query);
-      if (group.kind == AttentionKernel::Dsa &&
-          __builtin_isnan(*rowAt(*job.latent->positions, token)))
+      if (listed != nullptr && __builtin_isnan(*rowAt(*listed, token)))
         query[0] = kNan;
       RangeList(group.ranges + row * job.rangeStride).add(keys.begin, keys.end);
     }

@@ -51,6 +51,9 @@ void run(const kernel::Unary &unary, Range rows) {
     return combine(*unary.input, again, *unary.out, rows, [&](F x, F) { return x * unary.factor; });
   case kernel::Unary::Kind::Silu:
     return combine(*unary.input, again, *unary.out, rows, [](F x, F) { return silu(x); });
+  case kernel::Unary::Kind::SoftCap:
+    return combine(*unary.input, again, *unary.out, rows,
+                   [&](F x, F) { return tanh(x / unary.factor) * unary.factor; });
   }
 }
 
@@ -72,37 +75,52 @@ void run(const kernel::BiasAdd &add, Range rows) {
 
 void run(const kernel::Rope &rope, Range rows) {
   const int64_t size = rowLength(*rope.angles);
+  const int64_t plain = rowLength(*rope.out) - size;
+  const int64_t start = rope.trailing ? plain : 0;
+  const int64_t plainStart = rope.trailing ? 0 : size;
+  const float sign = rope.inverse ? -1 : 1;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float *input = rowAt(*rope.input, row);
     const float *angles = rowAt(*rope.angles, row / rope.out->shape[1]);
     float *out = rowAt(*rope.out, row);
     if (rope.adjacent)
-      rotateAdjacent(input, size, angles, out);
+      rotateAdjacent(input + start, size, angles, out + start, sign);
     else
-      rotate(input, size, angles, out);
-    __builtin_memcpy(out + size, input + size, (rowLength(*rope.out) - size) * sizeof(float));
+      rotate(input + start, size, angles, out + start, sign);
+    __builtin_memcpy(out + plainStart, input + plainStart, plain * sizeof(float));
   }
 }
 
 void run(const kernel::Softmax &softmax, Range rows) {
   const int64_t size = rowLength(*softmax.out);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const float *scores = rowAt(*softmax.input, row);
+    const float *own = rowAt(*softmax.input, row);
+    const float *beside = softmax.beside != nullptr ? rowAt(*softmax.beside, row) : nullptr;
+    const int64_t besideSize = beside != nullptr ? size : 0;
+    const float sink =
+        softmax.sinks != nullptr ? softmax.sinks[row / softmax.out->shape[1]] : -kInfinity;
     float *out = rowAt(*softmax.out, row);
-    const auto score = [&](int64_t i, int64_t count) {
+    const auto score = [&](const float *scores, int64_t i, int64_t count) {
       return laneIndex() < static_cast<int32_t>(count) ? load(scores + i, count)
                                                        : splat(-kInfinity);
     };
-    F largest = splat(-kInfinity);
-    forEachVector(size, [&](int64_t i, int64_t count) { largest = max(largest, score(i, count)); });
+    F largest = splat(sink);
+    forEachVector(size,
+                  [&](int64_t i, int64_t count) { largest = max(largest, score(own, i, count)); });
+    forEachVector(besideSize, [&](int64_t i, int64_t count) {
+      largest = max(largest, score(beside, i, count));
+    });
     const float shift = maxOf(largest);
     F sums = {};
     forEachVector(size, [&](int64_t i, int64_t count) {
-      const F weight = exp2((score(i, count) - shift) * kLog2E);
+      const F weight = exp2((score(own, i, count) - shift) * kLog2E);
       store(out + i, weight, count);
       sums += weight;
     });
-    const float inverse = 1 / sumOf(sums);
+    forEachVector(besideSize, [&](int64_t i, int64_t count) {
+      sums += exp2((score(beside, i, count) - shift) * kLog2E);
+    });
+    const float inverse = 1 / (sumOf(sums) + exp2(splat((sink - shift) * kLog2E))[0]);
     forEachVector(size, [&](int64_t i, int64_t count) {
       store(out + i, load(out + i, count) * inverse, count);
     });

@@ -26,7 +26,7 @@ int mostKeys(const FlashTask &task) {
       choice.length > 0 && choice.selectors == task.layer.heads && task.batch.hasSingleTokens();
   const int64_t seen = hasOneList ? greater(choice.sparseFrom, choice.length << choice.shift)
                                   : int64_t{task.window} + task.batch.tokenCount;
-  return static_cast<int>(lesser(seen, task.batch.longest));
+  return static_cast<int>(lesser(seen, task.batch.longest >> task.layer.strideShift));
 }
 
 } // namespace
@@ -45,9 +45,23 @@ int64_t AttentionPass::splitBytes(const StepLimits &limits, const Hardware &hard
 
 void AttentionPass::run(const Rows &rows, const Batch &strip, const StepView &step,
                         Queue &queue) const {
+  FlashTask task = prepare(rows, strip, step, queue);
+  if (task.plan.splits == 1 && !isQuantised(layer.row.type))
+    return enqueue(task, queue);
+  runAndMerge({&task, 1}, queue);
+}
+
+FlashTask AttentionPass::prepare(const Rows &rows, const Batch &strip, const StepView &step,
+                                 Queue &queue) const {
   const QuerySource queries = {rows.queryLeads, rows.queryKeys, heads};
   const AttentionKernel kind = kernelFor(attention, strip.phase);
-  FlashTask task = {.batch = strip, .layer = layer, .unpaged = unpaged, .out = rows.out};
+  FlashTask task = {.batch = strip,
+                    .layer = layer,
+                    .unpaged = unpaged,
+                    .chunked = attention.chunked,
+                    .softCap = attention.softCap * std::numbers::log2e_v<float>,
+                    .sinks = attention.sinks,
+                    .out = rows.out};
   // Latents are expanded only where nothing is left out but by a window.
   const bool gathers = kind == AttentionKernel::Dsa && unpaged.rows == nullptr;
   if (kind == AttentionKernel::Swa)
@@ -71,15 +85,29 @@ void AttentionPass::run(const Rows &rows, const Batch &strip, const StepView &st
     task.queries = withOutput(task.queries, queue);
     enqueue(task.queries, queue);
   }
+  return task;
+}
 
-  if (task.plan.splits == 1 && !isQuantised(layer.row.type))
-    return enqueue(task, queue);
-  const int64_t partials = int64_t{strip.tokenCount} * heads * task.plan.splits;
-  task.partials = {.values = queue.scratch<float>(partials * layer.row.valueWidth()),
-                   .softmax = queue.scratch<float>(partials * 2)};
-  enqueue(task, queue);
-  enqueue(MergeTask{layer.row, strip.tokenCount, heads, task.plan.splits, task.partials, rows.out},
-          queue);
+void runAndMerge(std::span<FlashTask> tasks, Queue &queue) {
+  const FlashTask &any = tasks.front();
+  MergeTask merge = {.row = any.layer.row,
+                     .tokens = any.batch.tokenCount,
+                     .heads = any.plan.tiling.heads,
+                     .out = any.out};
+  for (FlashTask &task : tasks) {
+    task.plan.splits = static_cast<int>(lesser(task.plan.splits, kMaxSplits / std::ssize(tasks)));
+    merge.partials.splits += task.plan.splits;
+  }
+  const int64_t partials = int64_t{merge.tokens} * merge.heads * merge.partials.splits;
+  merge.partials.values = queue.scratch<float>(partials * merge.row.valueWidth());
+  merge.partials.softmax = queue.scratch<float>(partials * 2);
+  Partials next = merge.partials;
+  for (FlashTask &task : tasks) {
+    task.partials = next;
+    next.first += task.plan.splits;
+    enqueue(task, queue);
+  }
+  enqueue(merge, queue);
 }
 
 int64_t scratchBytes(const kernel::Attention &attention, const StepLimits &limits,
@@ -92,7 +120,7 @@ int64_t scratchBytes(const kernel::Attention &attention, const StepLimits &limit
 void run(const kernel::Attention &attention, const StepView &step, Queue &queue) {
   const AttentionPass pass = passOf(attention);
   const HeadSource queries =
-      sourceOf(rowsOf(attention.queries), attention.norm, attention.angles, false);
+      sourceOf(rowsOf(attention.queries), attention.norm, rotationOf(attention));
   forEachBatch(step, [&](const Batch &batch) {
     forEachStrip(step, batch, pass.tokenBytes(batch.longest), queue, [&](const Batch &strip) {
       pass.run({.queryKeys = queries.from(strip.firstToken),

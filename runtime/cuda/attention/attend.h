@@ -25,11 +25,18 @@ struct AttentionPass {
     HeadRows out;
   };
   void run(const Rows &rows, const Batch &strip, const StepView &step, Queue &queue) const;
+  /// Enqueues all that comes before the loop, and plans that.
+  FlashTask prepare(const Rows &rows, const Batch &strip, const StepView &step, Queue &queue) const;
 };
+
+/// Runs loops of the same queries over different keys as one softmax.
+void runAndMerge(std::span<FlashTask> tasks, Queue &queue);
 
 int64_t scratchBytes(const kernel::Attention &attention, const StepLimits &limits,
                      const Hardware &hardware);
 int64_t scratchBytes(const kernel::LatentAttention &latent, const StepLimits &limits,
+                     const Hardware &hardware);
+int64_t scratchBytes(const kernel::TiedAttention &tied, const StepLimits &limits,
                      const Hardware &hardware);
 
 } // namespace attnrt::cuda::attention

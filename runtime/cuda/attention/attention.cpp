@@ -8,7 +8,7 @@ namespace attnrt::cuda::attention {
 PageSizes pageSizes(const CacheLayer &layer) {
   const RowLayout row = viewOf(layer).row;
   const int64_t summaries = layer.summaryBlock > 0 ? kPageEntries + kTrailEntries : 0;
-  return {.tokenPageBytes = layer.heads * kPageRows * row.bytes(),
+  return {.tokenPageBytes = layer.heads * ceilDiv(kPageRows, layer.stride) * row.bytes(),
           .summaryPageBytes = layer.heads * summaries * row.scoredWidth() * 4};
 }
 
@@ -21,6 +21,8 @@ int64_t scratchBytes(const Kernel &kernel, const StepLimits &limits, const Hardw
     return scratchBytes(*attention, limits, hardware);
   if (const auto *latent = std::get_if<kernel::LatentAttention>(&kernel))
     return scratchBytes(*latent, limits, hardware);
+  if (const auto *tied = std::get_if<kernel::TiedAttention>(&kernel))
+    return scratchBytes(*tied, limits, hardware);
   return 0;
 }
 
@@ -31,7 +33,7 @@ void run(const kernel::CacheAppend &append, const StepView &step, Queue &queue) 
   enqueue(AppendTask{.batch = batchOf(step, 0, std::ssize(step.host.sequences)),
                      .layer = viewOf(layer),
                      .keys = sourceOf(rowsOf(append.keys), layer.latent ? Norm() : append.norm,
-                                      append.angles, layer.latent),
+                                      rotationOf(append)),
                      .values = {rowsOf(append.values), layer.latent ? append.norm : Norm()},
                      .summaryBlock = static_cast<int>(layer.summaryBlock),
                      .summaryGate = layer.summaryGate},

@@ -23,5 +23,7 @@ void run(const kernel::MobaSelect &select, const StepView &step, Queue &queue);
 void run(const kernel::DsaSelect &select, const StepView &step, Queue &queue);
 void run(const kernel::Attention &attention, const StepView &step, Queue &queue);
 void run(const kernel::LatentAttention &latent, const StepView &step, Queue &queue);
+void run(const kernel::TiedAttention &tied, const StepView &step, Queue &queue);
+void run(const kernel::Pool &pool, const StepView &step, Queue &queue);
 
 } // namespace attnrt::cuda::attention

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/backend/kernels.h"
+#include "runtime/backend/attention_options.h"
 #include "runtime/cuda/queue.h"
 #include "runtime/cuda/step_view.h"
 #include "runtime/support/arithmetic.h"
@@ -114,15 +114,21 @@ struct HeadSource {
   HeadRows angles; // [tokens, cosines | sines]
   int pairs = 0;
   bool adjacent = false;
+  bool trailing = false;
 
   constexpr HeadSource from(int64_t token, int64_t head = 0) const {
-    return {rows.from(token, head), norm, angles.from(token), pairs, adjacent};
+    return {rows.from(token, head), norm, angles.from(token), pairs, adjacent, trailing};
   }
 };
 
-inline HeadSource sourceOf(HeadRows rows, Norm norm, const Tensor *angles, bool adjacent) {
-  const int64_t pairs = angles != nullptr ? angles->shape[1] / 2 : 0;
-  return {rows, norm, rowsOf(angles), static_cast<int>(pairs), adjacent};
+inline HeadSource sourceOf(HeadRows rows, Norm norm, const Rotation &rotation) {
+  const int64_t pairs = rotation.angles != nullptr ? rotation.angles->shape[1] / 2 : 0;
+  return {rows,
+          norm,
+          rowsOf(rotation.angles),
+          static_cast<int>(pairs),
+          rotation.adjacent,
+          rotation.trailing};
 }
 
 /// Queries, in the parts of a RowLayout.

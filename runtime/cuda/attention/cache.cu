@@ -80,7 +80,7 @@ struct Append {
     float *values = sharedMemory<float>() + warpIndex() / 2 * layout.width() + part.offset;
     for (int first = begin; first < end; first += roundTokens()) {
       const int position = first + warpIndex() / 2;
-      const bool works = position < end && part.dim > 0;
+      const bool works = position < end && part.dim > 0 && task.layer.keeps(position);
       std::byte *page =
           works ? sequence.tokenPage(task.layer.index, position / kPageRows) : nullptr;
       if (works)
@@ -152,7 +152,7 @@ struct Read {
     if (index >= task.count)
       return;
     const int position = task.first + index;
-    const bool kept = position >= task.firstKept;
+    const bool kept = position >= task.firstKept && task.layer.keeps(position);
     const Part part = partOf(layout, task.readsKeys);
     float *values = sharedMemory<float>() + warpIndex() * layout.width();
     if (kept) {

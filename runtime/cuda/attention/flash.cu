@@ -4,15 +4,16 @@
 #include "runtime/cuda/attention/tile_products.cuh"
 
 #include <cfloat>
+#include <numbers>
 
 namespace attnrt::cuda::attention {
 namespace {
 
 __device__ KeyList keysOf(const FlashTask &task, const QueryTile &tile) {
   const BlockLists &choice = task.choice;
-  const int last = tile.run.lastPosition();
+  const int last = task.layer.entriesUpTo(tile.run.lastPosition()) - 1;
   if (last < choice.sparseFrom) {
-    const int first = max(tile.run.position - (task.window - 1), 0);
+    const int first = firstInWindow(tile.run.position, task.window, task.chunked);
     return {.count = last + 1 - first, .first = first};
   }
   KeyList list = {.shift = choice.shift, .lastBlock = last >> choice.shift};
@@ -35,9 +36,10 @@ __device__ KeyList keysOf(const FlashTask &task, const QueryTile &tile) {
 template <int Fragments>
 class Visibility {
 public:
-  __device__ Visibility(const QueryTile &tile, int firstRow, int rows, int window)
-      : firstRow_(firstRow), window_(window), rowMask_(rows > 0 ? ~0U >> (32 - rows) : 0),
-        earliest_(tile.positionOf(firstRow)), latest_(tile.positionOf(firstRow + rows - 1)) {
+  __device__ Visibility(const QueryTile &tile, int firstRow, int rows, const FlashTask &task)
+      : firstRow_(firstRow), window_(task.window), chunked_(task.chunked),
+        rowMask_(rows > 0 ? ~0U >> (32 - rows) : 0), earliest_(tile.positionOf(firstRow)),
+        latest_(tile.positionOf(firstRow + rows - 1)) {
 #pragma unroll
     for (int r = 0; r < 2 * Fragments; ++r)
       positions_[r] = tile.positionOf(firstRow + rowOf(r));
@@ -45,26 +47,34 @@ public:
 
   __device__ bool seesAny(const TileIndex &index) const {
     return (wanting(index, 0) | wanting(index, 1)) != 0 && index.positions[0] <= latest_ &&
-           earliest_ - index.positions[kTileKeys - 1] < window_;
+           index.positions[kTileKeys - 1] >= firstKeyOf(earliest_);
   }
 
   __device__ void hideOthers(const TileIndex &index, Scores<Fragments> &scores) const {
     const uint32_t wanted[2] = {wanting(index, 0), wanting(index, 1)};
     if ((wanted[0] & wanted[1]) == rowMask_ && index.positions[kTileKeys - 1] <= earliest_ &&
-        latest_ - index.positions[0] < window_)
+        index.positions[0] >= firstKeyOf(latest_))
       return;
+    unsigned reach[2 * Fragments];
+#pragma unroll
+    for (int r = 0; r < 2 * Fragments; ++r)
+      reach[r] = positions_[r] - firstKeyOf(positions_[r]);
 #pragma unroll
     for (int i = 0; i < kTileKeys / 4; ++i) {
       const int key = index.positions[columnOf(i)];
 #pragma unroll
       for (int r = 0; r < 2 * Fragments; ++r)
-        if (static_cast<unsigned>(positions_[r] - key) >= static_cast<unsigned>(window_) ||
+        if (static_cast<unsigned>(positions_[r] - key) > reach[r] ||
             (wanted[i / 4] >> rowOf(r) & 1) == 0)
           scores.at(r, i) = -INFINITY;
     }
   }
 
 private:
+  __device__ int firstKeyOf(int position) const {
+    return firstInWindow(position, window_, chunked_);
+  }
+
   /// The warp's rows that want the first or the second 16 keys.
   __device__ uint32_t wanting(const TileIndex &index, int half) const {
     return index.wanted[half * 16 + firstRow_ / 32] >> firstRow_ % 32 & rowMask_;
@@ -72,6 +82,7 @@ private:
 
   int firstRow_;
   int window_;
+  bool chunked_;
   uint32_t rowMask_;
   int earliest_;
   int latest_;
@@ -154,9 +165,11 @@ struct Flash {
     const int rows = min(tile.rows() - firstRow(), kWarpRows);
     const SharedRows queries = {sharedMemory() + memory.queries + firstRow() * memory.queryStride,
                                 memory.queryStride, rows};
-    const Visibility<kFragments> visibility(tile, firstRow(), rows, task.window);
+    const Visibility<kFragments> visibility(tile, firstRow(), rows, task);
     const int keys = keysInTile<Operand>(memory);
     Softmax softmax;
+    if (task.sinks != nullptr && split() == 0)
+      addSinks(tile, softmax);
     const auto attend = [&](int, const TileIndex &index, const std::byte *operands) {
       const bool works = visibility.seesAny(index);
       Scores<kFragments> scores;
@@ -168,6 +181,8 @@ struct Flash {
         addShares(scores, works ? rows : 0);
       if (!works)
         return;
+      if (task.softCap != 0)
+        cap(scores);
       visibility.hideOthers(index, scores);
       softmax.weigh(scores);
       const SharedRows values = {operands, memory.tileStride, keys};
@@ -196,7 +211,26 @@ private:
     return int64_t{tile.tokenOf(row)} * task.plan.tiling.heads + tile.headOf(row);
   }
   __device__ int64_t partialOf(const QueryTile &tile, int row) const {
-    return queryOf(tile, row) * task.plan.splits + split();
+    return queryOf(tile, row) * task.partials.splits + task.partials.first + split();
+  }
+
+  /// A sink is the first key of its softmax, and has no value. A row's four lanes each take a part.
+  __device__ __forceinline__ void addSinks(const QueryTile &tile, Softmax &softmax) const {
+#pragma unroll
+    for (int r = 0; r < Softmax::kLaneRows; ++r) {
+      const float sink = task.sinks[tile.headOf(firstRow() + rowOf(r))];
+      softmax.maximum[r] = sink * std::numbers::log2e_v<float>;
+      softmax.sum[r] = 0.25F;
+    }
+  }
+
+  __device__ __forceinline__ void cap(Scores<kFragments> &scores) const {
+    const float inverse = 1 / task.softCap;
+#pragma unroll
+    for (int r = 0; r < Softmax::kLaneRows; ++r)
+#pragma unroll
+      for (int i = 0; i < kTileKeys / 4; ++i)
+        scores.at(r, i) = task.softCap * tanhf(scores.at(r, i) * inverse);
   }
 
   __device__ void loadQueries(const QueryTile &tile) const {

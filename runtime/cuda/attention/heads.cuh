@@ -30,12 +30,13 @@ __device__ inline void loadHead(const HeadSource &source, int token, int head, i
   if (source.pairs == 0)
     return;
   const float *angles = source.angles.at(token);
+  float *part = source.trailing ? row + dim - 2 * source.pairs : row;
 #pragma unroll 2
   for (int i = laneIndex(); i < source.pairs; i += kWarpSize) {
     const float cos = __ldg(angles + i);
     const float sin = __ldg(angles + source.pairs + i);
-    float &a = row[source.adjacent ? 2 * i : i];
-    float &b = row[source.adjacent ? 2 * i + 1 : source.pairs + i];
+    float &a = part[source.adjacent ? 2 * i : i];
+    float &b = part[source.adjacent ? 2 * i + 1 : source.pairs + i];
     const float rotated = a * cos - b * sin;
     b = b * cos + a * sin;
     a = rotated;
@@ -123,7 +124,7 @@ __device__ __forceinline__ Eight dequantise(const std::byte *row, int column, ui
 __device__ __forceinline__ Eight readCodes(const RowLayout &layout, const std::byte *row,
                                            int column) {
   const auto scales =
-      loadAs<uint32_t>(row + layout.bytes() - (column < layout.valueWidth() ? kScalesBytes : 4));
+      loadAs<uint32_t>(row + layout.bytes() - (column < layout.keyOffset() ? kScalesBytes : 4));
   return layout.type == CacheType::Q8 ? dequantise<8>(row, column, scales)
                                       : dequantise<4>(row, column, scales);
 }

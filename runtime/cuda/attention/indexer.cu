@@ -30,10 +30,11 @@ struct Indexer {
   __device__ void run() const {
     const Tiling &tiling = task.plan.tiling;
     const TokenRun tokens = runAt(task.batch, blockIdx.x, tiling.tileTokens);
-    if (tokens.count <= 0 || tokens.lastPosition() < task.topK)
+    const int entries = task.layer.entriesUpTo(tokens.lastPosition());
+    if (tokens.count <= 0 || entries <= task.topK)
       return;
     const KeyTiles<Operand, kMaxThreads> tiles = {
-        task.layer, task.plan.memory, {}, tokens.sequence, 0, {.count = tokens.lastPosition() + 1}};
+        task.layer, task.plan.memory, {}, tokens.sequence, 0, {.count = entries}};
     const TileRange range = splitTiles(tiles.count(), blockIdx.y, gridDim.y, 1);
     if (range.begin == range.end)
       return;
@@ -93,7 +94,8 @@ private:
     const int position = index.positions[columnOf(laneIndex() / 4)];
     if (position == TileIndex::kNoKey)
       return;
-    float &score = task.scores[int64_t{tile.run.token + token} * task.stride + position];
+    float &score = task.scores[int64_t{tile.run.token + token} * task.stride +
+                               (position >> task.layer.strideShift)];
     score = tile.firstHead == 0 ? sum : score + sum;
   }
 };

@@ -8,7 +8,7 @@
 namespace attnrt::cuda::attention {
 
 /// The keys of a tile of queries: `count` from position `first` on, or the first `count` of the
-/// listed blocks.
+/// listed blocks. Of a layer with a stride, these count its entries.
 struct KeyList {
   int count = 0;
   int first = 0;
@@ -107,7 +107,7 @@ private:
 
   __device__ Location lookUp(int tile) const {
     const int slot = tile * keys() + min(laneIndex(), keysIn(tile) - 1);
-    const int position = list.positionAt(slot);
+    const int position = layer.positionOf(list.positionAt(slot));
     constexpr int kWords = UnitedLists::kMaskWords;
     const int64_t word = int64_t{slot >> list.shift} * kWords + laneIndex() % kWords;
     return {unpaged.rows != nullptr ? unpaged.rows
@@ -118,7 +118,7 @@ private:
   __device__ void record(int tile, const Location &location) const {
     const int64_t row = unpaged.rows != nullptr
                             ? int64_t{head} * unpaged.count + location.position - unpaged.first
-                            : LayerView::rowInPage(head, location.position);
+                            : layer.rowInPage(head, location.position);
     TileIndex &index = indexOf(tile);
     index.rows[laneIndex()] = location.page + row * memory.rowBytes;
     index.positions[laneIndex()] =

@@ -50,7 +50,7 @@ int headsOf(const kernel::LatentAttention &latent) { return static_cast<int>(lat
 
 HeadSource ropeQueries(const kernel::LatentAttention &latent) {
   return sourceOf(rowsOf(latent.attention.queries).from(0, 0, latent.keyUp.first.rows), {},
-                  latent.attention.angles, true);
+                  {.angles = latent.attention.angles, .adjacent = true});
 }
 
 class Absorbed {

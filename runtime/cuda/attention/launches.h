@@ -98,6 +98,7 @@ struct TopKTask {
   int keepFirst = 0;
   int keepRecent = 0;
   bool marksOverflow = false; // as DsaSelect does
+  int strideShift = 0;        // of the layer whose entries are the blocks
   BlockLists out;
 };
 void enqueue(const TopKTask &task, Queue &queue);
@@ -173,6 +174,9 @@ struct UnpagedKeys {
 struct Partials {
   float *values = nullptr;  // [tokens][heads][splits][value width]
   float *softmax = nullptr; // [tokens][heads][splits][maximum, sum]; no values if the sum is 0
+  /// Launches over different keys may share a merge. One's splits begin at `first`.
+  int splits = 0;
+  int first = 0;
 };
 
 struct FlashTask {
@@ -184,6 +188,9 @@ struct FlashTask {
   /// their own.
   QueriesTask queries;
   int window = INT32_MAX;
+  bool chunked = false;
+  float softCap = 0; // in base 2
+  const float *sinks = nullptr;
   BlockLists choice;
   UnitedLists united; // if a tile's rows may have different lists
   Partials partials;  // if the results are to be merged
@@ -202,7 +209,6 @@ struct MergeTask {
   RowLayout row;
   int tokens = 0;
   int heads = 0;
-  int splits = 0;
   Partials partials;
   HeadRows out;
 };

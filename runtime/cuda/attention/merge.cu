@@ -14,7 +14,7 @@ struct Merge {
   __device__ void run() const {
     const int width = task.row.valueWidth();
     const int warps = blockDim.x / kWarpSize;
-    const int64_t first = int64_t{blockIdx.x} * task.splits;
+    const int64_t first = int64_t{blockIdx.x} * task.partials.splits;
     auto *weights = sharedMemory<float>();
     float *sums = weights + kMaxSplits; // [warps][width]
     if (warpIndex() == 0)
@@ -47,8 +47,8 @@ struct Merge {
 #pragma unroll
     for (int i = 0; i < kLaneSplits; ++i) {
       const int split = i * kWarpSize + laneIndex();
-      parts[i] =
-          split < task.splits ? loadAs<float2>(softmax + 2 * split) : make_float2(-FLT_MAX, 0);
+      parts[i] = split < task.partials.splits ? loadAs<float2>(softmax + 2 * split)
+                                              : make_float2(-FLT_MAX, 0);
       largest = fmaxf(largest, parts[i].x);
     }
     largest = warpMax(largest);
@@ -67,7 +67,7 @@ struct Merge {
     float4 terms[kWarpSplits];
 #pragma unroll
     for (int i = 0; i < kWarpSplits; ++i)
-      terms[i] = first + i < task.splits && weights[first + i] != 0
+      terms[i] = first + i < task.partials.splits && weights[first + i] != 0
                      ? loadAs<float4>(values + (first + i) * task.row.valueWidth())
                      : float4{};
     float4 sum = {};
@@ -86,7 +86,7 @@ static_assert(Merge::kMaxThreads / kWarpSize * Merge::kWarpSplits == kMaxSplits)
 } // namespace
 
 void enqueue(const MergeTask &task, Queue &queue) {
-  const unsigned warps = blocksFor(task.splits, Merge::kWarpSplits);
+  const unsigned warps = blocksFor(task.partials.splits, Merge::kWarpSplits);
   queue.run({.grid = blocksFor(int64_t{task.tokens} * task.heads),
              .block = warps * kWarpSize,
              .sharedBytes = (kMaxSplits + warps * task.row.valueWidth()) * sizeof(float)},

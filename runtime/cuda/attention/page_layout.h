@@ -4,10 +4,13 @@
 #include "runtime/backend/step.h"
 #include "runtime/support/arithmetic.h"
 
+#include <bit>
+
 // How the GPU lays out the cache.
 //
 // A token page is [heads][64 tokens] rows of [value | key]. Each part is padded to 16 elements, the
-// depth of a tensor-core product, so a row is copied to shared memory as it is.
+// depth of a tensor-core product, so a row is copied to shared memory as it is. A layer with a
+// stride has only as many rows in a page as entries.
 //
 // Each part of a quantised row is rotated by Hadamard blocks and stored as
 // zero + scale * (code - 2^(bits-1)), the earlier of two four-bit codes in the low half of their
@@ -46,9 +49,17 @@ struct LayerView {
   RowLayout row;
   int index = 0;
   int heads = 0;
+  int strideShift = 0; // log2 of its stride
 
-  static constexpr int64_t rowInPage(int head, int position) {
-    return head * kPageRows + position % kPageRows;
+  // As in CacheLayer.
+  constexpr bool keeps(int position) const {
+    return ((position + 1) & ((1 << strideShift) - 1)) == 0;
+  }
+  constexpr int entriesUpTo(int position) const { return (position + 1) >> strideShift; }
+  constexpr int positionOf(int entry) const { return ((entry + 1) << strideShift) - 1; }
+
+  constexpr int64_t rowInPage(int head, int position) const {
+    return head * kPageRows + (position % kPageRows >> strideShift);
   }
   constexpr int64_t rowOffset(int head, int position) const {
     return rowInPage(head, position) * row.bytes();
@@ -72,7 +83,15 @@ constexpr LayerView viewOf(const CacheLayer &layer) {
                   .keyDim = static_cast<int>(layer.keyDim),
                   .scoredOffset = layer.latent ? 0 : padded(valueDim)},
           .index = layer.index,
-          .heads = static_cast<int>(layer.heads)};
+          .heads = static_cast<int>(layer.heads),
+          .strideShift = std::countr_zero(static_cast<uint64_t>(layer.stride))};
+}
+
+/// A tied layer as attention reads it, with each row's key as its value too.
+constexpr LayerView tiedViewOf(const CacheLayer &layer) {
+  LayerView view = viewOf(layer);
+  view.row.valueDim = view.row.keyDim;
+  return view;
 }
 
 } // namespace attnrt::cuda::attention

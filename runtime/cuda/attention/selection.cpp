@@ -19,7 +19,9 @@ MobaLayer mobaOf(const kernel::MobaSelect &select) {
 }
 
 int64_t tokenBytes(const kernel::DsaSelect &select, int64_t longest) {
-  return (select.queries->shape[1] * padded(select.layer.keyDim) + scoreStride(longest, 0)) * 4;
+  return (select.queries->shape[1] * padded(select.layer.keyDim) +
+          scoreStride(longest, viewOf(select.layer).strideShift)) *
+         4;
 }
 
 /// Fills in the task's scores.
@@ -34,7 +36,7 @@ void scoreKeys(const kernel::DsaSelect &select, const Batch &batch, TopKTask &ta
                                           .operand = plan.memory.operand},
                                          queue);
   enqueue(queries, queue);
-  task.stride = scoreStride(batch.longest, 0);
+  task.stride = scoreStride(batch.longest, layer.strideShift);
   auto *scores = queue.scratch<float>(int64_t{batch.tokenCount} * task.stride);
   enqueue(IndexerTask{.batch = batch,
                       .layer = layer,
@@ -144,8 +146,9 @@ void run(const kernel::DsaSelect &select, const StepView &step, Queue &queue) {
     TopKTask task = {.positions = step.device.positions + strip.firstToken,
                      .tokens = strip.tokenCount,
                      .marksOverflow = true,
+                     .strideShift = viewOf(select.layer).strideShift,
                      .out = listedPositions(select.out, strip)};
-    if (strip.longest > task.out.length)
+    if (strip.longest >> task.strideShift > task.out.length)
       scoreKeys(select, strip, task, queue);
     enqueue(task, queue);
   };

@@ -92,7 +92,7 @@ struct TopK {
     const int position = task.positions[token];
     if (position < lists.sparseFrom)
       return;
-    const int count = (position >> lists.shift) + 1;
+    const int count = ((((position + 1) >> task.strideShift) - 1) >> lists.shift) + 1;
     float *out = lists.lists.at(token, blockIdx.x % lists.selectors);
     if (count <= lists.length) {
       for (int i = threadIdx.x; i < lists.length; i += blockDim.x)

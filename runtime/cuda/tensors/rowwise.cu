@@ -1,5 +1,6 @@
 // The unfused kernels. Of these, an optimised plan runs few, on little data.
 
+#include "runtime/backend/attention_options.h"
 #include "runtime/cuda/tensors/strided.cuh"
 
 namespace attnrt::cuda::tensors {
@@ -7,7 +8,7 @@ namespace {
 
 struct Elementwise {
   static constexpr int kMaxThreads = kRowThreads;
-  enum class Kind : uint8_t { Scale, Silu, Add, Mul };
+  enum class Kind : uint8_t { Scale, Silu, SoftCap, Add, Mul };
   Kind kind = Kind::Scale;
   Strided input;
   Strided other;
@@ -22,10 +23,11 @@ struct Elementwise {
     float *result = out.row();
     for (int i = threadIdx.x; i < out.length; i += blockDim.x) {
       const float value = x[i * columnStride];
-      result[i] = kind == Kind::Scale  ? factor * value
-                  : kind == Kind::Silu ? silu(value)
-                  : kind == Kind::Add  ? value + y[i]
-                                       : value * y[i];
+      result[i] = kind == Kind::Scale     ? factor * value
+                  : kind == Kind::Silu    ? silu(value)
+                  : kind == Kind::SoftCap ? factor * tanhf(value / factor)
+                  : kind == Kind::Add     ? value + y[i]
+                                          : value * y[i];
     }
   }
 };
@@ -58,17 +60,20 @@ struct Normalise {
 struct Softmax {
   static constexpr int kMaxThreads = kRowThreads;
   Strided input;
+  const float *sinks;
+  Strided beside;
   Strided out;
 
   __device__ void run() const {
-    const float *x = input.row();
-    float largest = -INFINITY, sum = 0;
+    const float *x = input.row(), *others = beside.row();
+    const float sink = sinks != nullptr ? sinks[blockIdx.x / out.counts[0]] : -INFINITY;
+    float largest = sink, sum = 0;
     for (int i = threadIdx.x; i < out.length; i += blockDim.x)
-      largest = fmaxf(largest, x[i]);
+      largest = fmaxf(largest, others != nullptr ? fmaxf(x[i], others[i]) : x[i]);
     largest = blockMax(largest);
     for (int i = threadIdx.x; i < out.length; i += blockDim.x)
-      sum += expf(x[i] - largest);
-    sum = blockSum(sum);
+      sum += expf(x[i] - largest) + (others != nullptr ? expf(others[i] - largest) : 0);
+    sum = blockSum(sum) + expf(sink - largest);
     float *result = out.row();
     for (int i = threadIdx.x; i < out.length; i += blockDim.x)
       result[i] = expf(x[i] - largest) / sum;
@@ -100,27 +105,33 @@ struct Rope {
   Strided angles;
   Strided out;
   bool adjacent;
+  bool trailing;
+  bool inverse;
 
   __device__ void run() const {
     const float *x = input.row();
     const float *table = angles.row(blockIdx.x / out.counts[0]);
     float *result = out.row();
     const int half = angles.length / 2;
+    const int plain = out.length - 2 * half;
     for (int i = threadIdx.x; i < half; i += blockDim.x) {
-      const int a = adjacent ? 2 * i : i, b = adjacent ? 2 * i + 1 : half + i;
-      const float first = x[a], second = x[b];
-      result[a] = first * table[i] - second * table[half + i];
-      result[b] = second * table[i] + first * table[half + i];
+      const int a = (trailing ? plain : 0) + (adjacent ? 2 * i : i), b = a + (adjacent ? 1 : half);
+      const float first = x[a], second = x[b], sine = inverse ? -table[half + i] : table[half + i];
+      result[a] = first * table[i] - second * sine;
+      result[b] = second * table[i] + first * sine;
     }
-    for (int i = 2 * half + threadIdx.x; i < out.length; i += blockDim.x)
-      result[i] = x[i];
+    const int plainStart = trailing ? 0 : 2 * half;
+    for (int i = threadIdx.x; i < plain; i += blockDim.x)
+      result[plainStart + i] = x[plainStart + i];
   }
 };
 
 struct Mask {
   static constexpr int kMaxThreads = kRowThreads;
   const int32_t *positions;
-  int64_t window;
+  int window;
+  bool chunked;
+  int stride;
   Strided input;
   Strided selection;
   Strided listed;
@@ -132,16 +143,19 @@ struct Mask {
     const float *x = input.row(), *selected = selection.row();
     float *result = out.row();
     const bool isMarked = listed.data != nullptr && isnan(listed.row(token)[0]);
+    const int first = window == 0 ? 0 : firstInWindow(position, window, chunked);
+    const int entries = (position + 1) / stride;
     const auto masked = [&](int j) {
-      const bool visible = j <= position && (window == 0 || j > position - window) &&
+      const bool visible = j <= position && j >= first && (j + 1) % stride == 0 &&
                            (selected == nullptr || selected[j] != 0);
       return isMarked ? NAN : visible ? x[j] : -INFINITY;
     };
     for (int j = threadIdx.x; j < out.length; j += blockDim.x)
       result[j] = listed.data == nullptr ? masked(j) : -INFINITY;
     __syncthreads();
-    for (int i = threadIdx.x; i < min(listed.length, position + 1); i += blockDim.x)
-      if (const int j = clampedIndex(listed.row(token)[i], position); j < out.length)
+    for (int i = threadIdx.x; i < min(listed.length, entries); i += blockDim.x)
+      if (const int j = (clampedIndex(listed.row(token)[i], entries - 1) + 1) * stride - 1;
+          j < out.length)
         atomicExch(result + j, masked(j)); // a position may be listed twice
   }
 };
@@ -173,6 +187,9 @@ void run(const kernel::Unary &unary, Queue &queue) {
   case kernel::Unary::Kind::Silu:
     work.kind = Elementwise::Kind::Silu;
     break;
+  case kernel::Unary::Kind::SoftCap:
+    work.kind = Elementwise::Kind::SoftCap;
+    break;
   }
   runOnRows(*unary.out, work, queue);
 }
@@ -196,11 +213,14 @@ void run(const kernel::BiasAdd &add, Queue &queue) {
 }
 
 void run(const kernel::Rope &rope, Queue &queue) {
-  runOnRows(*rope.out, Rope{rope.input, rope.angles, rope.out, rope.adjacent}, queue);
+  runOnRows(*rope.out,
+            Rope{rope.input, rope.angles, rope.out, rope.adjacent, rope.trailing, rope.inverse},
+            queue);
 }
 
 void run(const kernel::Softmax &softmax, Queue &queue) {
-  runOnRows(*softmax.out, Softmax{softmax.input, softmax.out}, queue);
+  runOnRows(*softmax.out, Softmax{softmax.input, softmax.sinks, softmax.beside, softmax.out},
+            queue);
 }
 
 void run(const kernel::SelectRows &select, const StepView &step, Queue &queue) {
@@ -217,7 +237,8 @@ void run(const kernel::RopeTable &table, const StepView &step, Queue &queue) {
 
 void run(const kernel::Mask &mask, const StepView &step, Queue &queue) {
   runOnRows(*mask.out,
-            Mask{step.device.positions, mask.window, mask.input, mask.selection, mask.positions,
+            Mask{step.device.positions, static_cast<int>(mask.window), mask.chunked,
+                 static_cast<int>(mask.stride), mask.input, mask.selection, mask.positions,
                  mask.out},
             queue);
 }

@@ -16,6 +16,8 @@ void run(const kernel::Binary &binary, Queue &queue);
 void run(const kernel::BiasAdd &add, Queue &queue);
 void run(const kernel::Rope &rope, Queue &queue);
 void run(const kernel::Softmax &softmax, Queue &queue);
+void run(const kernel::MergeStreams &merge, Queue &queue);
+void run(const kernel::UpdateStreams &update, Queue &queue);
 void run(const kernel::SelectRows &select, const StepView &step, Queue &queue);
 void run(const kernel::RopeTable &table, const StepView &step, Queue &queue);
 void run(const kernel::Mask &mask, const StepView &step, Queue &queue);

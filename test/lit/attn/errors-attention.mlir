@@ -362,10 +362,10 @@ func.func @attention_C4(%seq: !attn.sequence, %k: !attn.tensor<T x 2 x 8>, %g: !
 // -----
 
 attn.cache_layer @l f16 {heads = 2, key_dim = 8, value_dim = 8}
-func.func @attention_C5(%seq: !attn.sequence, %k: !attn.tensor<T x 2 x 8>, %a: !attn.tensor<T x 4>) {
+func.func @attention_C5(%seq: !attn.sequence, %k: !attn.tensor<T x 2 x 8>, %a: !attn.tensor<T x 10>) {
   %kv = attn.cache_append @l, %seq, %k, %k : <T x 2 x 8>, <T x 2 x 8>
   // expected-error @+1 {{C5: expected the angles to be T x 8}}
-  %o = attn.attention %k, %kv rope(%a : !attn.tensor<T x 4>) {scale = 0.5 : f32} : <T x 2 x 8> -> <T x 2 x 8>
+  %o = attn.attention %k, %kv rope(%a : !attn.tensor<T x 10>) {scale = 0.5 : f32} : <T x 2 x 8> -> <T x 2 x 8>
   return
 }
 
@@ -398,5 +398,67 @@ func.func @attention_C7_no_budget(%seq: !attn.sequence, %k: !attn.tensor<T x 2 x
   %kv = attn.cache_append @l, %seq, %k, %k : <T x 2 x 8>, <T x 2 x 8>
   // expected-error @+1 {{C7: decode_kernel is moba, but the attributes call for dense}}
   %o = attn.attention %k, %kv {scale = 0.5 : f32, moba = #moba, decode_kernel = #attn.kernel<moba>} : <T x 2 x 8> -> <T x 2 x 8>
+  return
+}
+
+// -----
+
+attn.cache_layer @l f16 {heads = 2, key_dim = 8, value_dim = 8}
+func.func @attention_C6_chunked(%seq: !attn.sequence, %k: !attn.tensor<T x 2 x 8>) {
+  %kv = attn.cache_append @l, %seq, %k, %k : <T x 2 x 8>, <T x 2 x 8>
+  // expected-error @+1 {{C6: expected a window beside chunked}}
+  %o = attn.attention %k, %kv {scale = 0.5 : f32, chunked} : <T x 2 x 8> -> <T x 2 x 8>
+  return
+}
+
+// -----
+
+attn.cache_layer @l f16 {heads = 2, key_dim = 8, value_dim = 8}
+func.func @attention_C8_sinks(%seq: !attn.sequence, %k: !attn.tensor<T x 2 x 8>, %w: !attn.weight<8>) {
+  %kv = attn.cache_append @l, %seq, %k, %k : <T x 2 x 8>, <T x 2 x 8>
+  // expected-error @+1 {{C8: expected the sinks to be 2}}
+  %o = attn.attention %k, %kv sinks(%w : !attn.weight<8>) {scale = 0.5 : f32} : <T x 2 x 8> -> <T x 2 x 8>
+  return
+}
+
+// -----
+
+attn.cache_layer @l f16 {heads = 2, key_dim = 8, value_dim = 8}
+func.func @attention_C8_cap(%seq: !attn.sequence, %k: !attn.tensor<T x 2 x 8>) {
+  %kv = attn.cache_append @l, %seq, %k, %k : <T x 2 x 8>, <T x 2 x 8>
+  // expected-error @+1 {{C8: expected a positive soft_cap}}
+  %o = attn.attention %k, %kv {scale = 0.5 : f32, soft_cap = 0.0 : f32} : <T x 2 x 8> -> <T x 2 x 8>
+  return
+}
+
+// -----
+
+func.func @mask_C4(%seq: !attn.sequence, %s: !attn.tensor<2 x T x S>) {
+  // expected-error @+1 {{C4: expected a window beside chunked}}
+  %m = attn.mask %s, %seq {chunked} : <2 x T x S> -> <2 x T x S>
+  return
+}
+
+// -----
+
+func.func @soft_cap_C2(%s: !attn.tensor<2 x T x S>) {
+  // expected-error @+1 {{C2: expected a positive bound}}
+  %m = attn.soft_cap %s, -1.0 : <2 x T x S> -> <2 x T x S>
+  return
+}
+
+// -----
+
+func.func @softmax_C2_beside(%s: !attn.tensor<2 x T x S>, %b: !attn.tensor<1 x T x S>) {
+  // expected-error @+1 {{C2: expected beside to be 2 x T x S}}
+  %p = attn.softmax %s beside(%b : !attn.tensor<1 x T x S>) : <2 x T x S> -> <2 x T x S>
+  return
+}
+
+// -----
+
+func.func @softmax_C3(%s: !attn.tensor<2 x T x S>, %w: !attn.weight<8>) {
+  // expected-error @+1 {{C3: expected the sinks to be 2}}
+  %p = attn.softmax %s sinks(%w : !attn.weight<8>) : <2 x T x S> -> <2 x T x S>
   return
 }

@@ -39,11 +39,11 @@ func.func @latent_write(%seq: !attn.sequence, %k: !attn.tensor<T x 1 x 8>, %c: !
   return %kv : !attn.cache
 }
 
-// A latent layer rotates adjacent pairs and normalises its values; any other does the opposite.
+// A latent layer rotates only adjacent pairs, and normalises its values; any other, its keys.
 // CHECK-LABEL: @other_pairs_and_streams
-// CHECK-COUNT-4: = attn.{{rope|rms_norm}}
+// CHECK-COUNT-3: = attn.{{rope|rms_norm}}
 // CHECK-NEXT: attn.cache_append @latent, %arg0, %{{[0-9]}}, %arg1 :
-// CHECK-NEXT: attn.cache_append @plain, %arg0, %{{[0-9]}}, %{{[0-9]}} :
+// CHECK-NEXT: attn.cache_append @plain, %arg0, %arg1, %{{[0-9]}} rope({{.*}}) {adjacent} :
 func.func @other_pairs_and_streams(%seq: !attn.sequence, %k: !attn.tensor<T x 1 x 8>, %a: !attn.tensor<T x 8>,
                                    %g: !attn.weight<8>) -> (!attn.cache, !attn.cache) {
   %n = attn.rms_norm %k, %g {epsilon = 0.5 : f32} : <T x 1 x 8>, <8> -> <T x 1 x 8>
@@ -55,11 +55,11 @@ func.func @other_pairs_and_streams(%seq: !attn.sequence, %k: !attn.tensor<T x 1 
   return %first, %second : !attn.cache, !attn.cache
 }
 
-// The cache write can rotate a part of each head, but attention cannot.
+// The cache write and attention can rotate a part of each head.
 // CHECK-LABEL: @partial_rotation
 // CHECK-NEXT: attn.cache_append @index, %arg0, %arg1 rope(%arg2 : !attn.tensor<T x 4>) : <T x 1 x 8>{{$}}
 // CHECK-NEXT: attn.cache_append @plain
-// CHECK-NEXT: attn.rope
+// CHECK-NEXT: attn.attention {{.*}} rope(%arg2 :
 func.func @partial_rotation(%seq: !attn.sequence, %k: !attn.tensor<T x 1 x 8>, %a: !attn.tensor<T x 4>)
     -> (!attn.cache, !attn.tensor<T x 1 x 8>) {
   %r = attn.rope %k, %a : <T x 1 x 8>, <T x 4> -> <T x 1 x 8>

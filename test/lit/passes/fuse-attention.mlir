@@ -49,6 +49,61 @@ func.func @window(%seq: !attn.sequence, %q: !q, %k: !k) -> !o {
   return %y : !o
 }
 
+// CHECK-LABEL: @chunks_cap_and_sinks(
+// CHECK-SAME: %[[SINKS:[a-z0-9]+]]: !attn.weight<4>
+// CHECK-NEXT: attn.cache_append
+// CHECK-NEXT: attn.attention {{.*}} sinks(%[[SINKS]] : {{.*}} {chunked, scale = 2.500000e-01 : f32, soft_cap = 5.000000e+01 : f32, window = 7 : i64}
+func.func @chunks_cap_and_sinks(%seq: !attn.sequence, %q: !q, %k: !k, %w: !attn.weight<4>) -> !o {
+  %kv = attn.cache_append @sliding, %seq, %k, %k : !k, !k
+  %ks = attn.cache_read %kv keys : !kv
+  %vs = attn.cache_read %kv values : !kv
+  %qt = attn.transpose %q [1, 0, 2] : !q -> !qt
+  %s = attn.gemm %qt, %ks {alpha = 0.25 : f32, transpose_b} : !qt, !kv -> !s
+  %c = attn.soft_cap %s, 50.0 : !s -> !s
+  %m = attn.mask %c, %seq {window = 7, chunked} : !s -> !s
+  %p = attn.softmax %m sinks(%w : !attn.weight<4>) : !s -> !s
+  %o = attn.gemm %p, %vs : !s, !kv -> !o
+  %y = attn.silu %o : !o -> !o
+  return %y : !o
+}
+
+// A cap after the mask would bring the hidden keys back.
+// CHECK-LABEL: @cap_after_the_mask(
+// CHECK-NOT: attn.attention
+// CHECK: return
+func.func @cap_after_the_mask(%seq: !attn.sequence, %q: !q, %k: !k) -> !o {
+  %kv = attn.cache_append @full, %seq, %k, %k : !k, !k
+  %ks = attn.cache_read %kv keys : !kv
+  %vs = attn.cache_read %kv values : !kv
+  %qt = attn.transpose %q [1, 0, 2] : !q -> !qt
+  %s = attn.gemm %qt, %ks {transpose_b} : !qt, !kv -> !s
+  %m = attn.mask %s, %seq : !s -> !s
+  %c = attn.soft_cap %m, 50.0 : !s -> !s
+  %p = attn.softmax %c : !s -> !s
+  %o = attn.gemm %p, %vs : !s, !kv -> !o
+  return %o : !o
+}
+
+// CHECK-LABEL: @two_layers_read_one_cache(
+// CHECK-NEXT: %[[KV:.*]] = attn.cache_append
+// CHECK: attn.attention %{{.*}}, %[[KV]]
+// CHECK: attn.attention %{{.*}}, %[[KV]]
+func.func @two_layers_read_one_cache(%seq: !attn.sequence, %q: !q, %k: !k) -> !o {
+  %kv = attn.cache_append @full, %seq, %k, %k : !k, !k
+  %ks = attn.cache_read %kv keys : !kv
+  %vs = attn.cache_read %kv values : !kv
+  %qt = attn.transpose %q [1, 0, 2] : !q -> !qt
+  %s = attn.gemm %qt, %ks {transpose_b} : !qt, !kv -> !s
+  %m = attn.mask %s, %seq : !s -> !s
+  %p = attn.softmax %m : !s -> !s
+  %o = attn.gemm %p, %vs : !s, !kv -> !o
+  %s2 = attn.gemm %o, %ks {transpose_b} : !o, !kv -> !s
+  %m2 = attn.mask %s2, %seq : !s -> !s
+  %p2 = attn.softmax %m2 : !s -> !s
+  %o2 = attn.gemm %p2, %vs : !s, !kv -> !o
+  return %o2 : !o
+}
+
 // CHECK-LABEL: @moba(
 // CHECK-NEXT: attn.cache_append
 // CHECK-NEXT: attn.attention {{.*}} {moba = #attn.moba<block_size = 16, top_k = 4, decode_top_k = 0, share = head, keep_first = 1, keep_recent = 2, dense_below = 0, decode_dense_below = 0>, scale

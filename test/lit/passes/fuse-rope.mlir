@@ -62,3 +62,22 @@ func.func @also_the_values(%seq: !attn.sequence, %k: !h, %a: !a) -> !attn.cache 
   %kv = attn.cache_append @l, %seq, %0, %0 : !h, !h
   return %kv : !attn.cache
 }
+
+// CHECK-LABEL: @other_pairs(
+// CHECK-NEXT: attn.cache_append {{.*}} rope({{.*}} {adjacent}
+// CHECK-NEXT: attn.attention {{.*}} rope({{.*}} {scale = 1.000000e+00 : f32, trailing}
+func.func @other_pairs(%seq: !attn.sequence, %x: !h, %a: !attn.tensor<T x 4>) -> !h {
+  %k = attn.rope %x, %a {adjacent} : !h, <T x 4> -> !h
+  %q = attn.rope %x, %a {trailing} : !h, <T x 4> -> !h
+  %kv = attn.cache_append @l, %seq, %k, %x : !h, !h
+  %o = attn.attention %q, %kv {scale = 1.0 : f32} : !h -> !h
+  return %o : !h
+}
+
+// CHECK-LABEL: @inverse(
+// CHECK-NEXT: attn.rope
+func.func @inverse(%seq: !attn.sequence, %x: !h, %a: !a) -> !attn.cache {
+  %k = attn.rope %x, %a {inverse} : !h, !a -> !h
+  %kv = attn.cache_append @l, %seq, %k, %x : !h, !h
+  return %kv : !attn.cache
+}

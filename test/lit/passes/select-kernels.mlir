@@ -31,6 +31,16 @@ func.func @window(%seq: !attn.sequence, %x: !h) -> !h {
   return %o : !h
 }
 
+// REMARK: prefill kernel swa: a query sees the keys of its own chunk of 7; scores are capped at 30{{.*}}; each head has a sink
+// CHECK-LABEL: @options(
+// CHECK: attn.attention {{.*}} {chunked, decode_kernel = #attn.kernel<swa>
+func.func @options(%seq: !attn.sequence, %x: !h, %w: !attn.weight<2>) -> !h {
+  %kv = attn.cache_append @sliding, %seq, %x, %x : !h, !h
+  %o = attn.attention %x, %kv sinks(%w : !attn.weight<2>)
+      {scale = 1.0 : f32, soft_cap = 30.0 : f32, window = 7, chunked} : !h -> !h
+  return %o : !h
+}
+
 // REMARK: prefill kernel moba: each group keeps 8 blocks of 16 keys, with the first 0 and the last 1, by a learned gate, from position 100 on
 // REMARK: decode kernel moba: each group keeps 5 blocks {{.*}}from position 200 on
 // CHECK-LABEL: @moba_with_a_gate(

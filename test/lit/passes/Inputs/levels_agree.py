@@ -21,6 +21,7 @@ def extra_ops(rng, op, value, result, shape, earlier):
         return [f"{result} = attn.scale {value}, 0.75 : {unary}"]
     choices = [
         [f"{result} = attn.scale {value}, {rng.choice([-1.5, 0.5, 2.0])} : {unary}"],
+        [f"{result} = attn.soft_cap {value}, 0.5 : {unary}"],
         [f"{result} = attn.contiguous {value} : {unary}"],
         [f"{result} = attn.add {value}, {rng.choice([*earlier, value])} : {shape}, {unary}"],
     ]
@@ -34,7 +35,8 @@ def extra_ops(rng, op, value, result, shape, earlier):
 def mutate(source, rng):
     source = re.sub(r"\bb?f16\b", "f32", source)
     if rng.random() < 0.4:
-        source = source.replace("attn.mask %t, %seq", "attn.mask %t, %seq {window = 3}")
+        window = rng.choice(["{window = 3}", "{window = 3, chunked}"])
+        source = source.replace("attn.mask %t, %seq", f"attn.mask %t, %seq {window}")
     lines = []
     values = {}
     for line in source.splitlines():
