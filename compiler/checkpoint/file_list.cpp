@@ -44,6 +44,7 @@ std::set<std::string> listDescriptionFiles(const fs::path &folder, const fs::pat
                                  "adapter_config.json",
                                  "additional_chat_templates/tool_use.jinja",
                                  "chat_template.jinja",
+                                 "chat_template.json",
                                  "config_sentence_transformers.json",
                                  "generation_config.json",
                                  "modules.json",

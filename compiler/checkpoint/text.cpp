@@ -141,7 +141,12 @@ Status readChatTemplates(const fs::path &folder, const JsonField &tokenizerConfi
               readTemplateFile(folder / "additional_chat_templates" / "tool_use.jinja"));
   if (!text.chat_template.empty())
     return {};
-  for (const JsonField &entry : tokenizerConfig["chat_template"].items()) {
+  // A multimodal checkpoint may have it only for its processor.
+  ATTN_ASSIGN(const JsonField holder,
+              tokenizerConfig["chat_template"]
+                  ? tokenizerConfig
+                  : JsonField::readIfPresent(folder / "chat_template.json"));
+  for (const JsonField &entry : holder["chat_template"].items()) {
     if (!entry.isObject())
       text.chat_template = entry.text();
     else if (entry["name"].text() == "default")
@@ -149,7 +154,7 @@ Status readChatTemplates(const fs::path &folder, const JsonField &tokenizerConfi
     else if (entry["name"].text() == "tool_use")
       text.tool_chat_template = entry["template"].text();
   }
-  return {};
+  return holder.status();
 }
 
 Status checkTokenizer(const fs::path &path, int64_t vocabSize, fb::TextT &text, const Warn &warn) {

@@ -1,36 +1,45 @@
 #include "runtime/calls/answer_parser.h"
 
+#include "runtime/calls/channels.h"
+#include "runtime/calls/scanning.h"
 #include "runtime/support/json.h"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace attnrt {
+
+using namespace calls;
+
 namespace {
 
-constexpr std::string_view kSpaces = " \t\r\n";
-constexpr size_t kNowhere = std::string_view::npos;
+/// Room for a tool's name, and to spare.
+constexpr size_t kMaxHeaderBytes = 512;
 
-size_t leading(std::string_view text, std::string_view characters) {
-  return std::min(text.find_first_not_of(characters), text.size());
-}
-
-size_t lengthWithoutLastSpaces(std::string_view text) { return text.find_last_not_of(kSpaces) + 1; }
-
-std::string insideOfString(std::string_view text) {
-  const std::string quoted = toText(Json(text));
-  return quoted.substr(1, quoted.size() - 2);
+/// Whether a text that begins so is a header, or may yet turn out to be one.
+bool mayBeHeader(std::string_view text) {
+  return std::ranges::any_of(
+      std::array<std::string_view, 3>{channels::kStart, channels::kChannel, " to="},
+      [&](std::string_view start) { return text.starts_with(start) || start.starts_with(text); });
 }
 
 } // namespace
 
+std::string calls::insideOfString(std::string_view text) {
+  const std::string quoted = toText(Json(text));
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 AnswerParser::AnswerParser(const AnswerSyntax &syntax, std::string idPrefix)
     : syntax_(syntax), idPrefix_(std::move(idPrefix)),
-      state_(syntax.startsInReasoning ? State::Reasoning
-             : syntax.reasoning       ? State::Start
-                                      : State::Text) {}
+      state_(syntax.inChannels             ? State::Header
+             : syntax.startsInReasoning    ? State::Reasoning
+             : syntax.startsAfterReasoning ? State::AfterReasoning
+             : syntax.reasoning            ? State::Start
+                                           : State::Text) {}
 
 AnswerParser::Parts AnswerParser::push(std::string_view text) {
   pending_ = buffer_ += text;
@@ -41,25 +50,25 @@ AnswerParser::Parts AnswerParser::push(std::string_view text) {
 }
 
 AnswerParser::Parts AnswerParser::finish() {
+  // Where a call is required, what is held can only be the start of a marker.
   if (state_ == State::Reasoning)
-    parts_.reasoning = buffer_.substr(0, lengthWithoutLastSpaces(buffer_));
-  else if (state_ == State::Start || state_ == State::Text)
-    parts_.text = buffer_;
+    addToParagraph(parts_.reasoning, hasReasoned_,
+                   std::string_view(buffer_).substr(0, lengthWithoutLastSpaces(buffer_)));
+  else if (!syntax_.callIsRequired &&
+           (state_ == State::Start || state_ == State::Text || state_ == State::Message))
+    addToParagraph(parts_.text, hasSpoken_, buffer_);
   state_ = State::Done;
   return std::exchange(parts_, {});
 }
 
-std::string_view AnswerParser::take(size_t count) {
-  const std::string_view taken = pending_.substr(0, count);
-  pending_.remove_prefix(taken.size());
-  return taken;
-}
+std::string_view AnswerParser::take(size_t count) { return calls::take(pending_, count); }
 
-size_t AnswerParser::lengthBefore(std::string_view marker) const {
-  size_t length = pending_.size() - std::min(pending_.size(), marker.size());
-  while (!marker.starts_with(pending_.substr(length)))
-    ++length;
-  return length;
+void AnswerParser::addToParagraph(std::string &part, bool &hasAny, std::string_view text) {
+  if (text.empty())
+    return;
+  if (std::exchange(isBlank_, false) && std::exchange(hasAny, true))
+    part += "\n\n";
+  part += text;
 }
 
 bool AnswerParser::enter(State state) {
@@ -89,11 +98,17 @@ bool AnswerParser::step() {
   case State::PlainText:
     parts_.text += take(kNowhere);
     break;
+  case State::Header:
+    return readHeader();
+  case State::Message:
+    return readMessage();
   case State::Name:
     return readName();
   case State::JsonArguments:
   case State::JsonValue:
     return readJson();
+  case State::BareArguments:
+    return readBareArguments();
   case State::BeforeKey:
     return readBeforeKey();
   case State::Key:
@@ -121,33 +136,62 @@ bool AnswerParser::readStart() {
 }
 
 bool AnswerParser::readReasoning() {
-  const std::string &closing = syntax_.reasoning->closing;
-  if (!hasReasoned_)
+  const std::string_view closing =
+      syntax_.inChannels ? channels::kEnd : std::string_view(syntax_.reasoning->closing);
+  if (isBlank_)
     take(leading(pending_, kSpaces));
-  const size_t end = pending_.find(closing);
-  const std::string_view certain = take(
-      lengthWithoutLastSpaces(pending_.substr(0, end == kNowhere ? lengthBefore(closing) : end)));
-  parts_.reasoning += certain;
-  hasReasoned_ |= !certain.empty();
+  const auto [before, found] = lookFor(pending_, closing);
+  const std::string_view certain = take(lengthWithoutLastSpaces(pending_.substr(0, before)));
+  addToParagraph(parts_.reasoning, hasReasoned_, certain);
+  if (!found)
+    return false;
+  take(before - certain.size() + closing.size());
+  return enter(syntax_.inChannels ? State::Header : State::AfterReasoning);
+}
+
+bool AnswerParser::readHeader() {
+  isBlank_ = true;
+  const size_t end = pending_.substr(0, kMaxHeaderBytes).find(channels::kMessage);
+  if (!mayBeHeader(pending_) || (end == kNowhere && pending_.size() >= kMaxHeaderBytes))
+    return enter(State::Message);
   if (end == kNowhere)
     return false;
-  take(end - certain.size() + closing.size());
-  return enter(State::AfterReasoning);
+  const std::string_view header = take(end + channels::kMessage.size());
+  // A tool's name may have spaces, so it is the longest that fits.
+  const AnswerSyntax::Trigger *tool = nullptr;
+  for (const AnswerSyntax::Trigger &trigger : syntax_.triggers)
+    if ((header.find(trigger.text + ' ') != kNowhere ||
+         header.find(trigger.text + '<') != kNowhere) &&
+        (tool == nullptr || trigger.name.size() > tool->name.size()))
+      tool = &trigger;
+  if (tool != nullptr)
+    return startCall(tool->name);
+  return enter(header.find(channels::kReasoningChannel) != kNowhere ? State::Reasoning
+                                                                    : State::Message);
+}
+
+bool AnswerParser::readMessage() {
+  const auto [before, found] = lookFor(pending_, channels::kEnd);
+  const std::string_view text = take(before);
+  if (!syntax_.callIsRequired)
+    addToParagraph(parts_.text, hasSpoken_, text);
+  if (!found)
+    return false;
+  take(channels::kEnd.size());
+  return enter(State::Header);
 }
 
 bool AnswerParser::readText() {
   const AnswerSyntax::Trigger *found = nullptr;
   size_t end = pending_.size(); // of what is not a trigger, nor may become one
-  for (const AnswerSyntax::Trigger &trigger : syntax_.triggers) {
-    const size_t at = pending_.find(trigger.text);
-    if (const size_t start = at == kNowhere ? lengthBefore(trigger.text) : at; start < end) {
-      end = start;
-      found = at == kNowhere ? nullptr : &trigger;
+  for (const AnswerSyntax::Trigger &trigger : syntax_.triggers)
+    if (const Sighting sighting = lookFor(pending_, trigger.text); sighting.before < end) {
+      end = sighting.before;
+      found = sighting.found ? &trigger : nullptr;
     }
-  }
   const size_t certain = lengthWithoutLastSpaces(pending_.substr(0, end));
   if (syntax_.triggers.empty() || (syntax_.callsComeAlone && certain > 0))
-    return enter(State::PlainText);
+    return enter(syntax_.callIsRequired ? State::Done : State::PlainText);
   parts_.text += take(certain);
   if (found == nullptr)
     return false;
@@ -159,11 +203,12 @@ bool AnswerParser::readText() {
 }
 
 bool AnswerParser::readName() {
-  const size_t end = pending_.find(syntax_.format.afterName);
+  const std::string &after = syntax_.format.afterName;
+  const size_t end = after.empty() ? pending_.find_first_of("{<") : pending_.find(after);
   if (end == kNowhere)
     return false;
   std::string name(take(end));
-  take(syntax_.format.afterName.size());
+  take(after.size());
   return startCall(std::move(name));
 }
 
@@ -173,6 +218,10 @@ bool AnswerParser::startCall(std::string name) {
   ++calls_;
   hasArgument_ = false;
   depth_ = 0;
+  if (!syntax_.format.quote.empty()) {
+    bareObject_.emplace(syntax_.format.quote);
+    return enter(State::BareArguments);
+  }
   if (!syntax_.format.tags)
     return enter(State::JsonArguments);
   addArguments("{");
@@ -213,6 +262,11 @@ bool AnswerParser::readJson() {
   }
   addArguments(take(kNowhere));
   return false;
+}
+
+bool AnswerParser::readBareArguments() {
+  addArguments(bareObject_->read(pending_));
+  return bareObject_->isDone() && endCall();
 }
 
 bool AnswerParser::readBeforeKey() {
@@ -256,10 +310,9 @@ bool AnswerParser::readKey() {
 }
 
 bool AnswerParser::readTextValue() {
-  const std::string_view marker = syntax_.format.tags->endOfValue();
-  const size_t end = pending_.find(marker);
-  addArguments(insideOfString(take(end == kNowhere ? lengthBefore(marker) : end)));
-  if (end == kNowhere)
+  const auto [before, found] = lookFor(pending_, syntax_.format.tags->endOfValue());
+  addArguments(insideOfString(take(before)));
+  if (!found)
     return false;
   addArguments("\"");
   return endValue();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attnrt/request.h"
+#include "runtime/calls/bare_object.h"
 #include "runtime/calls/call_format.h"
 #include "runtime/support/json_types.h"
 
@@ -17,17 +18,24 @@ struct AnswerSyntax {
   std::optional<ReasoningTags> reasoning;
   /// The prompt has opened it.
   bool startsInReasoning = false;
+  /// The prompt has just closed it, and the model may still write the line ends that follow.
+  bool startsAfterReasoning = false;
+  /// Instead of all that, the answer is messages on channels. See channels.h.
+  bool inChannels = false;
 
   /// A text that starts the calls.
   struct Trigger {
     std::string text;
-    /// If the text has the first call's name in it, and all that comes before the arguments.
+    /// If the text has the first call's name in it, and all that comes before the arguments. With
+    /// channels, the text is what a header has of it.
     std::string name;
   };
   /// Empty if no call is looked for.
   std::vector<Trigger> triggers;
   /// An answer is either calls or text.
   bool callsComeAlone = false;
+  /// And it is calls.
+  bool callIsRequired = false;
   CallFormat format;
   /// By tool and key, for tags that do not say whether a value is text. The empty key stands for
   /// all others.
@@ -68,8 +76,11 @@ private:
     AfterReasoning,
     Text,
     PlainText,
+    Header,
+    Message,
     Name,
     JsonArguments,
+    BareArguments,
     BeforeKey,
     Key,
     TextValue,
@@ -84,8 +95,11 @@ private:
   bool readStart();
   bool readReasoning();
   bool readText();
+  bool readHeader();
+  bool readMessage();
   bool readName();
   bool readJson();
+  bool readBareArguments();
   bool readBeforeKey();
   bool readKey();
   bool readTextValue();
@@ -94,10 +108,10 @@ private:
 
   /// Takes bytes from the front of what is pending.
   std::string_view take(size_t count);
-  /// How many of the pending bytes cannot be part of `marker`, which is not among them.
-  size_t lengthBefore(std::string_view marker) const;
   JsonTypes typesOfArgument(const std::string &key) const;
   bool enter(State state);
+  /// Adds to the reasoning or the text, which may come in several paragraphs.
+  void addToParagraph(std::string &part, bool &hasAny, std::string_view text);
   bool startCall(std::string name);
   bool endCall();
   bool endValue();
@@ -113,11 +127,15 @@ private:
   Parts parts_;
 
   bool hasReasoned_ = false;
+  bool hasSpoken_ = false;
+  /// Nothing has been given of this reasoning or message so far.
+  bool isBlank_ = true;
   size_t calls_ = 0;
   size_t completeCalls_ = 0;
   std::string name_;
   bool hasArgument_ = false;
   JsonTypes valueTypes_ = 0;
+  std::optional<calls::BareObjectReader> bareObject_;
   // In JSON.
   int64_t depth_ = 0;
   bool inString_ = false;

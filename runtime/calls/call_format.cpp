@@ -1,5 +1,7 @@
 #include "runtime/calls/call_format.h"
 
+#include "runtime/calls/channels.h"
+#include "runtime/calls/scanning.h"
 #include "runtime/support/utf8.h"
 
 #include <algorithm>
@@ -9,10 +11,11 @@
 namespace attnrt {
 namespace {
 
-constexpr std::string_view kSpaces = " \t\r\n";
-constexpr size_t kNowhere = std::string_view::npos;
+using calls::kNowhere;
+using calls::kSpaces;
+
 constexpr std::pair<std::string_view, std::string_view> kReasoningTags[] = {
-    {"<think>", "</think>"}, {"[THINK]", "[/THINK]"}};
+    {"<think>", "</think>"}, {"[THINK]", "[/THINK]"}, {"<|channel>thought", "<channel|>"}};
 
 std::string_view trimEnd(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpaces) + 1);
@@ -54,6 +57,15 @@ std::string withoutIds(std::string text) {
   return text;
 }
 
+/// Before bare JSON, two tags enclose the text of the message, which a call need not have.
+std::string_view withoutTagsForText(std::string_view answer) {
+  const size_t second = answer.find("|><|");
+  const size_t end = answer.find("|>", second + 1);
+  const bool enclose = answer.starts_with("<|") && second != kNowhere &&
+                       second == answer.find("|>") && answer.find("|>{") == end && end != kNowhere;
+  return enclose ? answer.substr(end + 2) : answer;
+}
+
 /// What stands in place of the plain answer's text.
 std::string callsOf(const CallProbe &probe) {
   const std::string_view plain = probe.plain;
@@ -73,7 +85,7 @@ std::string callsOf(const CallProbe &probe) {
     answer = answer.substr(0, end);
   else if (answer.ends_with("|>")) // calls have an end of turn of their own
     answer = answer.substr(0, answer.rfind('<'));
-  return withoutIds(std::string(trim(answer)));
+  return withoutIds(std::string(withoutTagsForText(trim(answer))));
 }
 
 std::optional<CallFormat> readWithJson(std::string_view answer, size_t calls,
@@ -84,6 +96,19 @@ std::optional<CallFormat> readWithJson(std::string_view answer, size_t calls,
     return std::nullopt;
   return CallFormat{std::string(parts[0]), std::string(parts[1]),
                     std::string(calls > 1 ? parts[2] : ""), std::string(parts.back())};
+}
+
+std::optional<CallFormat> readWithQuote(std::string_view answer, size_t calls) {
+  constexpr std::string_view kMarks[] = {"{qzfirst:", "qzvalue"};
+  const std::vector<std::string_view> parts = split(answer, kMarks);
+  if (parts.empty() || !parts[1].starts_with('<'))
+    return std::nullopt;
+  const std::string quote(parts[1]);
+  std::optional<CallFormat> format =
+      readWithJson(answer, calls, "{qzfirst:" + quote + "qzvalue" + quote + ",qzsecond:90210}");
+  if (format)
+    format->quote = quote;
+  return format;
 }
 
 std::optional<CallFormat> readWithTags(std::string_view answer, size_t calls) {
@@ -111,8 +136,11 @@ std::optional<CallFormat> readWithTags(std::string_view answer, size_t calls) {
 
 bool isUsable(const CallFormat &format) {
   const std::string all = format.example() + format.between;
-  return !format.opening.empty() && !format.afterName.empty() && isValidUtf8(all) &&
-         all.find("qz") == kNowhere && (!format.tags || !format.closing.empty());
+  const bool nameEnds = !format.afterName.empty() || !format.tags ||
+                        (format.closing.starts_with('<') &&
+                         (format.between.empty() || format.between.starts_with('<')));
+  return !format.opening.empty() && nameEnds && isValidUtf8(all) && all.find("qz") == kNowhere &&
+         (!format.tags || !format.closing.empty());
 }
 
 } // namespace
@@ -129,8 +157,9 @@ std::string_view CallFormat::marker() const {
 
 std::string CallFormat::example() const {
   const std::string arguments =
-      tags ? tags->beforeKey + "KEY" + tags->beforeText + "VALUE" + tags->afterValue
-           : R"({"KEY": "VALUE"})";
+      tags             ? tags->beforeKey + "KEY" + tags->beforeText + "VALUE" + tags->afterValue
+      : !quote.empty() ? "{KEY:" + quote + "VALUE" + quote + "}"
+                       : R"({"KEY": "VALUE"})";
   return opening + "NAME" + afterName + arguments + closing;
 }
 
@@ -143,11 +172,18 @@ CallFormat CallFormat::taggedArray() {
   return {R"(<tool_call>[{"name": ")", R"(", "arguments": )", R"(}, {"name": ")", "}]</tool_call>"};
 }
 
-std::optional<ReasoningTags> findReasoningTags(std::string_view source) {
+CallFormat CallFormat::addressed() {
+  return {std::string(channels::kRecipient), "<|channel|>commentary json<|message|>"};
+}
+
+AnswerStyle findAnswerStyle(std::string_view source) {
+  const auto has = [&](std::string_view text) { return source.find(text) != kNowhere; };
+  if (has(channels::kReasoningChannel) && has(channels::kMessage))
+    return {.inChannels = true};
   for (const auto &[opening, closing] : kReasoningTags)
-    if (source.find(opening) != kNowhere || source.find(closing) != kNowhere)
-      return ReasoningTags{std::string(opening), std::string(closing)};
-  return std::nullopt;
+    if (has(opening) || has(closing))
+      return {.reasoning = ReasoningTags{std::string(opening), std::string(closing)}};
+  return {};
 }
 
 std::optional<CallFormat> readCallFormat(const CallProbe &probe) {
@@ -158,7 +194,8 @@ std::optional<CallFormat> readCallFormat(const CallProbe &probe) {
   std::erase(compact, ' ');
   for (const std::optional<CallFormat> &format :
        {readWithJson(answer, probe.calls, CallProbe::kArguments),
-        readWithJson(answer, probe.calls, compact), readWithTags(answer, probe.calls)})
+        readWithJson(answer, probe.calls, compact), readWithQuote(answer, probe.calls),
+        readWithTags(answer, probe.calls)})
     if (format && isUsable(*format))
       return format;
   return std::nullopt;

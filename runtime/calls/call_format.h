@@ -24,11 +24,15 @@ struct CallFormat {
   };
 
   std::string opening;
+  /// If it is empty, the name ends at a `{` or a `<`.
   std::string afterName;
   /// Empty if a turn has only one call.
   std::string between;
   std::string closing;
   std::optional<Tags> tags;
+  /// If not empty, the arguments are an object without spaces or escapes. Its keys are bare, and
+  /// its strings stand between two of these.
+  std::string quote;
 
   /// The tag that the opening starts with. Empty if it is bare JSON.
   std::string_view marker() const;
@@ -38,6 +42,8 @@ struct CallFormat {
   /// For templates that show no call: one in each pair of tags, or an array in one pair.
   static CallFormat taggedObjects();
   static CallFormat taggedArray();
+  /// As a template writes it for channels. Their model may write the header in other ways.
+  static CallFormat addressed();
 };
 
 struct ReasoningTags {
@@ -50,10 +56,12 @@ struct AnswerStyle {
   std::optional<ReasoningTags> reasoning;
   /// Nothing if the template shows calls in a way that is not understood.
   std::optional<CallFormat> calls;
+  /// See channels.h.
+  bool inChannels = false;
 };
 
-/// From a template's source.
-std::optional<ReasoningTags> findReasoningTags(std::string_view source);
+/// All of it but the calls, from a template's source.
+AnswerStyle findAnswerStyle(std::string_view source);
 
 /// What a template made of one conversation, with different answers at its end.
 struct CallProbe {

@@ -55,7 +55,7 @@ struct ChatTemplate::Parts {
   Parts(Model model, const LoadedModel &loaded, jinja::Template parsed, std::string_view source,
         std::string_view toolSource = {})
       : model(std::move(model)), plain(std::move(parsed), loaded.plan->info().text.namedTokens),
-        reasoning(findReasoningTags(source)) {
+        style(findAnswerStyle(source)) {
     if (loaded.tokenizer)
       guardedIds = plain.findGuardedIds(*loaded.tokenizer);
     if (toolSource.empty())
@@ -75,7 +75,7 @@ struct ChatTemplate::Parts {
 
   Model model;
   chat::Prompter plain;
-  std::optional<ReasoningTags> reasoning;
+  AnswerStyle style;
   /// The checkpoint's template named tool_use. One that does not parse fails only what needs it.
   std::optional<chat::Prompter> withTools;
   Status toolsStatus;
@@ -107,7 +107,10 @@ Result<ChatTemplate> ChatTemplate::create(const Model &model, std::string_view s
 
 AnswerStyle ChatTemplate::answerStyle(bool withTools) const {
   const chat::Prompter &prompter = parts_->withTools ? *parts_->withTools : parts_->plain;
-  return {parts_->reasoning, withTools ? prompter.habits(true).callFormat : std::nullopt};
+  AnswerStyle style = parts_->style;
+  if (withTools)
+    style.calls = style.inChannels ? CallFormat::addressed() : prompter.habits(true).callFormat;
+  return style;
 }
 
 Result<std::string> ChatTemplate::render(const Conversation &conversation) const {

@@ -88,6 +88,10 @@ bool mustJoin(const Turn &earlier, const Turn &later, const Habits &habits) {
 }
 
 void alternate(std::vector<Turn> &turns, const Habits &habits) {
+  // Before this one, a call and its results are followed by more.
+  const auto lastSpoken = std::ranges::find_if(turns.rbegin(), turns.rend(), [](const Turn &turn) {
+    return !turn.is("tool") && !turn.hasCalls();
+  });
   std::vector<Turn> ordered;
   bool opening = true;
   for (Turn &turn : turns) {
@@ -99,6 +103,10 @@ void alternate(std::vector<Turn> &turns, const Habits &habits) {
     if (!ordered.empty() && ordered.back().is("tool") && turn.is("user") &&
         !habits.takesUserAfterResult)
       addFiller("assistant");
+    if (!ordered.empty() && ordered.back().is("assistant") && !ordered.back().hasCalls() &&
+        turn.hasCalls() && !habits.takesTextBeforeAndAfterCalls &&
+        &turn - turns.data() < turns.rend() - lastSpoken)
+      addFiller("user");
     opening &= isSystem(turn);
     if (!ordered.empty() && mustJoin(ordered.back(), turn, habits))
       merge(ordered.back(), turn);
@@ -118,6 +126,31 @@ void fitContent(Turn &turn, const Habits &habits) {
     Json &content = turn.message["content"];
     content = Json::array({{{"type", "text"}, {"text", std::move(content)}}});
   }
+}
+
+/// Such a template would end the turn after the last results, and leave the model none to answer
+/// in.
+void putTextIntoReasoning(std::vector<Turn> &turns) {
+  for (auto turn = turns.rbegin(); turn != turns.rend() && (turn->is("tool") || turn->hasCalls());
+       ++turn)
+    if (const std::string text = textOf(turn->content()); turn->hasCalls() && !text.empty()) {
+      const std::string reasoning = textOf(turn->message["reasoning_content"]);
+      turn->message["reasoning_content"] = reasoning + (reasoning.empty() ? "" : "\n\n") + text;
+      turn->message["content"] = "";
+    }
+}
+
+/// A model that reasons between its calls does worse if it is not shown that again.
+void fitReasoning(Turn &turn, const Habits &habits) {
+  const auto reasoning = turn.message.find("reasoning_content");
+  if (!turn.hasCalls() || reasoning == turn.message.end() || !reasoning->is_string() ||
+      *reasoning == "" || habits.reasoningPlace == Habits::ReasoningPlace::Usual)
+    return;
+  if (const std::string text = textOf(turn.content());
+      !text.empty() && !habits.takesReasoningBesideText)
+    turn.message["content"] = reasoning->get<std::string>() + "\n\n" + text;
+  else
+    moveReasoning(turn.message, habits.reasoningPlace);
 }
 
 } // namespace
@@ -153,8 +186,12 @@ Status fit(Dialogue &dialogue, const Habits &habits) {
   fitCalls(dialogue, habits);
   placeSystemMessages(dialogue.turns, habits);
   alternate(dialogue.turns, habits);
-  for (Turn &turn : dialogue.turns)
+  if (habits.putsTextAfterResults && habits.showsReasoning && dialogue.turns.back().is("tool"))
+    putTextIntoReasoning(dialogue.turns);
+  for (Turn &turn : dialogue.turns) {
     fitContent(turn, habits);
+    fitReasoning(turn, habits);
+  }
   return {};
 }
 

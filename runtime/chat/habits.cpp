@@ -26,6 +26,7 @@ public:
       return {};
     probeCalls();
     probeResults();
+    probeReasoning();
     probeOrder();
     if (withTools)
       probeTools();
@@ -109,6 +110,11 @@ private:
     return true;
   }
 
+  static size_t placeOf(std::string_view text, const Json &message) {
+    const std::string content = toText(message["content"]);
+    return text.find(content.substr(content.find(kMark), kMarkBytes));
+  }
+
   bool takes(const Messages &messages) const { return hasMarksOf(render(messages), messages); }
 
   /// `before` leads up to `message`, and `after` goes on from it.
@@ -187,6 +193,13 @@ private:
     const Json spoken = with(calling({call()}), "content", say("assistant")["content"]);
     habits_.takesTextBesideCalls = takes({say("user"), spoken, reply()});
     habits_.takesTextBeforeCalls = takes({say("user"), say("assistant"), request(), reply()});
+    habits_.takesTextBeforeAndAfterCalls =
+        !habits_.takesTextBeforeCalls ||
+        takes({say("user"), say("assistant"), request(), reply(), say("assistant"), say("user")});
+    const Json answer = reply();
+    const std::string text = render({say("user"), spoken, answer});
+    habits_.putsTextAfterResults = habits_.takesTextBesideCalls && habits_.showsResults &&
+                                   placeOf(text, spoken) > placeOf(text, answer);
     Messages parallel = {say("user"), calling({call(), call("call00002")}), reply()};
     if (habits_.showsResults)
       parallel.push_back(result("call00002"));
@@ -213,6 +226,25 @@ private:
     habits_.takesAnyId = takes({say("user"), requesting(call(kLongId)), reply(kLongId)});
     habits_.takesBareCalls = takes({say("user"), requesting(without(without(call(), "id"), "type")),
                                     without(without(reply(), "tool_call_id"), "name")});
+  }
+
+  void probeReasoning() {
+    using enum Habits::ReasoningPlace;
+    const auto shows = [&](Json message, Habits::ReasoningPlace place) {
+      message["reasoning_content"] = mark();
+      moveReasoning(message, place);
+      return showsCall(message);
+    };
+    for (const Habits::ReasoningPlace place : {Usual, ReasoningKey, ThinkingKey, ThinkingPart})
+      if (habits_.showsCalls && (place != ThinkingPart || habits_.assistant.takesParts) &&
+          shows(request(), place)) {
+        habits_.reasoningPlace = place;
+        habits_.showsReasoning = true;
+        habits_.takesReasoningBesideText =
+            !habits_.takesTextBesideCalls ||
+            shows(with(request(), "content", say("assistant")["content"]), place);
+        return;
+      }
   }
 
   void probeOrder() {
@@ -280,6 +312,25 @@ const Habits::Content &Habits::contentOf(std::string_view role) const {
   if (role == "system" || role == "developer")
     return system;
   return role == "assistant" ? assistant : role == "tool" ? tool : user;
+}
+
+void moveReasoning(Json &message, Habits::ReasoningPlace place) {
+  using enum Habits::ReasoningPlace;
+  if (place == Usual)
+    return;
+  Json reasoning = std::move(message["reasoning_content"]);
+  message.erase("reasoning_content");
+  if (place != ThinkingPart) {
+    message.emplace(place == ReasoningKey ? "reasoning" : "thinking", std::move(reasoning));
+    return;
+  }
+  Json parts = Json::array({{{"type", "thinking"}, {"thinking", std::move(reasoning)}}});
+  Json &content = message["content"];
+  if (content.is_array())
+    parts.insert(parts.end(), content.begin(), content.end());
+  else if (content.is_string() && !content.get_ref<const std::string &>().empty())
+    parts.push_back({{"type", "text"}, {"text", std::move(content)}});
+  content = std::move(parts);
 }
 
 Habits probe(const jinja::Template &source, jinja::NamedTokens tokens, bool withTools) {

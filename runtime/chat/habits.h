@@ -50,6 +50,10 @@ struct Habits {
   } takesSilentCall;
   bool takesTextBesideCalls = true;
   bool takesTextBeforeCalls = true;
+  /// That text does not count as the answer, so that another may follow the results.
+  bool takesTextBeforeAndAfterCalls = true;
+  /// It shows the text beside a call after the results, as if that were the answer to them.
+  bool putsTextAfterResults = false;
   bool takesParallelCalls = true;
   bool takesObjectArguments = true;
   /// It prints a string of JSON as it is, and has no better way to print an object.
@@ -59,6 +63,12 @@ struct Habits {
   /// Without ids, the call's type and the result's name.
   bool takesBareCalls = true;
 
+  /// Where it looks for the reasoning that led to a call: under a key of the message, or in a part.
+  enum class ReasoningPlace : uint8_t { Usual, ReasoningKey, ThinkingKey, ThinkingPart };
+  ReasoningPlace reasoningPlace = ReasoningPlace::Usual;
+  bool showsReasoning = false;
+  bool takesReasoningBesideText = true;
+
   /// How its model is to call, in a conversation with tools. Nothing if that is not understood.
   std::optional<CallFormat> callFormat = CallFormat::taggedObjects();
 
@@ -66,6 +76,9 @@ struct Habits {
   bool takesResultAlone = true;
   bool takesDataAsResult = true;
 };
+
+/// Moves a message's `reasoning_content`, which is a string, to that place.
+void moveReasoning(Json &message, Habits::ReasoningPlace place);
 
 /// Finds them by rendering some forty small conversations.
 Habits probe(const jinja::Template &source, jinja::NamedTokens tokens, bool withTools);

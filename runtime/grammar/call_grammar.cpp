@@ -1,14 +1,11 @@
 #include "runtime/grammar/call_grammar.h"
 
+#include "runtime/calls/channels.h"
 #include "runtime/grammar/json_grammar.h"
 #include "runtime/support/errors.h"
 
 namespace attnrt::grammar {
 namespace {
-
-/// Between tags, a text of limited length lacks the character that its closing tag starts with.
-/// That is too much to ask of a longer one, unless its tool is strict.
-constexpr int64_t kMostLimitedText = 256;
 
 Phrase lineEnds() { return repeated(literal("\n"), 0, 2); }
 
@@ -59,7 +56,7 @@ private:
             texts.push_back(literal(one->get<std::string>()));
         }
       } else if ((own & kStringType) != 0 && leaf.least("minLength") <= leaf.most("maxLength")) {
-        texts.push_back(text(leaf));
+        texts.push_back(json_.plainText(leaf, tags_.endOfValue()));
       }
       types |= own;
       others.push_back(json_.value({static_cast<JsonTypes>(own & ~kStringType), leaf.facts}));
@@ -69,15 +66,6 @@ private:
          rules_.anyOf({literal(tags_.beforeText) + rules_.anyOf(std::move(texts)),
                        literal(tags_.beforeJson) + rules_.anyOf(std::move(others))}) +
          literal(tags_.afterValue)});
-  }
-
-  Phrase text(Demands demands) {
-    if (!schema_.isStrict() && demands.most("maxLength") > kMostLimitedText)
-      std::erase_if(demands.facts,
-                    [](const Fact &fact) { return fact.keyword.ends_with("Length"); });
-    const std::optional<Phrase> limited =
-        json_.text(demands, {.forbidden = static_cast<char32_t>(tags_.afterValue.front())});
-    return limited ? *limited : rules_.textWithout({std::string(tags_.endOfValue())});
   }
 
   Schema &schema_;
@@ -91,7 +79,7 @@ Phrase argumentsOf(const Tool &tool, AnswerSyntax &syntax, Rules &rules) {
     Schema schema(parameters, tool.isStrict);
     return syntax.format.tags
                ? TaggedArguments(schema, rules, *syntax.format.tags).write(tool.name, syntax)
-               : JsonGrammar(schema, rules).arguments(schema.top());
+               : JsonGrammar(schema, rules, syntax.format.quote).arguments(schema.top());
   };
   try {
     Phrase arguments = write(*tool.parameters);
@@ -106,24 +94,80 @@ Phrase argumentsOf(const Tool &tool, AnswerSyntax &syntax, Rules &rules) {
   }
 }
 
+Phrase optional(const Phrase &phrase, Rules &rules) { return rules.anyOf({literal(""), phrase}); }
+
+Phrase channel(std::string_view name) {
+  return literal(std::string(channels::kChannel).append(name));
+}
+
+Phrase messageText(Rules &rules) {
+  return rules.textWithout({std::begin(channels::kMarkers), std::end(channels::kMarkers)});
+}
+
+/// A whole message that another follows.
+Phrase earlierMessage(std::string_view name, Rules &rules) {
+  return channel(name) + literal(channels::kMessage) + messageText(rules) +
+         literal(fmt::format("{}{}assistant", channels::kEnd, channels::kStart));
+}
+
+/// The end of a header, which may say that JSON follows.
+Phrase beforeJson(Rules &rules) {
+  const std::string constrained = fmt::format("{}json", channels::kConstrain);
+  return rules.anyText({"", " json", constrained, " " + constrained}) + literal(channels::kMessage);
+}
+
+Phrase finalMessage(Rules &rules) {
+  return channel("final") + literal(channels::kMessage) + messageText(rules);
+}
+
+Phrase callOnChannel(AnswerSyntax &syntax, const std::vector<Tool> &tools, Rules &rules) {
+  std::vector<Phrase> calls;
+  for (const Tool &tool : tools) {
+    const Phrase recipient = literal(std::string(channels::kRecipient) + tool.name);
+    calls.push_back(
+        rules.anyOf({recipient + channel("commentary"), channel("commentary") + recipient}) +
+        beforeJson(rules) + argumentsOf(tool, syntax, rules));
+  }
+  Phrase call = rules.anyOf(std::move(calls));
+  if (syntax.callsComeAlone)
+    return call;
+  return optional(earlierMessage("commentary", rules), rules) +
+         rules.anyOf({std::move(call), finalMessage(rules)});
+}
+
 } // namespace
+
+std::string beforeTextGrammar(const AnswerSyntax &syntax) {
+  Rules rules;
+  return syntax.inChannels ? rules.write(channel("final") + beforeJson(rules)) : "";
+}
 
 std::string reasoningGrammar(const AnswerSyntax &syntax) {
   Rules rules;
+  if (syntax.inChannels)
+    return rules.write(optional(earlierMessage("analysis", rules), rules));
+  if (syntax.startsAfterReasoning)
+    return rules.write(lineEnds());
+  if (!syntax.reasoning)
+    return "";
   const auto &[opening, closing] = *syntax.reasoning;
   const Phrase rest = rules.textWithout({closing}) + literal(closing) + lineEnds();
-  return rules.write(syntax.startsInReasoning
-                         ? rest
-                         : rules.anyOf({literal(""), lineEnds() + literal(opening) + rest}));
+  return rules.write(
+      syntax.startsInReasoning ? rest : optional(lineEnds() + literal(opening) + rest, rules));
 }
 
-std::vector<AnswerSyntax::Trigger> triggersFor(const CallFormat &format,
+std::vector<AnswerSyntax::Trigger> triggersFor(const AnswerStyle &style,
                                                const std::vector<Tool> &tools) {
-  if (!format.marker().empty())
+  const CallFormat &format = *style.calls;
+  if (!format.marker().empty() && !style.inChannels)
     return {{std::string(format.marker())}};
-  // Bare JSON is a call only once it has named a tool. Llama often writes a type first.
   std::vector<AnswerSyntax::Trigger> triggers;
   for (const Tool &tool : tools) {
+    if (style.inChannels) {
+      triggers.push_back({format.opening + tool.name, tool.name});
+      continue;
+    }
+    // Bare JSON is a call only once it has named a tool. Llama often writes a type first.
     const std::string start = format.opening + tool.name + format.afterName;
     triggers.push_back({start, tool.name});
     if (start.starts_with(R"({"name")"))
@@ -132,18 +176,23 @@ std::vector<AnswerSyntax::Trigger> triggersFor(const CallFormat &format,
   return triggers;
 }
 
-std::string noCallGrammar(const std::vector<AnswerSyntax::Trigger> &triggers) {
+std::string noCallGrammar(const AnswerSyntax &syntax,
+                          const std::vector<AnswerSyntax::Trigger> &triggers) {
+  Rules rules;
+  if (syntax.inChannels)
+    return rules.write(finalMessage(rules));
   std::vector<std::string> texts;
   texts.reserve(triggers.size());
   for (const AnswerSyntax::Trigger &trigger : triggers)
     texts.push_back(trigger.text);
-  Rules rules;
   return rules.write(rules.textWithout(texts));
 }
 
 std::string callGrammar(AnswerSyntax &syntax, const std::vector<Tool> &tools, bool allowsSeveral) {
   const CallFormat &format = syntax.format;
   Rules rules;
+  if (syntax.inChannels)
+    return rules.write(callOnChannel(syntax, tools, rules));
   std::map<std::string, Phrase> arguments;
   std::vector<Phrase> calls;
   for (const Tool &tool : tools) {

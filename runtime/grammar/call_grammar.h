@@ -16,15 +16,18 @@ struct Tool {
   std::string path;
 };
 
-/// What comes before the answer proper.
+/// What comes before the answer proper. Empty if nothing does.
 std::string reasoningGrammar(const AnswerSyntax &syntax);
+/// What then comes before a text that has a grammar of its own. Likewise.
+std::string beforeTextGrammar(const AnswerSyntax &syntax);
 
 /// Where calls start, for these tools.
-std::vector<AnswerSyntax::Trigger> triggersFor(const CallFormat &format,
+std::vector<AnswerSyntax::Trigger> triggersFor(const AnswerStyle &style,
                                                const std::vector<Tool> &tools);
 
 /// Text with none of the triggers.
-std::string noCallGrammar(const std::vector<AnswerSyntax::Trigger> &triggers);
+std::string noCallGrammar(const AnswerSyntax &syntax,
+                          const std::vector<AnswerSyntax::Trigger> &triggers);
 
 /// Calls of these tools, after any text unless they come alone; in that case there is at least one.
 /// Fills in the syntax's argument types. Throws a Refusal.

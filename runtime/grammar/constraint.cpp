@@ -209,8 +209,13 @@ Result<std::shared_ptr<const Constraint>> Compiler::compile(const Sources &sourc
   try {
     std::vector<Grammar> choices;
     choices.reserve(sources.choices.size());
-    for (const std::string &source : sources.choices)
-      choices.push_back(Grammar::FromEBNF(source));
+    for (const std::vector<std::string> &choice : sources.choices) {
+      std::vector<Grammar> parts;
+      for (const std::string &source : choice)
+        if (!source.empty() || &source == &choice.back())
+          parts.push_back(Grammar::FromEBNF(source));
+      choices.push_back(parts.size() == 1 ? parts[0] : Grammar::Concat(parts));
+    }
     Grammar whole = choices.size() == 1 ? choices[0] : Grammar::Union(choices);
     if (!sources.prefix.empty())
       whole = Grammar::Concat({Grammar::FromEBNF(sources.prefix), whole});

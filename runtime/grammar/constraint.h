@@ -17,11 +17,12 @@ namespace grammar {
 /// Of processor time, to turn a request's schemas into a grammar and compile that.
 inline constexpr double kCompileSeconds = 2;
 
-/// Grammars in EBNF, each with a rule named root. The text is a match of `prefix`, if there is one,
-/// and then of one of `choices`.
+/// Grammars in EBNF, each with a rule named root. The text is a match of `prefix`, and then of one
+/// of `choices`, which is a match of its grammars in turn. An empty grammar that leads up to
+/// another is passed over.
 struct Sources {
   std::string prefix;
-  std::vector<std::string> choices;
+  std::vector<std::vector<std::string>> choices;
   /// The only special tokens that the text may have. They match as their spelling.
   std::vector<int32_t> specialIds;
 };

@@ -1,5 +1,6 @@
 #include "runtime/grammar/json_grammar.h"
 
+#include "runtime/calls/bare_object.h"
 #include "runtime/support/utf8.h"
 
 #include <fmt/format.h>
@@ -13,6 +14,9 @@ namespace {
 /// Of the places that a listing can be in when its members are reordered.
 constexpr size_t kMostPlaces = 32;
 constexpr long double kMostMultiples = 1000;
+/// Without escapes, a text of limited length lacks the character that its end starts with. That is
+/// too much to ask of a longer one, unless its schema is strict.
+constexpr int64_t kMostLimitedText = 256;
 
 // clang-format off
 #define DATE R"(([1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])-((0[13578]|1[02])-(0[1-9]|[12]\d|3[01])|(0[469]|11)-(0[1-9]|[12]\d|30)|02-(0[1-9]|1\d|2[0-8]))|(19|20)(0[48]|[2468][048]|[13579][26])-02-29|2000-02-29)"
@@ -147,7 +151,8 @@ std::vector<Phrase> JsonGrammar::alternatives(const Demands &demands) {
   if (const auto values = schema_.listed(demands)) {
     std::vector<std::string> texts;
     for (const Json *value : *values)
-      texts.push_back(toText(*value));
+      if (std::optional<std::string> text = spell(*value))
+        texts.push_back(*std::move(text));
     return {rules_.anyText(std::move(texts))};
   }
   const JsonTypes types = demands.likelyTypes();
@@ -157,15 +162,55 @@ std::vector<Phrase> JsonGrammar::alternatives(const Demands &demands) {
     all.insert(all.end(), {literal("true"), literal("false")});
   if ((types & kNumberType) != 0)
     all.push_back(number(demands));
-  if ((types & kStringType) != 0 && demands.least("minLength") <= demands.most("maxLength")) {
-    const std::optional<Phrase> inside = text(demands, {.inJson = true});
-    all.push_back(literal("\"") + (inside ? *inside + literal("\"") : restOfString()));
-  }
+  if ((types & kStringType) != 0 && demands.least("minLength") <= demands.most("maxLength"))
+    all.push_back(string(demands));
   if ((types & kArrayType) != 0)
     all.push_back(array(demands));
   if ((types & kObjectType) != 0)
     all.push_back(object(demands, false));
   return all;
+}
+
+std::optional<std::string> JsonGrammar::spellKey(const std::string &key) const {
+  const bool isBare = !quote_.empty() && !key.empty() &&
+                      key.find_first_of(calls::kNotInBareKeys) == std::string::npos;
+  return isBare ? key : spell(key);
+}
+
+std::optional<std::string> JsonGrammar::spell(const Json &value) const {
+  if (quote_.empty() || !(value.is_string() || value.is_structured()))
+    return toText(value);
+  if (value.is_string()) {
+    const auto &text = value.get_ref<const std::string &>();
+    if (text.find(quote_) != std::string::npos)
+      return std::nullopt;
+    return fmt::format("{0}{1}{0}", quote_, text);
+  }
+  std::vector<std::string> parts;
+  for (auto member = value.begin(); member != value.end(); ++member) {
+    const std::optional<std::string> key = value.is_object() ? spellKey(member.key()) : "";
+    const std::optional<std::string> spelt = spell(*member);
+    if (!key || !spelt)
+      return std::nullopt;
+    parts.push_back(*key + (value.is_object() ? ":" : "") + *spelt);
+  }
+  const std::string inside = fmt::to_string(fmt::join(parts, ","));
+  return value.is_object() ? '{' + inside + '}' : '[' + inside + ']';
+}
+
+Phrase JsonGrammar::string(const Demands &demands) {
+  if (!quote_.empty())
+    return literal(quote_) + plainText(demands, quote_) + literal(quote_);
+  const std::optional<Phrase> inside = text(demands, {.inJson = true});
+  return literal("\"") + (inside ? *inside + literal("\"") : restOfString());
+}
+
+Phrase JsonGrammar::plainText(Demands demands, std::string_view end) {
+  if (!schema_.isStrict() && demands.most("maxLength") > kMostLimitedText)
+    std::erase_if(demands.facts, [](const Fact &fact) { return fact.keyword.ends_with("Length"); });
+  const std::optional<Phrase> limited =
+      text(demands, {.forbidden = static_cast<char32_t>(end.front())});
+  return limited ? *limited : rules_.textWithout({std::string(end)});
 }
 
 Phrase JsonGrammar::number(const Demands &demands) {
@@ -266,10 +311,10 @@ Phrase JsonGrammar::array(const Demands &demands) {
     if (index < most) {
       const Phrase item = ruleFor(schema_.item(demands, index));
       if (index == prefix)
-        rest = repeated(literal(", ") + item, std::max<int64_t>(least - index - 1, 0),
+        rest = repeated(literal(comma()) + item, std::max<int64_t>(least - index - 1, 0),
                         most == kNoMost ? kNoMost : most - index - 1) +
                literal("]");
-      ways.push_back((index > 0 ? literal(", ") : Phrase()) + item + rest);
+      ways.push_back((index > 0 ? literal(comma()) : Phrase()) + item + rest);
     }
     rest = rules_.anyOf(std::move(ways));
   }
@@ -325,16 +370,24 @@ JsonGrammar::Others JsonGrammar::others(const Demands &object, const std::vector
 }
 
 Phrase JsonGrammar::object(const Demands &demands, bool areArguments) {
-  const std::vector<Member> members = schema_.members(demands);
+  std::vector<Member> members = schema_.members(demands);
+  if (!quote_.empty()) // as that notation's models have always seen them
+    std::ranges::sort(members, {}, &Member::name);
   const Others rest = others(demands, members, areArguments);
   Listing listing = {
-      .separator = literal(", "), .leastOthers = rest.least, .mostOthers = rest.most};
-  for (const auto &[name, value, required] : members)
+      .separator = literal(comma()), .leastOthers = rest.least, .mostOthers = rest.most};
+  for (const auto &[name, value, required] : members) {
+    const std::optional<std::string> key = spellKey(name);
     listing.entries.push_back(
-        {rules_.anyOf({literal(toText(name) + ": ") + ruleFor(value)}), required});
+        {key ? rules_.anyOf({literal(*key + std::string(colon())) + ruleFor(value)})
+             : rules_.anyOf({}),
+         required});
+  }
+  const bool isAnyKey = !quote_.empty() && rest.key == Demands{kStringType};
   if (rest.most > 0)
-    listing.other = rules_.anyOf({(members.empty() ? ruleFor(rest.key) : keyOtherThan(members)) +
-                                  literal(": ") + ruleFor(rest.value)});
+    listing.other =
+        rules_.anyOf({(members.empty() && !isAnyKey ? ruleFor(rest.key) : keyOtherThan(members)) +
+                      literal(colon()) + ruleFor(rest.value)});
   return literal("{") + writeListing(listing, literal("}"), rules_);
 }
 
@@ -355,21 +408,30 @@ Phrase JsonGrammar::keyOtherThan(const std::vector<Member> &members) {
     }
     trie[node].isName = true;
   }
+  const bool isBare = !quote_.empty();
+  const std::string_view unusable = isBare ? calls::kNotInBareKeys : R"("\)";
+  std::string others = R"([^\u0000-\u001f)";
+  for (const char character : unusable)
+    others += fmt::format("\\u{:04x}", static_cast<int>(character));
+  const Phrase tail = isBare ? Phrase{others + "]*"} : restOfString();
+  const Phrase edge = literal(isBare ? "" : "\"");
+
   std::vector<Phrase> rest(trie.size());
   for (size_t node = trie.size(); node-- > 0;) {
     std::vector<Phrase> ways;
-    std::string taken = R"([^\u0000-\u001f"\\)";
+    std::string taken = others;
     for (const auto &[character, next] : trie[node].next) {
       taken += fmt::format("\\U{:08x}", uint32_t{character});
-      if (character >= ' ' && character != '"' && character != '\\')
+      if (character >= ' ' && (character > 0x7F || unusable.find(static_cast<char>(character)) ==
+                                                       std::string_view::npos))
         ways.push_back(Phrase{fmt::format("[\\U{:08x}]", uint32_t{character})} + rest[next]);
     }
-    ways.push_back(Phrase{taken + "]"} + restOfString());
+    ways.push_back(Phrase{taken + "]"} + tail);
     if (!trie[node].isName)
-      ways.push_back(literal("\""));
+      ways.push_back(edge);
     rest[node] = rules_.anyOf(std::move(ways));
   }
-  return literal("\"") + rest[0];
+  return edge + rest[0];
 }
 
 } // namespace attnrt::grammar

@@ -31,14 +31,15 @@ Phrase writeListing(const Listing &listing, const Phrase &closing, Rules &rules)
 /// lets a string of limited length hold control characters.
 class JsonGrammar {
 public:
-  /// Both must outlive this.
-  JsonGrammar(Schema &schema, Rules &rules) : schema_(schema), rules_(rules) {}
+  /// All must outlive this. With a `quote`, values are in the notation of CallFormat::quote.
+  JsonGrammar(Schema &schema, Rules &rules, std::string_view quote = {})
+      : schema_(schema), rules_(rules), quote_(quote) {}
 
   Phrase value(const Demands &demands);
   /// An object that is a call's arguments.
   Phrase arguments(const Demands &demands);
-  /// The inside of a string. `use` says how it is written. Nothing if any text will do.
-  std::optional<Phrase> text(const Demands &demands, RegexUse use);
+  /// The inside of a string without escapes, which `end` will follow.
+  Phrase plainText(Demands demands, std::string_view end);
 
   /// What an object may hold beside its members.
   struct Others {
@@ -54,6 +55,14 @@ private:
   Phrase ruleFor(const Demands &demands);
   void finish();
   std::vector<Phrase> alternatives(const Demands &demands);
+  /// Nothing if it cannot be written.
+  std::optional<std::string> spell(const Json &value) const;
+  std::optional<std::string> spellKey(const std::string &key) const;
+  std::string_view comma() const { return quote_.empty() ? ", " : ","; }
+  std::string_view colon() const { return quote_.empty() ? ": " : ":"; }
+  Phrase string(const Demands &demands);
+  /// The inside of a string. `use` says how it is written. Nothing if any text will do.
+  std::optional<Phrase> text(const Demands &demands, RegexUse use);
   Phrase number(const Demands &demands);
   Phrase array(const Demands &demands);
   Phrase object(const Demands &demands, bool areArguments);
@@ -63,6 +72,7 @@ private:
 
   Schema &schema_;
   Rules &rules_;
+  std::string_view quote_;
   std::map<Demands, Phrase> known_;
   std::deque<std::map<Demands, Phrase>::iterator> unwritten_;
   /// The keys of patternProperties, as values that a Fact can point to.

@@ -1,11 +1,14 @@
 #include "runtime/request/answer_form.h"
 
+#include "runtime/calls/channels.h"
 #include "runtime/grammar/call_grammar.h"
 #include "runtime/grammar/json_grammar.h"
 #include "runtime/grammar/time_limit.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/json_field.h"
 #include "runtime/support/utf8.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -107,10 +110,12 @@ Result<std::string> grammarOf(const OutputForm &form) {
 
 /// A template may open the reasoning, or open and close it to turn it off.
 Status findReasoning(AnswerSyntax &syntax, const ReasoningTags &tags, const Task &task,
-                     const Model &model) {
+                     const Model &model, bool hasForm) {
   const std::span<const int32_t> ids = task.prompts.front().ids;
   ATTN_ASSIGN(std::string end, model.decode(ids.last(std::min(ids.size(), kPromptEndTokens)),
                                             /*skipSpecialTokens=*/false));
+  // A form's line ends are its own.
+  syntax.startsAfterReasoning = end.ends_with(tags.closing) && !hasForm;
   end.erase(end.find_last_not_of(" \n") + 1);
   syntax.startsInReasoning = end.ends_with(tags.opening);
   if (syntax.startsInReasoning || (task.settings.startsMessage && !end.ends_with(tags.closing)))
@@ -118,10 +123,20 @@ Status findReasoning(AnswerSyntax &syntax, const ReasoningTags &tags, const Task
   return {};
 }
 
+/// A template may end its calls with a token that stops the model, which is then no part of them.
+CallFormat upToStop(CallFormat format, const Model &model) {
+  for (const int32_t id : model.info().stopIds)
+    if (const std::string stop = model.tokenBytes(id); !stop.empty())
+      format.closing.resize(std::min(format.closing.find(stop), format.closing.size()));
+  return format;
+}
+
 Status findSpecialIds(AnswerSyntax &syntax, const Model &model) {
   std::string texts;
   if (syntax.reasoning)
     texts = syntax.reasoning->opening + syntax.reasoning->closing;
+  if (syntax.inChannels)
+    texts = fmt::to_string(fmt::join(channels::kMarkers, ""));
   if (!syntax.triggers.empty())
     texts += syntax.format.example() + syntax.format.between;
   ATTN_ASSIGN(const std::vector<int32_t> ids, model.encode(texts, /*addSpecialTokens=*/false));
@@ -134,7 +149,7 @@ Status findSpecialIds(AnswerSyntax &syntax, const Model &model) {
 
 /// Adds the grammar for the tools, if they need one.
 Status addCalls(grammar::Sources &sources, AnswerSyntax &syntax, Task &task,
-                const RequestOptions &options, const AnswerStyle &style) {
+                const RequestOptions &options, const AnswerStyle &style, const Model &model) {
   const ToolChoice &choice = options.toolChoice;
   const bool hasTools = task.isChat && !options.conversation.toolsJson.empty();
   const bool hasForm = options.output.kind != OutputForm::Kind::Free;
@@ -147,21 +162,27 @@ Status addCalls(grammar::Sources &sources, AnswerSyntax &syntax, Task &task,
     return blame("tool_choice", fail("a call is required, which needs tools, and raw_text off"));
   if (request["tools"].empty() || (choice.mode == Mode::None && (hasForm || !style.calls)))
     return {};
+  if (style.inChannels && !syntax.inChannels)
+    return choice.mode != Mode::Required
+               ? Status()
+               : blame("tool_choice",
+                       fail("this model cannot call within a message that it continues"));
   if (!style.calls)
     return Error{.message = "the chat template writes calls in a way that is not understood; set "
                             "raw_text to get them as text, or give another template",
                  .code = "unsupported_parameter"};
   ATTN_ASSIGN(const std::vector<Tool> tools, readTools(request, choice, task));
-  std::vector<AnswerSyntax::Trigger> triggers = grammar::triggersFor(*style.calls, tools);
+  std::vector<AnswerSyntax::Trigger> triggers = grammar::triggersFor(style, tools);
   if (choice.mode == Mode::None) {
-    sources.choices.push_back(grammar::noCallGrammar(triggers));
+    sources.choices.push_back({grammar::noCallGrammar(syntax, triggers)});
     return {};
   }
-  syntax.format = *style.calls;
+  syntax.format = upToStop(*style.calls, model);
   syntax.triggers = std::move(triggers);
-  syntax.callsComeAlone = hasForm || choice.mode == Mode::Required;
+  syntax.callIsRequired = choice.mode == Mode::Required;
+  syntax.callsComeAlone = hasForm || syntax.callIsRequired;
   sources.choices.push_back(
-      grammar::callGrammar(syntax, tools, options.parallelToolCalls && !choice.once));
+      {grammar::callGrammar(syntax, tools, options.parallelToolCalls && !choice.once)});
   return {};
 }
 
@@ -197,22 +218,25 @@ Status shapeAnswer(Task &task, const RequestOptions &options, const AnswerStyle 
   AnswerSyntax syntax;
   grammar::Sources sources;
   if (style.reasoning && !options.rawText)
-    ATTN_TRY(findReasoning(syntax, *style.reasoning, task, model));
-  ATTN_TRY(about("tools", [&] { return addCalls(sources, syntax, task, options, style); }));
+    ATTN_TRY(findReasoning(syntax, *style.reasoning, task, model, hasForm));
+  syntax.inChannels = style.inChannels && !options.rawText && task.settings.startsMessage;
+  ATTN_TRY(about("tools", [&] { return addCalls(sources, syntax, task, options, style, model); }));
   if (hasForm && options.toolChoice.mode != Mode::Required) {
     ATTN_TRY(about(form.parameter, [&]() -> Status {
-      ATTN_ASSIGN(sources.choices.emplace_back(), grammarOf(form));
+      ATTN_ASSIGN(std::string text, grammarOf(form));
+      sources.choices.push_back({grammar::beforeTextGrammar(syntax), std::move(text)});
       return {};
     }));
     task.settings.startsMessage = false; // a first space is the grammar's
   }
-  if (syntax.reasoning || !syntax.triggers.empty()) {
+  if (syntax.reasoning || syntax.startsAfterReasoning || syntax.inChannels ||
+      !syntax.triggers.empty()) {
     ATTN_TRY(findSpecialIds(syntax, model));
     task.settings.syntax = std::make_shared<const AnswerSyntax>(syntax);
   }
   if (sources.choices.empty())
     return {};
-  sources.prefix = syntax.reasoning ? grammar::reasoningGrammar(syntax) : "";
+  sources.prefix = grammar::reasoningGrammar(syntax);
   sources.specialIds = syntax.specialIds;
   return about(hasForm ? form.parameter : "tools", [&]() -> Status {
     ATTN_ASSIGN(task.settings.constraint, compiler.compile(sources));

@@ -15,6 +15,9 @@ std::string chooseClass(const JsonField &config, std::string_view modelType) {
   std::string named = config["tokenizer_class"].text("");
   if (named.ends_with("Fast"))
     named.resize(named.size() - 4);
+  // Qwen3.5 has a pattern of its own, and checkpoints of it name Qwen2's class.
+  if (modelType.starts_with("qwen3_5"))
+    return "";
   if (modelType == "qwen2" || (modelType.starts_with("qwen") && named.empty()))
     return "Qwen2Tokenizer";
   // For the other types, transformers does not trust the name.

@@ -214,6 +214,8 @@ TEST_F(Text, SamplesOnlyWithDoSample) {
 }
 
 TEST_F(Text, TemplateFileComesFirst) {
+  save("chat_template.json", R"({"chat_template": "the processor's"})");
+  EXPECT_EQ(valueOf(read()).chat_template, "the processor's");
   save("tokenizer_config.json", R"({"chat_template":
       [{"name": "tool_use", "template": "tools"}, {"name": "default", "template": "plain"}]})");
   attnrt::fb::TextT text = valueOf(read());

@@ -25,6 +25,8 @@ CALLS = [("weather", json.loads(FIRST)), ("weather_now", {})]
 TOWN, DAYS = 'Zürich }"\n</', '[1, {"a": "]"}]'
 THINK = "<think>\nIs 1 <2? </thin\n</think>\n\n"
 REASONING = "Is 1 <2? </thin"
+NEXT = "<|end|><|start|>assistant"
+QUOTE = '<|"|>'
 TEXT = 'I <tool [TOOL {"name": "Al"} look.'
 
 
@@ -37,6 +39,7 @@ class Format:
     second: str
     after: str = ""
     markers: tuple = ()
+    stop: str = "<|end|>"
 
     @property
     def reasoning(self):
@@ -99,6 +102,32 @@ FORMATS = {
         '<｜DSML｜invoke name="weather_now">\n</｜DSML｜invoke>\n',
         "</｜DSML｜function_calls>",
     ),
+    "key-value-tags": Format(
+        f"{REASONING}</think>{TEXT}",
+        f"<tool_call>weather<arg_key>town</arg_key><arg_value>{TOWN}</arg_value>"
+        f"<arg_key>days</arg_key><arg_value>{DAYS}</arg_value></tool_call>",
+        "<tool_call>weather_now</tool_call>",
+        markers=("</think>", "<tool_call>", "</tool_call>"),
+    ),
+    "bare-keys": Format(
+        f"<|channel>thought\n{REASONING}\n<channel|>{TEXT}",
+        f"<|tool_call>call:weather{{days:[1,{{a:{QUOTE}]{QUOTE}}}],town:{QUOTE}{TOWN}{QUOTE}}}"
+        "<tool_call|>",
+        "<|tool_call>call:weather_now{}<tool_call|>",
+        markers=("<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>"),
+        stop="<|results>",
+    ),
+    "enclosed-text": Format(
+        f"{TEXT} ",
+        f'{{"name": "weather", "parameters": {FIRST}}}',
+        '{"name": "weather_now", "parameters": {}}',
+    ),
+    "channels": Format(
+        f"<|channel|>analysis<|message|>{REASONING}{NEXT}<|channel|>commentary<|message|>{TEXT}{NEXT}",
+        f"<|channel|>commentary to=functions.weather <|constrain|>json<|message|>{FIRST}",
+        "",
+        stop="<|call|>",
+    ),
     "no-tools": Format(
         f"{TEXT} ",
         f'<tool_call>[{{"name": "weather", "arguments": {FIRST}}}',
@@ -132,7 +161,9 @@ def cut(request, tmp_path_factory):
     form = FORMATS[request.param]
     data = form.whole.encode()
     scripts = [[data[:at], data[at:]] for at in range(2, len(data) - 1)]
-    scripted = Scripted(tmp_path_factory.mktemp("cut"), scripts, request.param, form.markers)
+    scripted = Scripted(
+        tmp_path_factory.mktemp("cut"), scripts, request.param, form.markers, form.stop
+    )
     with attn_rt.Model(scripted.plan, threads=1) as model:
         yield form, scripted, model
 
@@ -167,6 +198,18 @@ def test_a_call_that_is_cut_off_says_so(cut):
     assert any(not call.complete for call, _ in calls)
 
 
+def test_a_required_call_that_is_cut_off_leaves_no_text(tmp_path):
+    for name in ("bare-json", "tagged-json", "fenced-json", "channels"):
+        start = FORMATS[name].first.encode()
+        scripts = [[start[:at]] for at in range(2, 24)]
+        scripted = Scripted(tmp_path / name, scripts, name, stop=FORMATS[name].stop)
+        items = [{"messages": "Hi", "logit_bias": scripted.choose(i)} for i in range(len(scripts))]
+        with attn_rt.Model(scripted.plan, threads=1) as model:
+            answers = model.chat_batch(items, tools=TOOLS, tool_choice="required", max_tokens=1)
+        assert [a.tokens for a in answers] == [[scripted.ids[script[0]]] for script in scripts]
+        assert {(a.text, a.finish_reason) for a in answers} == {("", "length")}
+
+
 def test_raw_text_keeps_it_all(cut):
     form, _, model = cut
     answer = model.chat("Hi", tools=TOOLS, raw_text=True)
@@ -190,12 +233,34 @@ def test_a_call_goes_back_into_the_conversation(cut):
     assert "Zürich" in prompt and prompt.count("Sunny") == len(results) and '"required"' in prompt
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "shown"),
+    [
+        ("marked-name", "So.", "[THINK]Hm[/THINK]So.[TOOL_CALLS]"),
+        ("thinking-parts", "So.", "[THINK]Hm[/THINK]So.[TOOL_CALLS]"),
+        ("bare-keys", "", "thought\nHm\n<channel|><|tool_call>"),
+        ("channels", "", f"analysis<|message|>Hm{NEXT} to="),
+        ("channels", "So.", f"analysis<|message|>Hm\n\nSo.{NEXT} to="),
+    ],
+)
+def test_the_reasoning_before_a_call_goes_where_the_template_looks(plan, name, text, shown):
+    call = {"id": "1", "function": {"name": "weather_now", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": text, "reasoning_content": "Hm", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "Sunny"},
+    ]
+    template = (TEMPLATES / f"{name}.jinja").read_text()
+    with attn_rt.Model(plan, threads=1, chat_template=template) as model:
+        assert shown in model.apply_chat_template(messages, tools=TOOLS)
+
+
 @pytest.mark.parametrize("name", [name for name, form in FORMATS.items() if form.markers])
 def test_markers_may_be_special_tokens(tmp_path, name):
     form = FORMATS[name]
     markers = "|".join(map(re.escape, form.markers))
     parts = re.split(f"({markers})", form.before + form.first + form.after)
-    scripted = Scripted(tmp_path, [list(filter(None, parts))], name, form.markers)
+    scripted = Scripted(tmp_path, [list(filter(None, parts))], name, form.markers, form.stop)
     with attn_rt.Model(scripted.plan, threads=1) as model:
         answer = check_pieces(model.chat_stream("Hi", tools=TOOLS))
     assert (answer.reasoning, answer.text, calls_of(answer)) == (form.reasoning, TEXT, CALLS[:1])
@@ -222,7 +287,7 @@ NAMED = {"type": "function", "function": {"name": "strict"}}
 def chaotic(request, plan):
     """Gives the answers of a model that has no idea of calls, with reasoning off."""
     source = (TEMPLATES / f"{request.param}.jinja").read_text()
-    template = re.sub(r"</?think>|\[/?THINK\]", "@", source)
+    template = re.sub(r"</?think>|\[/?THINK\]|<\|channel>|<channel\|>", "@", source)
     with attn_rt.Model(plan, threads=1, chat_template=template) as model:
 
         def ask(**options):
@@ -254,8 +319,9 @@ def test_a_choice_narrows_the_calls(chaotic):
 
 
 def test_with_a_schema_an_answer_is_calls_or_json(chaotic):
-    _, ask = chaotic
-    answers = ask(json_schema={"enum": [[1], [2]]}, parallel_tool_calls=False, n=24)
+    name, ask = chaotic
+    count = 128 if name == "channels" else 24  # where few first tokens lead to a text
+    answers = ask(json_schema={"enum": [[1], [2]]}, parallel_tool_calls=False, n=count)
     assert {(a.text, len(a.tool_calls)) for a in answers} == {("", 1), ("[1]", 0), ("[2]", 0)}
 
 
@@ -282,6 +348,108 @@ def test_a_prompt_that_closes_the_reasoning_has_none(thinker):
     _, model = thinker
     answer = model.chat("Hi", variables={"enable_thinking": False}, regex="[ab]")
     assert answer.reasoning == "" and answer.text in ("a", "b")
+
+
+SPOKEN_CALL = [
+    {"role": "user", "content": "Hi"},
+    {"role": "assistant", "content": "So.", "tool_calls": [{"name": "weather_now"}]},
+    {"role": "tool", "content": "Sunny"},
+]
+
+
+def test_text_beside_a_call_does_not_pass_for_the_answer_to_its_result(plan):
+    template = (
+        "{{ tools }}{% for m in messages if m.role != 'tool' %}"
+        "{{ m.reasoning_content }}{% if m.tool_calls %}{{ m.tool_calls | tojson }}"
+        "{{ messages[-1].content if messages[-1].role == 'tool' else messages[2].content }}"
+        "{% endif %}{{ m.content ~ ';' if m.content }}{% endfor %}"
+    )
+    with attn_rt.Model(plan, threads=1, chat_template=template) as model:
+        assert re.search(
+            r"Hi;So\.\[.*\]Sunny$", model.apply_chat_template(SPOKEN_CALL, tools=TOOLS)
+        )
+        later = [*SPOKEN_CALL, {"role": "user", "content": "And?"}]
+        assert model.apply_chat_template(later, tools=TOOLS).endswith("SunnySo.;And?;")
+
+
+def test_text_before_a_call_and_after_it_keeps_the_roles_alternating(plan):
+    template = (
+        "{% for m in messages if m.role != 'tool' and not m.tool_calls %}"
+        "{{ raise_exception('alternate') if (m.role == 'user') != (loop.index is odd) }}"
+        "{% endfor %}{% for m in messages %}{{ m.role[0] }}"
+        "{{ ':' ~ m.tool_calls[0].function | tojson if m.tool_calls else m.content }};{% endfor %}"
+    )
+    later = [{"role": "assistant", "content": "Warm."}, {"role": "user", "content": "And?"}]
+    with attn_rt.Model(plan, threads=1, chat_template=template) as model:
+        assert model.apply_chat_template(SPOKEN_CALL).startswith("uHi;aSo.;a:")
+        assert model.apply_chat_template(SPOKEN_CALL + later).startswith("uHi;aSo.;u;a:")
+
+
+def test_line_ends_after_reasoning_that_the_prompt_closed_are_dropped(tmp_path):
+    scripted = Scripted(tmp_path, [["\nHello", "\nyou"]], "key-value-tags")
+    with attn_rt.Model(scripted.plan, threads=1) as model:
+        assert model.chat("Hi", variables={"enable_thinking": False}).text == "Hello\nyou"
+
+
+def test_bare_keys_hold_any_key_and_value(tmp_path):
+    """Keys that could not be told from their ends have quotes."""
+    fixed = {"a b": ["x", None, {"c": 1.5}]}
+    schema = {"properties": {"dc:title": {"const": fixed}}, "additionalProperties": True}
+    rest = f'dc:title{QUOTE}:{{a b:[{QUOTE}x{QUOTE},null,{{c:1.5}}]}},été:{{k"\\:[]}}}}<tool_call|>'
+    script = ["<|tool_call>call:keep{", QUOTE, rest]
+    scripted = Scripted(tmp_path, [script], "bare-keys", [QUOTE], "<|results>")
+    with attn_rt.Model(scripted.plan, threads=1) as model:
+        answer = check_pieces(model.chat_stream("Hi", tools=[tool("keep", schema)]))
+    assert calls_of(answer) == [("keep", {"dc:title": fixed, "été": {'k"\\': []}})]
+    assert answer.tokens[:3] == [scripted.ids[token.encode()] for token in script]
+
+
+@pytest.fixture(scope="module")
+def channelled(tmp_path_factory):
+    markers = ["<|channel|>", "<|message|>", "<|start|>", "<|constrain|>"]
+    thought = ["<|channel|>", "analysis", "<|message|>", "Stop here.", "<|end|>", "<|start|>"]
+    scripts = [
+        [*thought, "assistant<|channel|>final<|message|>[1", "]!Stop more"],
+        [" to=functions.get json<|channel|>commentary ", "<|constrain|>", "json<|message|>{}"],
+        ["<|channel|>commentary to=functions.get<|message|>{}"],
+        [f"<|channel|>commentary<|message|>One.{NEXT}", "<|channel|>final<|message|>Two."],
+        ["No header"],
+    ]
+    folder = tmp_path_factory.mktemp("channels")
+    scripted = Scripted(folder, scripts, "channels", markers, "<|return|>")
+    with attn_rt.Model(scripted.plan, threads=1) as model:
+        yield scripted, model
+
+
+def test_channels_part_reasoning_from_text(channelled):
+    scripted, model = channelled
+    for options, text in [
+        ({"stop": "Stop"}, "[1]!"),
+        ({"tools": TOOLS}, "[1]!Stop more"),
+        ({"tools": TOOLS, "tool_choice": "none"}, "[1]!Stop more"),
+        ({"json_schema": {"enum": [[1], [2]]}}, "[1]"),
+    ]:
+        answer = check_pieces(model.chat_stream("Hi", **options))
+        assert (answer.reasoning, answer.text, answer.tool_calls) == ("Stop here.", text, [])
+    assert model.chat("Hi", logit_bias=scripted.choose(3)).text == "One.\n\nTwo."
+    assert model.chat("Hi", logit_bias=scripted.choose(4)).text == "No header"
+
+
+def test_a_header_names_its_tool_before_the_channel_or_after(channelled):
+    scripted, model = channelled
+    tools = [tool("get", {}), tool("get json", {})]
+    for index, name in [(1, "get json"), (2, "get")]:
+        answer = model.chat("Hi", tools=tools, logit_bias=scripted.choose(index))
+        assert (calls_of(answer), answer.finish_reason) == ([(name, {})], "tool_calls")
+
+
+def test_a_message_that_is_continued_stays_on_its_channel(channelled):
+    scripted, model = channelled
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "So: "}]
+    options = {"tools": TOOLS, "continue_final_message": True, "logit_bias": scripted.choose(4)}
+    assert model.chat(messages, **options).text == "No header"
+    with pytest.raises(ValueError, match="cannot call within a message"):
+        model.chat(messages, tool_choice="required", **options)
 
 
 def test_a_tool_that_names_no_keys_takes_any(tmp_path):

@@ -12,7 +12,7 @@ from checkpoints import write_tensors
 from driver import F32, call
 
 TEMPLATES = Path(__file__).resolve().parents[1] / "fixtures/chat/calls"
-CONTROLS = ("<|end|>", "<|turn|>", "<|reply|>")  # the first stops
+CONTROLS = ("<|end|>", "<|turn|>", "<|reply|>")
 WIDTH = 128
 SURE = 20  # the logit of a script's next token; the others' stay below half of that
 
@@ -32,9 +32,9 @@ class Scripted:
     must have one successor in all scripts. `markers` become special tokens.
     """
 
-    def __init__(self, folder, scripts, template="no-tools", markers=()):
+    def __init__(self, folder, scripts, template="no-tools", markers=(), stop=CONTROLS[0]):
         self.scripts = [list(map(as_bytes, script)) for script in scripts]
-        special = [token.encode() for token in (*CONTROLS, *markers)]
+        special = [token.encode() for token in dict.fromkeys((stop, *CONTROLS, *markers))]
         plain = [bytes([byte]) for byte in range(256)]
         plain += [token for script in self.scripts for token in script if token not in special]
         self.ids = {token: i for i, token in enumerate(dict.fromkeys(plain + special))}

@@ -151,6 +151,13 @@ TEST_F(TokenizerTest, FollowsTheClassThatAutoTokenizerChooses) {
   }
 }
 
+TEST_F(TokenizerTest, Qwen35KeepsItsOwnPattern) {
+  const Json config = {{"tokenizer_class", "Qwen2Tokenizer"}};
+  const std::string file = fixture("smollm2");
+  EXPECT_EQ(*compileTokenizer(file, "t.json", &config, "qwen3_5_moe"), *compileTokenizer(file));
+  EXPECT_NE(*compileTokenizer(file, "t.json", &config, "qwen3_next"), *compileTokenizer(file));
+}
+
 TEST_F(TokenizerTest, SkipsASpecialTokenThatNormalisingChanges) {
   const Tokenizer tokenizer = load(tiny(R"({"normalizer": {"type": "Lowercase"},
       "added_tokens": [{"content": "<S>", "special": true, "normalized": true}]})"));
