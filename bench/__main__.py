@@ -60,7 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--peer", nargs="+", action="extend", type=Path, default=[], help="llama-bench programs")
     add("--shape", nargs="+", choices=SHAPES, default=[], help="default: the suite's own")
     add("--type", nargs="+", choices=FORMATS, default=[], help="weights; default: the suite's own")
-    add("--only", nargs="+", default=[], metavar="ROW", help="of levels, long, quality or deepseek")
+    add("--only", nargs="+", default=[], metavar="ROW", help="of a suite whose rows have names")
     add("--threads", type=positive, default=physical_cores(), help="default: the physical cores")
     add("--rounds", type=positive, default=3, help="turns that each engine gets (3)")
     add("--repeat", type=positive, default=2, help="timed runs in a turn (2)")
@@ -78,7 +78,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--depths", nargs="+", type=count, default=[0, 1024, 4096, 16384, 65536])
     add("--long-prompt", type=count, default=16384, help="prompt tokens; 0 skips (16384)")
     add("--plot", type=Path, help="draw decode rate against depth in this .svg or .png file")
-    add = parser.add_argument_group("quality and weights").add_argument
+    add = parser.add_argument_group("quality, recall and weights").add_argument
     add("--model", type=Path, default=MODEL, help="a real checkpoint; default: %(default)s")
     add("--text-tokens", type=positive, help="default: the suite's own")
     add("--pass-keys", type=count, default=5, help="retrieval trials for each row (5)")

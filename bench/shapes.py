@@ -85,5 +85,6 @@ class Shape:
 SHAPES = {
     "135m": Shape("SmolLM2-135M", 30, 576, 1536, 9, 3, 49152, 100000.0),
     "1b": Shape("Llama-3.2-1B", 16, 2048, 8192, 32, 8, 128256, 500000.0),
+    "8b": Shape("Llama-3.1-8B, 4 layers", 4, 4096, 14336, 32, 8, 128256, 500000.0),
     "tiny": Shape("tiny", 2, 256, 512, 4, 2, 1024, 10000.0),  # for trying the suites out
 }

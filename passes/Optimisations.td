@@ -93,7 +93,7 @@ def FuseTiedAttention : Attn_Pass<"attn-fuse-tied-attention"> {
 def FuseAttention : Attn_Pass<"attn-fuse-attention"> {
   let summary = "Fuse GEMM, mask, softmax and GEMM into one attention op (-O2)";
   let description = [{
-    Expects scales folded and repeats dropped. The mask's window or MoBA selection, a soft cap
+    Expects scales folded and repeats dropped. The mask's window or selection, a soft cap
     before it and the softmax's sinks become options of the op. The result has tokens first, so the model's copy into that order is left for
     `attn-remove-copies`; a user that needs heads first gets a new copy.
 
@@ -176,7 +176,8 @@ def SelectKernels : Attn_Pass<"attn-select-kernels"> {
   let summary = "Choose each attention op's kernel for prefill and for decode (every level)";
   let description = [{
     A window selects `swa`, and an indexer's positions `dsa`; MoBA selects `moba` in each phase whose
-    `top_k` is not 0; anything else is `dense`. The context length plays no part, since it is chosen
+    `top_k` is not 0, and a sketch `sketch` in each that has a budget; anything else is `dense`.
+    The context length plays no part, since it is chosen
     when the plan runs. Attention that is not fused is only reported.
 
     Examples: `test/lit/passes/select-kernels.mlir`.

@@ -81,8 +81,8 @@ public:
     if (rope_ && (!rope_.getAdjacent() || rope_.getInverse() ||
                   widthOf(rope_.getAngles()) != widthOf(rope_)))
       return "RoPE is not of all adjacent pairs";
-    if (mask.getSelection() && !isOwnSelection(mask.getSelection().getDefiningOp<MobaSelectOp>()))
-      return "the selection is not MoBA's for these queries and keys";
+    if (mask.getSelection() && !isOwnSelection(KeySelection::of(mask)))
+      return "the selection is not made for these queries and keys";
     return {};
   }
 
@@ -106,8 +106,7 @@ public:
       attention.getAnglesMutable().assign(rope_.getAngles());
     if (mask.getPositions())
       attention.getPositionsMutable().assign(mask.getPositions());
-    if (const Value selection = mask.getSelection())
-      attention.setMobaAttr(selection.getDefiningOp<MobaSelectOp>().getMoba());
+    KeySelection::of(mask).giveTo(attention);
     attention.setWindowAttr(mask.getWindowAttr());
     pattern_.replaceBy(builder, attention);
   }
@@ -139,11 +138,11 @@ private:
            second.getStart() + widthOf(second) == widthOf(second.getInput());
   }
 
-  /// Whether it scores blocks with [query_down qn | qr], as the fused op will.
-  bool isOwnSelection(MobaSelectOp select) {
-    if (!select || select.getCache() != values_.cache || select.getQueries() != ropeQueries_)
+  /// Whether it scores with [query_down qn | qr], as the fused op will.
+  bool isOwnSelection(const KeySelection &selection) {
+    if (selection.cache != values_.cache || selection.queries != ropeQueries_)
       return false;
-    auto absorbed = definedBy<HeadLinearOp>(select.getLatentQueries());
+    auto absorbed = definedBy<HeadLinearOp>(selection.latentQueries);
     auto pack = absorbed ? absorbed.getMatrices().getDefiningOp<PackOp>() : nullptr;
     auto rows = pack ? pack.getInput().getDefiningOp<HeadRowsOp>() : nullptr;
     return rows && absorbed.getInput() == plainQueries_ && rows.getTranspose() &&

@@ -43,6 +43,16 @@ void replaceByAttention(ImplicitLocOpBuilder &builder, Operation *op, Value atte
   replaceOpWithLayout(op, attended);
 }
 
+KeySelection KeySelection::of(MaskOp mask) {
+  Operation *op = mask.getSelection() ? mask.getSelection().getDefiningOp() : nullptr;
+  if (auto select = dyn_cast_if_present<MobaSelectOp>(op))
+    return {select.getQueries(), select.getLatentQueries(), select.getCache(), select.getMoba()};
+  if (auto select = dyn_cast_if_present<SketchSelectOp>(op))
+    return {
+        select.getQueries(), select.getLatentQueries(), select.getCache(), {}, select.getSketch()};
+  return {};
+}
+
 StringRef AttentionPattern::whyMaskStays() {
   if (mask.getStride() || softmax.getBeside())
     return "only tied attention has pooled entries";

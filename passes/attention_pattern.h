@@ -24,6 +24,24 @@ mlir::Value queriesOf(mlir::ImplicitLocOpBuilder &builder, attn::GemmOp scores);
 void replaceByAttention(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op,
                         mlir::Value attended);
 
+/// What a mask's selection comes from, if that is an op which fused attention can stand for. Else
+/// all is null.
+struct KeySelection {
+  mlir::Value queries;
+  mlir::Value latentQueries;
+  mlir::Value cache;
+  attn::MobaAttr moba;
+  attn::SketchAttr sketch;
+
+  static KeySelection of(attn::MaskOp mask);
+
+  template <class Attention>
+  void giveTo(Attention attention) const {
+    attention.setMobaAttr(moba);
+    attention.setSketchAttr(sketch);
+  }
+};
+
 /// output = softmax(mask(scores)) * values, as far as it matches.
 struct AttentionPattern {
   attn::GemmOp output;

@@ -39,10 +39,10 @@ StringRef whyNotFusable(AttentionPattern &pattern) {
     return "only latent attention reads a latent layer, or takes positions";
   if (!mask.getSelection())
     return {};
-  auto select = mask.getSelection().getDefiningOp<MobaSelectOp>();
-  if (!select || select.getCache() != cache ||
-      select.getQueries() != beforeTranspose(scores.getA(), kSwapHeadsAndTokens))
-    return "the selection is not MoBA's for these queries and keys";
+  const KeySelection selection = KeySelection::of(mask);
+  if (selection.cache != cache ||
+      selection.queries != beforeTranspose(scores.getA(), kSwapHeadsAndTokens))
+    return "the selection is not made for these queries and keys";
   return {};
 }
 
@@ -58,8 +58,7 @@ void fuse(AttentionPattern &pattern) {
     attention.setSoftCapAttr(cap.getFactorAttr());
   if (const Value sinks = pattern.softmax.getSinks())
     attention.getSinksMutable().assign(sinks);
-  if (Value selection = mask.getSelection())
-    attention.setMobaAttr(selection.getDefiningOp<MobaSelectOp>().getMoba());
+  KeySelection::of(mask).giveTo(attention);
   pattern.replaceBy(builder, attention);
 }
 

@@ -46,11 +46,27 @@ std::string describePositions(Value positions) {
                        tensorTypeOf(positions).getDim(1).factor);
 }
 
+std::string describeSketch(SketchAttr sketch, Phase phase) {
+  const int64_t keys = phase == Phase::Prefill ? sketch.getPrefillKeys() : sketch.getKeys();
+  if (keys == 0)
+    return "the sketch's prefill_keys is 0";
+  const int64_t denseBelow =
+      phase == Phase::Prefill ? sketch.getPrefillDenseBelow() : sketch.getDenseBelow();
+  std::string reason = llvm::formatv("from position {0} on, a query scores every key by {1} bits a "
+                                     "channel and reads the best {2}",
+                                     std::max(denseBelow, keys), sketch.getBits(), keys);
+  if (sketch.getOneIn() > 0)
+    reason += llvm::formatv(", or one in {0} if that is more", sketch.getOneIn());
+  return reason;
+}
+
 std::string explainChoice(const VisibleKeys &visible, CacheAppendOp append, Phase phase) {
   if (visible.window)
     return describeWindow(*visible.window, visible.chunked);
   if (visible.positions)
     return describePositions(visible.positions);
+  if (visible.sketch)
+    return describeSketch(visible.sketch, phase);
   const MobaAttr moba = visible.moba;
   if (!moba)
     return "the layer has no window and no MoBA";
@@ -79,7 +95,9 @@ struct SelectKernels : impl::SelectKernelsBase<SelectKernels> {
       if (std::optional<int64_t> window = mask.getWindow())
         message += "; by the mask, " + describeWindow(*window, mask.getChunked());
       if (mask.getSelection())
-        message += "; the mask applies MoBA's selection";
+        message += mask.getSelection().getDefiningOp<SketchSelectOp>()
+                       ? "; the mask applies the sketch's selection"
+                       : "; the mask applies MoBA's selection";
       if (mask.getPositions())
         message += "; by the mask, " + describePositions(mask.getPositions());
       reportMissed(*this, mask, message);

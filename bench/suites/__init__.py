@@ -13,6 +13,7 @@ from bench.suites.levels import levels
 from bench.suites.long_context import long_context
 from bench.suites.quality import quality
 from bench.suites.quantisation import quantisation
+from bench.suites.recall import recall
 from bench.suites.serving import serving
 from bench.suites.speculation import lookup, speculation
 from bench.suites.startup import startup
@@ -29,6 +30,7 @@ SUITES: dict[str, Callable[[Context], Iterator[Table]]] = {
     "compile": compiling,
     "long": long_context,
     "quality": quality,
+    "recall": recall,
     "weights": quantisation,
     "deepseek": deepseek,
 }

@@ -15,13 +15,14 @@ VARIANTS = {
     "dense": [],
     "dense-q8": ["--kv-type", "q8"],
     "dense-q4": ["--kv-type", "q4"],
+    "sketch": ["--sketch"],
     "moba": MOBA,
     "moba-q8": [*MOBA, "--kv-type", "q8"],
     "swa": ["--sliding-window", "1024"],
 }
 LEGEND = (
-    "`moba` keeps 16 blocks of 128 keys and `swa` the last 1,024. A suffix is the cache type, "
-    "which is otherwise f16. The peers are dense, and run once."
+    "`sketch` has its defaults, `moba` keeps 16 blocks of 128 keys and `swa` the last 1,024. A "
+    "suffix is the cache type, which is otherwise f16. The peers are dense, and run once."
 )
 # A peer gets to a depth only by a prefill, whose time grows with the square.
 DEEPEST_FOR_PEERS = 16384
@@ -74,6 +75,17 @@ def _decode(
     yield rates
     yield kept
 
+    if "dense" in ours:
+        gains = table("against dense", RATIO, "The last column is from one profiled run each.")
+        gains.columns.append(Column(f"Attention alone at {context.depths[-1]:,}", RATIO))
+        attention = {
+            name: context.engine.decode_profile(plan, work, context.depths[-1])["Attention"]
+            for name, plan in plans.items()
+        }
+        for name, result in ours.items():
+            steps = (result[key].median / ours["dense"][key].median for key in keys)
+            gains.add(name, *steps, attention["dense"] / attention[name])
+        yield gains
     if theirs:
         ratios = table("against the faster peer", RATIO)
         best = {key: _fastest(theirs, key) for key in keys}
@@ -110,7 +122,7 @@ def _prefill(context: Context, shape: Shape, weights: str, plans: dict[str, Path
 
 
 def long_context(context: Context) -> Iterator[Table]:
-    """Dense, MoBA, sliding-window and quantised-cache plans at long contexts, and the peers."""
+    """Each kind of attention and of cache at long contexts, and the peers."""
     for shape in context.shapes("135m"):
         for weights in context.types("bf16"):
             plans = {

@@ -37,6 +37,10 @@ MoBA's keys, with their defaults:
   block_size=128, top_k=16, decode_top_k=<top_k>, share=group, keep_first=1, keep_recent=2,
   dense_below=0, decode_dense_below=<dense_below>, dense_layers=[], gate=<none>
 
+The sketch's keys, with their defaults:
+  keys=640, prefill_keys=<keys>, one_in=32 (0 if keys is given), dense_below=2048,
+  prefill_dense_below=<where it pays>, bits=2, keep_first=4, keep_recent=32, dense_layers=[]
+
 Examples:
   attnc HuggingFaceTB/SmolLM2-135M-Instruct -o plan.bin
   attnc HuggingFaceTB/SmolLM2-135M-Instruct --update --download
@@ -80,9 +84,11 @@ Result<int64_t> parseCount(const char *flag, const std::string &text, int64_t mo
   return count;
 }
 
-/// A piece between commas that has no '=' continues a list, whose brackets are optional.
-Status addMobaOverrides(const std::string &text, std::vector<Override> &overrides) {
-  overrides.push_back({"--moba", "moba", "true"});
+/// For a flag that turns on the config's object of its name, and sets keys in it. A piece between
+/// commas that has no '=' continues a list, whose brackets are optional.
+Status addObjectOverrides(const std::string &name, const std::string &text,
+                          std::vector<Override> &overrides) {
+  overrides.push_back({"--" + name, name, "true"});
   std::vector<std::string> assignments;
   for (const std::string &piece : CLI::detail::split(text, ',')) {
     if (!assignments.empty() && piece.find('=') == std::string::npos)
@@ -91,10 +97,10 @@ Status addMobaOverrides(const std::string &text, std::vector<Override> &override
       assignments.push_back(piece);
   }
   for (const std::string &assignment : assignments) {
-    ATTN_ASSIGN(Override change, parseAssignment("--moba", assignment));
+    ATTN_ASSIGN(Override change, parseAssignment("--" + name, assignment));
     if (change.key == "dense_layers" && !change.value.starts_with('[') && change.value != "null")
       change.value = "[" + change.value + "]";
-    change.key = "moba." + change.key;
+    change.key = name + "." + change.key;
     overrides.push_back(std::move(change));
   }
   return {};
@@ -109,6 +115,7 @@ struct RawArguments {
   std::vector<std::string> window;
   std::vector<std::string> sets;
   std::vector<std::string> moba;
+  std::vector<std::string> sketch;
 };
 
 void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
@@ -148,11 +155,11 @@ void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
       ->option_text("N")
       ->allow_extra_args(false)
       ->take_all();
-  app.add_option("--moba", raw.moba, "Attend only to the best blocks of keys")
-      ->option_text("[KEY=VALUE,...]")
-      ->expected(0, 1)
-      ->allow_extra_args(false)
-      ->take_all();
+  for (CLI::Option *option :
+       {app.add_option("--sketch", raw.sketch,
+                       "Score all keys by a sketch, and attend to the best"),
+        app.add_option("--moba", raw.moba, "Attend only to the best blocks of keys")})
+    option->option_text("[KEY=VALUE,...]")->expected(0, 1)->allow_extra_args(false)->take_all();
   app.add_option("--set", raw.sets, "Override a config key; a.b is a key within an object")
       ->option_text("KEY=JSON")
       ->allow_extra_args(false)
@@ -174,12 +181,13 @@ Status complete(RawArguments raw, CompileOptions &options) {
     ATTN_ASSIGN(Override change, parseAssignment("--set", text));
     options.overrides.push_back(std::move(change));
   }
-  for (std::string &text : raw.moba) {
-    // In `attnc --moba MODEL`, the flag has taken the model for its keys.
-    if (raw.model.empty() && text.find('=') == std::string::npos)
-      std::swap(raw.model, text);
-    ATTN_TRY(addMobaOverrides(text, options.overrides));
-  }
+  for (auto [name, texts] : {std::pair{"moba", &raw.moba}, {"sketch", &raw.sketch}})
+    for (std::string &text : *texts) {
+      // In `attnc --moba MODEL`, the flag has taken the model for its keys.
+      if (raw.model.empty() && text.find('=') == std::string::npos)
+        std::swap(raw.model, text);
+      ATTN_TRY(addObjectOverrides(name, text, options.overrides));
+    }
   for (const std::string &text : raw.window) {
     ATTN_ASSIGN(options.slidingWindow, parseCount("--sliding-window", text, kMaxPositions));
   }
@@ -200,7 +208,8 @@ Status complete(RawArguments raw, CompileOptions &options) {
     return fail("nothing to do; name a file for the plan with -o, or use --cache, --download, "
                 "--emit or --explain");
   if (options.modelIsIr() && (options.slidingWindow || !options.overrides.empty()))
-    return fail("--set, --moba and --sliding-window change a config; give them along with --emit, "
+    return fail("--set, --moba, --sketch and --sliding-window change a config; give them along "
+                "with --emit, "
                 "or edit {}",
                 raw.model);
   return {};
@@ -239,7 +248,7 @@ Status checkCommand(const CLI::App &app, const CompileOptions &options) {
       return !isAmong(
           name, {"--output", "--emit", "--explain", "--download", "--list-cache", "--clear-cache"});
     case Command::Download:
-      return isAmong(name, {"MODEL", "--revision", "--update", "--set", "--moba"});
+      return isAmong(name, {"MODEL", "--revision", "--update", "--set", "--moba", "--sketch"});
     default:
       return name == "MODEL" && options.command == Command::ClearCache;
     }

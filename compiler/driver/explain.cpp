@@ -2,6 +2,7 @@
 
 #include "compiler/support/console.h"
 #include "dialects/attn/names.h"
+#include "runtime/backend/sketch.h"
 #include "runtime/format/types.h"
 #include "runtime/support/arithmetic.h"
 
@@ -40,15 +41,24 @@ int64_t entryBytes(fb::CacheType type, int64_t dim) {
          (encoding.quantised && dim > 0 ? kScaleAndZeroPoint : 0);
 }
 
+int64_t scoredDim(const fb::CacheLayerT &cache) {
+  return cache.key_dim + (cache.latent ? cache.value_dim : 0);
+}
+
+int64_t sketchBytesPerToken(const fb::CacheLayerT &cache) {
+  return cache.heads * attnrt::SketchLayout::of(cache.sketch_bits, scoredDim(cache)).bytes() /
+         attnrt::kPageEntries;
+}
+
 int64_t bytesPerToken(const fb::CacheLayerT &cache) {
-  return cache.heads *
-         (entryBytes(cache.type, cache.key_dim) + entryBytes(cache.type, cache.value_dim)) /
-         cache.stride;
+  return sketchBytesPerToken(cache) +
+         cache.heads *
+             (entryBytes(cache.type, cache.key_dim) + entryBytes(cache.type, cache.value_dim)) /
+             cache.stride;
 }
 
 int64_t bytesPerSummary(const fb::CacheLayerT &cache) {
-  return int64_t{sizeof(float)} * cache.heads *
-         (cache.key_dim + (cache.latent ? cache.value_dim : 0));
+  return int64_t{sizeof(float)} * cache.heads * scoredDim(cache);
 }
 
 std::string describeCache(const fb::CacheLayerT &cache) {
@@ -63,6 +73,8 @@ std::string describeCache(const fb::CacheLayerT &cache) {
     text += fmt::format(", one for every {} tokens", cache.stride);
   if (cache.window != 0)
     text += fmt::format(", for the last {} tokens", cache.window);
+  if (cache.sketch_bits != 0)
+    text += fmt::format(", of which {} are sketch", sketchBytesPerToken(cache));
   if (cache.summary_block != 0)
     text += fmt::format(", and {} bytes of summary per {} tokens", bytesPerSummary(cache),
                         cache.summary_block);

@@ -26,7 +26,7 @@ struct CompileOptions {
   std::optional<attnrt::WeightType> weightType;
   std::optional<attnrt::CacheType> cacheType;
   std::optional<int64_t> slidingWindow;
-  /// From --set, then --moba.
+  /// From --set, then --moba and --sketch.
   std::vector<attnrt::Override> overrides;
   std::optional<Emit> emit;
   bool explain = false;

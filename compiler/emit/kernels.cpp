@@ -18,6 +18,20 @@ std::unique_ptr<fb::MobaT> toMoba(attn::MobaAttr attribute) {
   return moba;
 }
 
+std::unique_ptr<fb::SketchT> toSketch(attn::SketchAttr attribute) {
+  if (!attribute)
+    return nullptr;
+  auto sketch = std::make_unique<fb::SketchT>();
+  sketch->keys = attribute.getKeys();
+  sketch->prefill_keys = attribute.getPrefillKeys();
+  sketch->one_in = attribute.getOneIn();
+  sketch->dense_below = attribute.getDenseBelow();
+  sketch->prefill_dense_below = attribute.getPrefillDenseBelow();
+  sketch->keep_first = attribute.getKeepFirst();
+  sketch->keep_recent = attribute.getKeepRecent();
+  return sketch;
+}
+
 } // namespace
 
 #include "compiler/emit/emit_kernel.cpp.inc"

@@ -53,7 +53,7 @@ public:
       if (!llvm::isa<plan::HeadLinearOp>(op))
         atMost(op, "the head size", heads.getDim(2).factor, limits::kHeadDim);
     }
-    if (llvm::isa<plan::MaskOp, plan::MobaSelectOp>(op))
+    if (llvm::isa<plan::MaskOp, plan::MobaSelectOp, plan::SketchSelectOp>(op))
       atMost(op, "the number of heads", resultDim(0), limits::kHeads);
     if (llvm::isa<plan::LatentAttentionOp>(op))
       atMost(op, "the head size", resultDim(2), limits::kHeadDim);

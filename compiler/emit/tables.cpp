@@ -110,6 +110,7 @@ int32_t Tables::addLayer(plan::CacheAppendOp op) {
   layer.key_dim = declared.getKeyDim();
   layer.value_dim = declared.getValueDim();
   layer.window = declared.getWindow().value_or(0);
+  layer.sketch_bits = declared.getSketchBits().value_or(0);
   layer.summary_block = declared.getSummaryBlock().value_or(0);
   layer.latent = declared.getLatent();
   layer.tied = declared.getTied();

@@ -55,6 +55,7 @@ attnrt::Result<ModelSpec> readModelSpec(const JsonField &file, SpecOptions optio
   checkForeignKeys(config);
   ATTN_TRY(file.status());
   ATTN_TRY(readMoba(file, options.checkpointFolder, model, warn));
+  ATTN_TRY(readSketch(file, model));
   return model;
 }
 

@@ -41,6 +41,19 @@ struct Rope {
   std::optional<double> mscaleAllDim;
 };
 
+/// How many keys the queries of a layer with sketch attention read in full.
+struct Sketch {
+  int64_t bits = 2;
+  int64_t keys = 640;
+  /// 0 is dense.
+  int64_t prefillKeys = keys;
+  int64_t oneIn = 32;
+  int64_t denseBelow = 2048;
+  int64_t prefillDenseBelow = denseBelow;
+  int64_t keepFirst = 4;
+  int64_t keepRecent = 32;
+};
+
 /// Which key blocks the queries of a MoBA layer keep.
 struct Moba {
   struct Budget {
@@ -73,9 +86,10 @@ struct CachedAttention {
   std::optional<Rope> rope;
   /// Of the scores.
   float scale = 1;
-  /// 0 for none. There is a window or MoBA or neither.
+  /// 0 for none. There is at most one of a window, MoBA and a sketch.
   int64_t window = 0;
   std::optional<Moba> moba;
+  std::optional<Sketch> sketch;
   Projection output = {"o_proj"};
 
   int64_t summaryDim() const { return keyDim + latentDim; }
@@ -174,6 +188,10 @@ struct Layer {
 
   CachedAttention &attention() {
     return std::visit([](auto &part) -> CachedAttention & { return part; }, mixer.part);
+  }
+  bool hasIndexer() const {
+    const auto *latent = std::get_if<LatentAttention>(&mixer.part);
+    return latent != nullptr && latent->indexer;
   }
 };
 

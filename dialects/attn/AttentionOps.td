@@ -87,7 +87,8 @@ def Attn_CacheLayerOp : Attn_Op<"cache_layer", [Symbol, HasParent<"::mlir::Modul
   let description = [{
     With `window`, the layer retains only what a query with that window needs. With
     `summary_block`, it also keeps a summary of every block of that many keys. With a `value_dim`
-    of 0 it keeps only keys, as an indexer does.
+    of 0 it keeps only keys, as an indexer does. With `sketch_bits`, it keeps the sketches that
+    `attn.sketch_select` scores.
 
     In a `latent` layer the values are MLA's latent and the keys its shared RoPE key. A query scores
     both, so summaries are of `[values | keys]`. In a `tied` layer the keys are also the values.
@@ -100,15 +101,17 @@ def Attn_CacheLayerOp : Attn_Op<"cache_layer", [Symbol, HasParent<"::mlir::Modul
     ```
 
     - C1: `summary_block` is a power of two from 16 to 4096.
-    - C2: a layer with summaries retains all its keys.
+    - C2: a layer with summaries or sketches retains all its keys, and has only one of the two.
     - C3: a latent layer has one head, and values.
     - C4: a layer that is tied or has a stride has one head, and neither values nor summaries.
     - C5: `stride` is a power of two from 2 to 4096, and comes without a window.
+    - C6: `sketch_bits` is 1, 2 or 4.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, Attn_CacheTypeAttr:$cache_type, Attn_Size:$heads,
                        Attn_Size:$key_dim, Attn_Count:$value_dim, OptionalAttr<Attn_Size>:$window,
                        OptionalAttr<Attn_Size>:$summary_block, UnitAttr:$latent,
-                       UnitAttr:$tied, OptionalAttr<Attn_Size>:$stride, UnitAttr:$fixed);
+                       UnitAttr:$tied, OptionalAttr<Attn_Size>:$stride, UnitAttr:$fixed,
+                       OptionalAttr<Attn_Size>:$sketch_bits);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "const CacheLayerSpec &":$spec)>];
   let assemblyFormat = "$sym_name `` $cache_type attr-dict";
   let extraClassDeclaration = [{
@@ -151,7 +154,8 @@ def Attn_CacheAppendOp : Attn_KernelOp<"cache_append", "CacheAppend", 12,
     - C4: the angles are `T x d`, with `d` even and at most `key_dim`.
     - C5: `gate` is `heads x summary_block x n`, where a summary has `n` entries.
     - C6: the layer retains the window of every reader.
-    - C7: the layer's `summary_block` is the `block_size` of every reader with MoBA.
+    - C7: the layer's `summary_block` is the `block_size` of every reader with MoBA, and its
+      `sketch_bits` the `bits` of every reader with a sketch.
     - C8: the layer is of the kind that each reader needs.
   }];
   let results = (outs Attn_Cache:$result);
@@ -219,6 +223,37 @@ def Attn_MobaSelectOp : Attn_CacheReaderOp<"moba_select", "MobaSelect", 14,
                                  CArg<"::mlir::Value", "{}">:$latentQueries)>];
 }
 
+def Attn_SketchSelectOp : Attn_CacheReaderOp<"sketch_select", "SketchSelect", 28,
+    [Input<"queries", 1>, Cache<0>, Input<"latent_queries", 2, "latent">, SketchSettings<3>,
+     Out<4>]> {
+  let summary = "Selects single keys by their sketches";
+  let description = [{
+    `result[h, t, j]` is 1 if query `(t, h)` keeps key `j`, else 0. `latent` is as in
+    `attn.moba_select`. Queries and stored keys are first rotated by Hadamard blocks, as a quantised
+    cache's are. For a key `k` in a page of 64, with `c = (2^bits - 1) / 2`:
+
+    ```
+    m     = the page's mean key, in bf16
+    r     = k - m
+    l     = clamp(round(r / (step * rms(r)) + c), 0, 2c) - c     step: 1.596, 0.996 or 0.335
+    a     = r . r / r . l, in bf16
+    score = q . m + a * (q' . l)                                 q': q in steps of max|q| / 127
+    ```
+
+    A head's top is its best score before the recent keys. The heads of a KV head select once: a key
+    ranks by the greatest of their `score - top`. Ties go to the earlier key.
+
+    ```mlir
+    %keep = attn.sketch_select %q, %kv {sketch = #sketch} : <T x 9 x 64> -> <9 x T x S>
+    ```
+
+    - C1 to C4: as for `attn.moba_select`.
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$queries, "::mlir::Value":$cache,
+                                 "SketchAttr":$sketch,
+                                 CArg<"::mlir::Value", "{}">:$latentQueries)>];
+}
+
 class Window<int id> : Count<"window", id, OptionalAttr<Attn_Size>>;
 
 def Attn_MaskOp : Attn_KernelOp<"mask", "Mask", 15,
@@ -266,13 +301,15 @@ def Attn_AttentionOp : Attn_CacheReaderOp<"attention", "Attention", 17,
     [Input<"queries", 1>, Cache<0>, Gain<"norm_gain", 8, "k.layer.keyDim", "norm">,
      Input<"angles", 10, "rope">, Sinks<11>, Factor<"scale", 3>, SoftCap<12>, Window<6>,
      Flag<"chunked", 13>, Flag<"adjacent", 14>, Flag<"trailing", 15>,
-     MobaSettings<7, OptionalAttr<Attn_MobaAttr>>, FusedEpsilon<9>,
+     MobaSettings<7, OptionalAttr<Attn_MobaAttr>>,
+     SketchSettings<16, OptionalAttr<Attn_SketchAttr>>, FusedEpsilon<9>,
      SelectedKernel<"prefill_kernel", 4>, SelectedKernel<"decode_kernel", 5>, Out<2>],
     [Attends]> {
   let summary = "Causal attention that reads the cache's pages in place";
   let description = [{
     `result = softmax(mask(soft_cap(scale * queries * K^T))) * V`, with `window` and `chunked` as in
-    `attn.mask`, `sinks` as in `attn.softmax` and `moba` as in `attn.moba_select`. Queries are first
+    `attn.mask`, `sinks` as in `attn.softmax` and `moba` and `sketch` as in their select ops.
+    Queries are first
     normalised and rotated as keys are in `attn.cache_append`. The two kernels are absent until
     `attn-select-kernels` has run.
 
@@ -288,14 +325,15 @@ def Attn_AttentionOp : Attn_CacheReaderOp<"attention", "Attention", 17,
     - C3: the result is `T x heads x value_dim`.
     - C4: `norm_gain` has `key_dim` values, and comes with `norm_epsilon`.
     - C5: the angles are `T x d`, with `d` even and at most `key_dim`.
-    - C6: there is at most one of `window` and `moba`, and `chunked` comes with a window.
+    - C6: there is at most one of `window`, `moba` and `sketch`, and `chunked` comes with a window.
     - C7: a phase's kernel is one that computes what the attributes say.
     - C8: `sinks` has a value for each head, and `soft_cap` is positive.
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$queries, "::mlir::Value":$cache, "float":$scale)>];
   let extraClassDeclaration = readerDeclaration # [{
     VisibleKeys getVisibleKeys() {
-      return {.window = getWindow(), .moba = getMobaAttr(), .chunked = getChunked()};
+      return {.window = getWindow(), .moba = getMobaAttr(), .sketch = getSketchAttr(),
+              .chunked = getChunked()};
     }
   }];
 }

@@ -81,6 +81,27 @@ def Attn_MobaAttr : AttrDef<Attn_Dialect, "Moba"> {
   let genVerifyDecl = 1;
 }
 
+def Attn_SketchAttr : AttrDef<Attn_Dialect, "Sketch"> {
+  let mnemonic = "sketch";
+  let summary = "How many keys a query reads in full, after scoring all by their sketches";
+  let description = [{
+    The query at position `t` keeps `keys` keys, or `(t + 1) / one_in` if that is more. Among them
+    are the first `keep_first`, and the last `keep_recent` with the rest of their page of 64. A
+    position below `dense_below` keeps all. The `prefill_` values hold within the prompt, where 0
+    keys are all.
+
+    - C1: `bits` is 1, 2 or 4.
+    - C2: `keep_recent` is at least 1, `one_in` is not 1, and every count is from 0 to 2^31 - 1.
+    - C3: `keys`, and `prefill_keys` unless it is 0, are at least `keep_first + keep_recent + 64`.
+  }];
+  let parameters = (ins "int64_t":$bits, "int64_t":$keys, "int64_t":$prefill_keys,
+                        "int64_t":$one_in, "int64_t":$dense_below,
+                        "int64_t":$prefill_dense_below, "int64_t":$keep_first,
+                        "int64_t":$keep_recent);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
 def Attn_RoutingAttr : AttrDef<Attn_Dialect, "Routing"> {
   let mnemonic = "routing";
   let summary = "Which experts a token takes";

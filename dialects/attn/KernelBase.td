@@ -189,6 +189,13 @@ class MobaSettings<int id, Attr attribute = Attn_MobaAttr> : Setting<"moba", att
   let read = "moba";
 }
 
+class SketchSettings<int id, Attr attribute = Attn_SketchAttr> : Setting<"sketch", attribute, id> {
+  let emit = "toSketch($getAttr())";
+  let storedType = "Sketch";
+  let memberType = "Sketch";
+  let read = "sketch";
+}
+
 //===------------------------------------------------------------------------------------------===//
 // The step and the cache
 //===------------------------------------------------------------------------------------------===//

@@ -24,6 +24,7 @@ def Attn_LatentAttentionOp : Attn_CacheReaderOp<"latent_attention", "LatentAtten
     [Input<"queries", 1>, Cache<0>, Stack<"key_up", 10>, Stack<"value_up", 11>,
      Stack<"query_down", 12>, Input<"angles", 9, "rope">, Input<"positions", 8, "positions">,
      Factor<"scale", 3>, Window<6>, MobaSettings<7, OptionalAttr<Attn_MobaAttr>>,
+     SketchSettings<13, OptionalAttr<Attn_SketchAttr>>,
      SelectedKernel<"prefill_kernel", 4>, SelectedKernel<"decode_kernel", 5>, Out<2>],
     [Attends]> {
   let summary = "Causal attention over a latent layer's pages, in the cheaper of two forms";
@@ -37,8 +38,8 @@ def Attn_LatentAttentionOp : Attn_CacheReaderOp<"latent_attention", "LatentAtten
     ```
 
     `query_down[h]` must be `key_up[h]` transposed, for the runtime chooses a form in each step.
-    `window` and `positions` are as in `attn.mask`, and `moba` as in `attn.moba_select`, where it
-    scores blocks with `[query_down[h] qn | qr]`. The token at position `p` attends to the first
+    `window` and `positions` are as in `attn.mask`, and `moba` and `sketch` as in their select ops,
+    where they score with `[query_down[h] qn | qr]`. The token at position `p` attends to the first
     `min(top_k, p + 1)` of its positions, each clamped to `0..p`.
 
     ```mlir
@@ -54,13 +55,15 @@ def Attn_LatentAttentionOp : Attn_CacheReaderOp<"latent_attention", "LatentAtten
     - C3: the queries are `T x heads x (dn + key_dim)`, and the result `T x heads x dv`.
     - C4: the positions are `T x top_k`.
     - C5: the angles are `T x key_dim`, with `key_dim` even.
-    - C6: there is at most one of `window`, `moba` and `positions`.
+    - C6: there is at most one of `window`, `moba`, `sketch` and `positions`.
     - C7: a phase's kernel is one that computes what those say.
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$queries, "::mlir::Value":$cache,
                                  "const LatentStacks &":$stacks, "float":$scale)>];
   let extraClassDeclaration = readerDeclaration # [{
-    VisibleKeys getVisibleKeys() { return {getWindow(), getMobaAttr(), getPositions()}; }
+    VisibleKeys getVisibleKeys() {
+      return {getWindow(), getMobaAttr(), getSketchAttr(), getPositions()};
+    }
   }];
   let embeds = "Attention";
 }

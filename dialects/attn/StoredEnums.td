@@ -74,8 +74,8 @@ def Attn_CacheType : Encodings<"CacheType", "cache type", [
 def Attn_CacheStream : Attn_StoredEnum<"CacheStream", "cache stream", ["Keys", "Values"]>;
 def Attn_ExpertScore : Attn_StoredEnum<"ExpertScore", "expert score", ["Softmax", "Sigmoid"]>;
 def Attn_AttentionKernel
-    : Attn_StoredEnum<"AttentionKernel", "attention kernel", ["Dense", "Swa", "Moba", "Dsa"],
-                      "A query's keys: all so far, the last `window`, `moba`'s or `positions`.">;
+    : Attn_StoredEnum<"AttentionKernel", "attention kernel", ["Dense", "Swa", "Moba", "Dsa", "Sketch"],
+                      "A query's keys: all so far, the last `window`, `moba`'s, `positions` or `sketch`'s.">;
 def GroupScore : StoredEnum<"GroupScore",
     "A group's rank is that of its best expert, or the sum of its best two.", ["Best", "BestTwo"]>;
 def UnaryKind : StoredEnum<"UnaryKind", "", ["Scale", "Silu", "SoftCap"]>;

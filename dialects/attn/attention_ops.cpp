@@ -22,6 +22,24 @@ LogicalResult expectQueries(Operation *op, Value queries, Value cache) {
   return expectShape(op, "C2", "the queries", queries, {kTokens, heads, keys.getDim(2)});
 }
 
+/// Of attn.moba_select or attn.sketch_select.
+LogicalResult verifySelection(Operation *op, Value queries, Value cache, Value latentQueries) {
+  if (failed(expectQueries(op, queries, cache)))
+    return failure();
+  if (latentQueries && (failed(expectAppended(op, cache, CacheStream::Values)) ||
+                        failed(expectShape(op, "C4", "the latent queries", latentQueries,
+                                           attendedShape(queries, cache)))))
+    return failure();
+  return expectShape(op, "C3", "the result", op->getResult(0), scoreShape(queries));
+}
+
+void buildSelection(OperationState &state, Value queries, Value cache, Value latentQueries) {
+  state.addOperands({queries, cache});
+  if (latentQueries)
+    state.addOperands(latentQueries);
+  state.addTypes(ActivationType::get(state.getContext(), scoreShape(queries)));
+}
+
 } // namespace
 
 LogicalResult expectAngles(Operation *op, StringRef label, Value angles, Extent width) {
@@ -49,6 +67,8 @@ AttentionKernel VisibleKeys::fittingKernel(Phase phase) const {
     return AttentionKernel::Dsa;
   if (moba && (phase == Phase::Prefill ? moba.getTopK() : moba.getDecodeTopK()) != 0)
     return AttentionKernel::Moba;
+  if (sketch && (phase == Phase::Decode || sketch.getPrefillKeys() != 0))
+    return AttentionKernel::Sketch;
   return AttentionKernel::Dense;
 }
 
@@ -61,6 +81,8 @@ LogicalResult verifyKernels(Operation *op, const VisibleKeys &visible,
     return violate(op, "C6") << "expected window or moba, not both";
   if (visible.positions && (visible.window || visible.moba))
     return violate(op, "C6") << "expected neither window nor moba beside positions";
+  if (visible.sketch && (visible.window || visible.moba || visible.positions))
+    return violate(op, "C6") << "expected no other choice of keys beside sketch";
   for (auto [name, kernel, phase] : {std::tuple{"prefill_kernel", prefill, Phase::Prefill},
                                      std::tuple{"decode_kernel", decode, Phase::Decode}})
     if (kernel && kernel != visible.fittingKernel(phase))
@@ -87,24 +109,24 @@ LogicalResult RopeOp::verify() {
                  failed(expectShapeKept(*this, "C3")));
 }
 
-void MobaSelectOp::build(OpBuilder &builder, OperationState &state, Value queries, Value cache,
+void MobaSelectOp::build(OpBuilder &, OperationState &state, Value queries, Value cache,
                          MobaAttr moba, Value latentQueries) {
-  state.addOperands({queries, cache});
-  if (latentQueries)
-    state.addOperands(latentQueries);
+  buildSelection(state, queries, cache, latentQueries);
   state.getOrAddProperties<Properties>().moba = moba;
-  state.addTypes(ActivationType::get(builder.getContext(), scoreShape(queries)));
 }
 
 LogicalResult MobaSelectOp::verify() {
-  if (failed(expectQueries(*this, getQueries(), getCache())))
-    return failure();
-  if (getLatentQueries() &&
-      (failed(expectAppended(*this, getCache(), CacheStream::Values)) ||
-       failed(expectShape(*this, "C4", "the latent queries", getLatentQueries(),
-                          attendedShape(getQueries(), getCache())))))
-    return failure();
-  return expectShape(*this, "C3", "the result", getResult(), scoreShape(getQueries()));
+  return verifySelection(*this, getQueries(), getCache(), getLatentQueries());
+}
+
+void SketchSelectOp::build(OpBuilder &, OperationState &state, Value queries, Value cache,
+                           SketchAttr sketch, Value latentQueries) {
+  buildSelection(state, queries, cache, latentQueries);
+  state.getOrAddProperties<Properties>().sketch = sketch;
+}
+
+LogicalResult SketchSelectOp::verify() {
+  return verifySelection(*this, getQueries(), getCache(), getLatentQueries());
 }
 
 void MaskOp::build(OpBuilder &builder, OperationState &state, Value input, Value sequence,

@@ -53,6 +53,13 @@ LogicalResult expectSummaries(CacheAppendOp append, CacheLayerOp layer, MobaAttr
                                << moba.getBlockSize() << " on " << append.getLayerAttr();
 }
 
+LogicalResult expectSketches(CacheAppendOp append, CacheLayerOp layer, SketchAttr sketch) {
+  if (!sketch || layer.getSketchBits() == sketch.getBits())
+    return success();
+  return violate(append, "C7") << "a reader's sketch needs sketch_bits = " << sketch.getBits()
+                               << " on " << append.getLayerAttr();
+}
+
 /// The kind of layer that the reader needs and `layer` is not; else empty.
 StringRef findUnmetKind(CacheLayerOp layer, Operation *reader, Value cache) {
   const auto latentIf = [&](bool latent) {
@@ -61,7 +68,8 @@ StringRef findUnmetKind(CacheLayerOp layer, Operation *reader, Value cache) {
   return llvm::TypeSwitch<Operation *, StringRef>(reader)
       .Case([&](AttentionOp) { return latentIf(false); })
       .Case([&](LatentAttentionOp) { return latentIf(true); })
-      .Case([&](MobaSelectOp select) { return latentIf(!!select.getLatentQueries()); })
+      .Case<MobaSelectOp, SketchSelectOp>(
+          [&](auto select) { return latentIf(!!select.getLatentQueries()); })
       .Case([&](DsaSelectOp) { return layer.getHeads() == 1 ? latentIf(false) : "of one head"; })
       .Case([&](TiedAttentionOp attention) {
         if (attention.getCache() == cache && (!layer.getTied() || layer.getStride()))
@@ -86,9 +94,12 @@ LogicalResult verifyReader(CacheAppendOp append, CacheLayerOp layer, Operation *
       .Case([&](Attends attention) {
         const VisibleKeys visible = attention.getVisibleKeys();
         return failure(failed(expectRetained(append, layer, attention, visible.window)) ||
-                       failed(expectSummaries(append, layer, visible.moba)));
+                       failed(expectSummaries(append, layer, visible.moba)) ||
+                       failed(expectSketches(append, layer, visible.sketch)));
       })
       .Case([&](MobaSelectOp select) { return expectSummaries(append, layer, select.getMoba()); })
+      .Case(
+          [&](SketchSelectOp select) { return expectSketches(append, layer, select.getSketch()); })
       .Case([&](DsaSelectOp select) { return expectRetained(append, layer, select, std::nullopt); })
       .Case([&](PoolOp pool) {
         return expectRetained(append, layer, pool, pool.getStride() * layer.getHeads());
@@ -132,6 +143,7 @@ void CacheLayerOp::build(OpBuilder &builder, OperationState &state, StringRef na
   properties.value_dim = builder.getI64IntegerAttr(spec.valueDim);
   properties.window = sizeUnlessZero(builder, spec.window);
   properties.summary_block = sizeUnlessZero(builder, spec.summaryBlock);
+  properties.sketch_bits = sizeUnlessZero(builder, spec.sketchBits);
   properties.latent = spec.latent ? builder.getUnitAttr() : nullptr;
   properties.tied = spec.tied ? builder.getUnitAttr() : nullptr;
   properties.stride = sizeUnlessZero(builder, spec.stride);
@@ -145,6 +157,11 @@ LogicalResult CacheLayerOp::verify() {
   if (getSummaryBlock() && getWindow())
     return violate(*this, "C2") << "a layer with summary_block cannot have a window, since any "
                                    "block may be selected";
+  if (getSketchBits() && (getWindow() || getSummaryBlock()))
+    return violate(*this, "C2")
+           << "a layer with sketch_bits can have neither a window nor a summary_block";
+  if (getSketchBits() && !isSketchBits(*getSketchBits()))
+    return violate(*this, "C6") << "sketch_bits must be 1, 2 or 4, not " << *getSketchBits();
   if (getLatent() && (getHeads() != 1 || getValueDim() == 0))
     return violate(*this, "C3") << "a latent layer needs heads = 1 and a value_dim above 0";
   if ((getTied() || getStride()) && (getHeads() != 1 || getValueDim() != 0 || getSummaryBlock()))

@@ -26,6 +26,8 @@ mlir::LogicalResult expectShapeKept(mlir::Operation *op, llvm::StringRef label);
 mlir::LogicalResult expectNorm(mlir::Operation *op, llvm::StringRef label, mlir::Value gain,
                                mlir::FloatAttr epsilon, Extent width);
 
+inline bool isSketchBits(int64_t bits) { return bits == 1 || bits == 2 || bits == 4; }
+
 inline bool isBlockSize(int64_t size) {
   return size >= 16 && size <= 4096 && llvm::isPowerOf2_64(size);
 }

@@ -75,6 +75,29 @@ LogicalResult MobaAttr::verify(EmitError emitError, int64_t blockSize, int64_t t
   return success();
 }
 
+LogicalResult SketchAttr::verify(EmitError emitError, int64_t bits, int64_t keys,
+                                 int64_t prefillKeys, int64_t oneIn, int64_t denseBelow,
+                                 int64_t prefillDenseBelow, int64_t keepFirst, int64_t keepRecent) {
+  if (!isSketchBits(bits))
+    return emitError() << "C1: bits must be 1, 2 or 4, not " << bits;
+  if (keepRecent < 1)
+    return emitError() << "C2: keep_recent must be at least 1, not " << keepRecent;
+  if (oneIn == 1)
+    return emitError() << "C2: one_in must be 0 or at least 2";
+  for (int64_t count :
+       {keys, prefillKeys, oneIn, denseBelow, prefillDenseBelow, keepFirst, keepRecent})
+    if (count != 0 && !isSize(count))
+      return emitError() << "C2: a sketch's counts must be from 0 to 2^31 - 1, not " << count;
+  const int64_t least = keepFirst + keepRecent + 64;
+  for (auto [name, budget] :
+       {std::pair{"keys", keys}, std::pair{"prefill_keys", prefillKeys != 0 ? prefillKeys : least}})
+    if (budget < least)
+      return emitError() << "C3: " << name
+                         << " must be at least keep_first + keep_recent + 64 = " << least
+                         << ", not " << budget;
+  return success();
+}
+
 LogicalResult ActivationType::verify(EmitError emitError, ArrayRef<Extent> shape,
                                      ArrayRef<Extent> strides) {
   if (shape.empty() || shape.size() > 4 || strides.size() != shape.size())

@@ -30,6 +30,8 @@ struct CacheLayerSpec {
   /// 0 keeps every token.
   int64_t stride = 0;
   bool fixed = false;
+  /// 0 keeps no sketches.
+  int64_t sketchBits = 0;
 };
 
 /// What attn.merge_streams and attn.update_streams make each token's weights from.
@@ -59,6 +61,7 @@ struct LatentStacks {
 struct VisibleKeys {
   std::optional<int64_t> window;
   MobaAttr moba;
+  SketchAttr sketch;
   mlir::Value positions;
   /// The window does not slide.
   bool chunked = false;

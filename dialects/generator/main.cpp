@@ -28,7 +28,7 @@ std::pair<StringRef, std::string> beginEnum(const Record *record, raw_ostream &o
 }
 
 void writeSchema(const RecordKeeper &records, raw_ostream &out) {
-  out << "include \"../format/moba.fbs\";\n\nnamespace attnrt.fb;\n\n";
+  out << "include \"../format/selection.fbs\";\n\nnamespace attnrt.fb;\n\n";
   for (const Record *record : records.getAllDerivedDefinitions("StoredEnum")) {
     const auto [name, cases] = beginEnum(record, out);
     out << "enum " << name << " : ubyte { " << cases << " }\n\n";

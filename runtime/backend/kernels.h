@@ -59,7 +59,8 @@ struct CacheLayer {
   const float *summaryGate = nullptr;
   bool latent = false;
   bool tied = false;
-  int64_t stride = 1; // a power of two
+  int64_t stride = 1;     // a power of two
+  int64_t sketchBits = 0; // 0, 1, 2 or 4
 
   /// The length of what a query scores, and of a summary: a key, or [values | keys] if latent.
   [[gnu::always_inline]] int64_t scoredDim() const { return latent ? valueDim + keyDim : keyDim; }
@@ -89,6 +90,17 @@ struct Moba {
   int64_t keepFirst = 0;
   int64_t keepRecent = 1;
   bool perHead = false;
+};
+
+/// See backend/sketch.h.
+struct Sketch {
+  int64_t keys = 0;
+  int64_t prefillKeys = 0;
+  int64_t oneIn = 0;
+  int64_t denseBelow = 0;
+  int64_t prefillDenseBelow = 0;
+  int64_t keepFirst = 0;
+  int64_t keepRecent = 1;
 };
 
 #include "runtime/generated/kernels.inc"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backend/kernels.h"
+#include "runtime/backend/sketch.h"
 #include "runtime/backend/step.h"
 #include "runtime/support/arithmetic.h"
 
@@ -12,7 +13,7 @@ inline AttentionKernel kernelFor(const kernel::Attention &attention, Phase phase
   return phase == Phase::Decode ? attention.decodeKernel : attention.prefillKernel;
 }
 
-/// Queries at positions below this see all their keys, whatever MoBA or DSA would select.
+/// Queries at positions below this see all their keys, whatever MoBA, DSA or a sketch would select.
 inline int64_t firstSparsePosition(const kernel::LatentAttention &latent, Phase phase) {
   const kernel::Attention &attention = latent.attention;
   const MobaBudget &budget =
@@ -21,6 +22,8 @@ inline int64_t firstSparsePosition(const kernel::LatentAttention &latent, Phase 
     return latent.positions->shape[1];
   if (kernelFor(attention, phase) == AttentionKernel::Moba && budget.topK > 0)
     return greater(budget.denseBelow, budget.topK * attention.layer.summaryBlock);
+  if (kernelFor(attention, phase) == AttentionKernel::Sketch)
+    return budgetOf(attention.sketch, phase).firstSparse;
   return INT64_MAX;
 }
 

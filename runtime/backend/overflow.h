@@ -8,7 +8,7 @@
 //
 // - A norm whose sum of squares does not fit f32 gives NaN.
 // - A cache stores NaN for an entry, or a scale, that its type cannot hold.
-// - MoBA and the router choose a NaN score first, and the indexer marks its list.
+// - MoBA, a sketch and the router choose a NaN score first, and the indexer marks its list.
 namespace attnrt {
 
 /// The least magnitude that a cache of a float type does not store.

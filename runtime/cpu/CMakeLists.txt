@@ -6,7 +6,7 @@ add_library(attnrt_cpu STATIC
   instruction_sets.cpp linear_runner.cpp routing.cpp strided_kernels.cpp thread_pool.cpp
   vector_backend.cpp
   reference/attention_kernels.cpp reference/backend.cpp reference/expert_kernels.cpp
-  reference/stream_kernels.cpp reference/tensor_kernels.cpp)
+  reference/sketch.cpp reference/stream_kernels.cpp reference/tensor_kernels.cpp)
 target_link_libraries(attnrt_cpu PUBLIC attnrt_format attnrt_support Threads::Threads)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

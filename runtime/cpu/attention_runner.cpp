@@ -11,7 +11,7 @@
 namespace attnrt::cpu {
 namespace {
 
-/// A selection is the first stage of a MoBA attention.
+/// A selection is the first stage of an attention.
 kernel::Attention asAttention(const kernel::MobaSelect &select) {
   return {.layer = select.layer,
           .queries = select.queries,
@@ -20,7 +20,15 @@ kernel::Attention asAttention(const kernel::MobaSelect &select) {
           .moba = select.moba};
 }
 
-AttentionJob selectionJob(const kernel::MobaSelect &select, const kernel::Attention &attention) {
+kernel::Attention asAttention(const kernel::SketchSelect &select) {
+  return {.layer = select.layer,
+          .queries = select.queries,
+          .prefillKernel = AttentionKernel::Sketch,
+          .decodeKernel = AttentionKernel::Sketch,
+          .sketch = select.sketch};
+}
+
+AttentionJob selectionJob(const auto &select, const kernel::Attention &attention) {
   return {.attention = &attention,
           .source = select.layer.latent ? KeySource::Latents : KeySource::Pages,
           .absorbed = select.latentQueries};
@@ -30,6 +38,10 @@ Tensor absorbedShape(const kernel::LatentAttention &latent) {
   const int64_t heads = latent.queryDown.count;
   const int64_t rank = latent.attention.layer.valueDim;
   return {nullptr, 3, {latent.attention.queries->shape[0], heads, rank}, {heads * rank, rank, 1}};
+}
+
+int64_t stretchesOf(const QueryGroup &group, const AttentionJob &job) {
+  return group.kind == AttentionKernel::Sketch ? ceilDiv(sketchedKeys(job, group), kScanKeys) : 0;
 }
 
 /// The most of any row.
@@ -66,10 +78,10 @@ Status AttentionRunner::begin(std::span<const Kernel> program, const Step &step)
   for (const Kernel &kernel : program) {
     if (const auto *attention = std::get_if<kernel::Attention>(&kernel))
       include({.attention = attention});
-    if (const auto *select = std::get_if<kernel::MobaSelect>(&kernel)) {
-      const kernel::Attention attention = asAttention(*select);
-      include(selectionJob(*select, attention));
-    }
+    if (const auto *select = std::get_if<kernel::MobaSelect>(&kernel))
+      include(selectionJob(*select, asAttention(*select)));
+    if (const auto *select = std::get_if<kernel::SketchSelect>(&kernel))
+      include(selectionJob(*select, asAttention(*select)));
     if (const auto *tied = std::get_if<kernel::TiedAttention>(&kernel))
       include({.attention = &tied->attention, .source = KeySource::Tied, .tied = tied});
     if (const auto *latent = std::get_if<kernel::LatentAttention>(&kernel)) {
@@ -118,42 +130,70 @@ void AttentionRunner::listGroups(const AttentionWorkspace &workspace, bool split
   groups_.clear();
   splits_.clear();
   for (const StepSequence &sequence : step_.sequences) {
-    const AttentionKernel kind = kernelFor(*job.attention, sequence.phase);
-    const bool splits = splitsShort && sequence.firstPosition >= kSegmentKeys &&
-                        sequence.tokenCount <= lesser(kShortChunk, workspace.groupTokens());
+    const bool isShort = splitsShort && sequence.firstPosition >= kSegmentKeys &&
+                         sequence.tokenCount <= lesser(kShortChunk, workspace.groupTokens());
+    const auto add = [&](AttentionKernel kind, int64_t head, Range tokens) {
+      const QueryGroup group = {.sequence = &sequence,
+                                .kind = kind,
+                                .head = head,
+                                .tokens = tokens,
+                                .rows = (tokens.end - tokens.begin) * job.groupHeads};
+      if (isShort && (kind != AttentionKernel::Sketch || workspace.splitsSketches()))
+        splits_.push_back({.group = group});
+      else
+        groups_.push_back(group);
+    };
+    AttentionKernel kind = kernelFor(*job.attention, sequence.phase);
+    int64_t grouped = sequence.tokenCount;
+    if (kind == AttentionKernel::Sketch) {
+      kind = AttentionKernel::Dense;
+      const int64_t firstSparse = budgetOf(job.attention->sketch, sequence.phase).firstSparse;
+      grouped = std::clamp<int64_t>(firstSparse - sequence.firstPosition, 0, grouped);
+    }
     // In the order of tokens, so that a thread keeps those that it had in the launches before.
-    for (int64_t i = 0; i * workspace.groupTokens() < sequence.tokenCount; ++i)
-      for (int64_t head = 0; head < job.headGroups; ++head) {
-        const Range tokens = Workers::part(i, workspace.groupTokens(), sequence.tokenCount);
-        const QueryGroup group = {.sequence = &sequence,
-                                  .kind = kind,
-                                  .head = head,
-                                  .tokens = tokens,
-                                  .rows = (tokens.end - tokens.begin) * job.groupHeads};
-        if (splits)
-          splits_.push_back({.group = group});
-        else
-          groups_.push_back(group);
-      }
+    for (int64_t i = 0; i * workspace.groupTokens() < grouped; ++i)
+      for (int64_t head = 0; head < job.headGroups; ++head)
+        add(kind, head, Workers::part(i, workspace.groupTokens(), grouped));
+    // These by head, whose sketches then stay in a thread's cache.
+    for (int64_t head = 0; head < job.headGroups; ++head)
+      for (int64_t i = grouped; i < sequence.tokenCount; ++i)
+        add(AttentionKernel::Sketch, head, {i, i + 1});
   }
 }
 
+void AttentionRunner::prepare(const AttentionJob &job, const QueryGroup &group,
+                              const AttentionScratch &scratch) const {
+  workers_.kernels.prepareQueries(job, group, scratch);
+  if (group.kind != AttentionKernel::Sketch)
+    return;
+  workers_.kernels.scanSketches(job, group, {0, stretchesOf(group, job)});
+  workers_.kernels.listSketchedKeys(job, group);
+}
+
 void AttentionRunner::run(const kernel::MobaSelect &select) {
-  const kernel::Attention attention = asAttention(select);
-  const AttentionWorkspace workspace = workspaceFor(selectionJob(select, attention));
+  markKeys(selectionJob(select, asAttention(select)), *select.out);
+}
+
+void AttentionRunner::run(const kernel::SketchSelect &select) {
+  markKeys(selectionJob(select, asAttention(select)), *select.out);
+}
+
+void AttentionRunner::markKeys(const AttentionJob &wanted, const Tensor &mask) {
+  const AttentionWorkspace workspace = workspaceFor(wanted);
   const AttentionJob &job = workspace.job();
   listGroups(workspace, false);
   workers_.pool.run(std::ssize(groups_), [&](int64_t task, int thread) {
     const auto area = workspace.threadArea(thread);
     const QueryGroup group = area.adopt(groups_[task]);
-    workers_.kernels.prepareQueries(job, group, area.scratch);
+    prepare(job, group, area.scratch);
     for (int64_t row = 0; row < group.rows; ++row) {
-      float *out = rowAt(*select.out, group.head * job.groupHeads + row % job.groupHeads,
+      float *out = rowAt(mask, group.head * job.groupHeads + row % job.groupHeads,
                          group.sequence->firstToken + group.tokens.begin + row / job.groupHeads);
-      std::fill_n(out, rowLength(*select.out), 0);
+      std::fill_n(out, rowLength(mask), 0);
       for (const KeyRange *keys = group.ranges + row * job.rangeStride; keys->begin != kNoKey;
            ++keys)
-        std::fill(out + keys->begin, out + keys->end, 1);
+        for (int32_t key = keys->begin; key < keys->end; ++key)
+          out[group.kind == AttentionKernel::Sketch ? group.sketch.listed[key] : key] = 1;
     }
   });
 }
@@ -202,11 +242,26 @@ void AttentionRunner::attend(const AttentionJob &wanted) {
   workers_.pool.run(std::ssize(groups_), [&](int64_t task, int thread) {
     const auto area = workspace.threadArea(thread);
     const QueryGroup group = area.adopt(groups_[task]);
-    kernels.prepareQueries(job, group, area.scratch);
+    prepare(job, group, area.scratch);
     kernels.attend(job, group, {0, kNoKey / kSegmentKeys}, area.scratch, area.totals);
     kernels.finishQueries(job, group, area.totals, 1);
   });
   runSplitGroups(workspace);
+}
+
+void AttentionRunner::shareScans(const AttentionJob &job) {
+  segments_.clear();
+  for (const SplitGroup &split : splits_)
+    for (int64_t index = 0; index < stretchesOf(split.group, job); ++index)
+      segments_.push_back({&split, index});
+  workers_.pool.run(std::ssize(segments_), [&](int64_t task, int) {
+    const auto [split, index] = segments_[task];
+    workers_.kernels.scanSketches(job, split->group, {index, index + 1});
+  });
+  workers_.pool.run(std::ssize(splits_), [&](int64_t task, int) {
+    if (splits_[task].group.kind == AttentionKernel::Sketch)
+      workers_.kernels.listSketchedKeys(job, splits_[task].group);
+  });
 }
 
 void AttentionRunner::runSplitGroups(const AttentionWorkspace &workspace) {
@@ -214,7 +269,10 @@ void AttentionRunner::runSplitGroups(const AttentionWorkspace &workspace) {
   const VectorKernels &kernels = workers_.kernels;
   const auto area = workspace.splitArea();
   int64_t rows = 0;
+  int64_t sketches = 0;
   for (SplitGroup &split : splits_) {
+    if (split.group.kind == AttentionKernel::Sketch)
+      split.group.sketch = workspace.splitSketchArea(sketches++);
     split.group.queries = area.queries + rows * job.queryStride;
     split.group.ranges = area.ranges + rows * job.rangeStride;
     rows += split.group.rows;
@@ -222,6 +280,8 @@ void AttentionRunner::runSplitGroups(const AttentionWorkspace &workspace) {
   workers_.pool.run(std::ssize(splits_), [&](int64_t task, int thread) {
     kernels.prepareQueries(job, splits_[task].group, workspace.threadArea(thread).scratch);
   });
+  if (sketches > 0)
+    shareScans(job);
 
   float *states = area.states;
   segments_.clear();

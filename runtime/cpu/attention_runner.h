@@ -23,6 +23,7 @@ public:
   void run(const kernel::CacheAppend &append);
   void run(const kernel::CacheRead &read);
   void run(const kernel::MobaSelect &select);
+  void run(const kernel::SketchSelect &select);
   /// `sink` needs `fillsWholeBlocks`.
   void run(const kernel::Attention &attention, const Operand *sink);
   void run(const kernel::LatentAttention &latent);
@@ -50,7 +51,12 @@ private:
 
   AttentionWorkspace workspaceFor(const AttentionJob &job) const;
   void listGroups(const AttentionWorkspace &workspace, bool splitsShort);
+  void prepare(const AttentionJob &job, const QueryGroup &group,
+               const AttentionScratch &scratch) const;
+  /// Writes the keys that each query would see, as `mask[heads][T][S]`.
+  void markKeys(const AttentionJob &job, const Tensor &mask);
   void attend(const AttentionJob &job);
+  void shareScans(const AttentionJob &job);
   void runSplitGroups(const AttentionWorkspace &workspace);
 
   Workers workers_;

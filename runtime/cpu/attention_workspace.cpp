@@ -67,6 +67,9 @@ AttentionWorkspace::AttentionWorkspace(const AttentionJob &job, const StepSizes 
   job_.queryStride = roundUp(job_.keyDim, kRowPadding) + kRowPadding;
   job_.rangeStride = lesser(topK, blocks) + 2;
   job_.scoreStride = roundUp(blocks, kPageEntries) + kRowPadding;
+  job_.keyScoreStride = uses(job, AttentionKernel::Sketch)
+                            ? roundUp(sizes.longestSequence, kPageEntries) + kRowPadding
+                            : 0;
   job_.stateStride = job_.valueStride + int64_t{sizeof(SoftmaxTail) / sizeof(float)};
   job_.headGroups = chooseHeadGroups();
   job_.groupHeads = attention.queries->shape[1] / job_.headGroups;
@@ -75,6 +78,10 @@ AttentionWorkspace::AttentionWorkspace(const AttentionJob &job, const StepSizes 
   Carver carver(nullptr);
   threadArea(carver);
   threadBytes_ = carver.used();
+  sketchArea(carver);
+  sketchBytes_ = carver.used() - threadBytes_;
+  splitStart_ = threads_ * threadBytes_ +
+                (splitsSketches() ? sizes.shortTokens * job_.headGroups * sketchBytes_ : 0);
 }
 
 int64_t AttentionWorkspace::shortSegments() const {
@@ -89,7 +96,8 @@ int64_t AttentionWorkspace::chooseHeadGroups() const {
   const int64_t heads = attention.queries->shape[1];
   if (job_.source == KeySource::Pages)
     return attention.layer.heads;
-  if (sizes_.longestChunk > 1 || (uses(job_, AttentionKernel::Moba) && !attention.moba.perHead))
+  if (sizes_.longestChunk > 1 || uses(job_, AttentionKernel::Sketch) ||
+      (uses(job_, AttentionKernel::Moba) && !attention.moba.perHead))
     return 1;
   // All heads share the latents, so they part only to occupy threads that the keys leave idle.
   int64_t tasks = shortSegments();
@@ -128,10 +136,34 @@ AttentionWorkspace::ThreadArea AttentionWorkspace::threadArea(Carver &carver) co
                       .valuePairs = carver.take<float>(kPageEntries / 2 * tileValueStride(job_)),
                       .staged = carver.take<float>(stagedTokens * job_.page.keyStride),
                       .selectors = carver.take<float>(kProductRows * job_.queryStride),
-                      .blockScores = carver.take<float>((kProductRows + 1) * job_.scoreStride)},
+                      .blockScores = carver.take<float>((kProductRows + 1) * job_.scoreStride),
+                      .gathered = carver.take<std::byte>(
+                          job_.page.keyRowBytes > 0 ? job_.page.headBytes + kGatherOvershoot : 0)},
           .queries = carver.take<float>(rows * job_.queryStride),
           .ranges = carver.take<KeyRange>(rows * job_.rangeStride),
-          .totals = carver.take<float>(rows * job_.stateStride)};
+          .totals = carver.take<float>(rows * job_.stateStride),
+          .sketch = sketchArea(carver)};
+}
+
+SketchArea AttentionWorkspace::sketchArea(Carver &carver) const {
+  if (job_.keyScoreStride == 0)
+    return {};
+  const int64_t heads = job_.groupHeads;
+  return {.queries = carver.take<float>(heads * job_.page.sketch.width),
+          .integers = carver.take<int8_t>(heads * job_.page.sketch.width),
+          .units = carver.take<Affine>(heads),
+          .scores = carver.take<float>(heads * job_.keyScoreStride),
+          .largest = carver.take<float>(heads * ceilDiv(job_.keyScoreStride, kScanKeys)),
+          .listed = carver.take<int32_t>(job_.keyScoreStride)};
+}
+
+bool AttentionWorkspace::splitsSketches() const {
+  return sizes_.shortTokens * job_.headGroups < kGroupsPerThread * threads_;
+}
+
+SketchArea AttentionWorkspace::splitSketchArea(int64_t index) const {
+  Carver carver(memory_ + threads_ * threadBytes_ + index * sketchBytes_);
+  return sketchArea(carver);
 }
 
 AttentionWorkspace::SplitArea AttentionWorkspace::splitArea(Carver &carver) const {
@@ -147,14 +179,14 @@ AttentionWorkspace::ThreadArea AttentionWorkspace::threadArea(int thread) const 
 }
 
 AttentionWorkspace::SplitArea AttentionWorkspace::splitArea() const {
-  Carver carver(memory_ + threads_ * threadBytes_);
+  Carver carver(memory_ + splitStart_);
   return splitArea(carver);
 }
 
 int64_t AttentionWorkspace::bytes() const {
   Carver carver(nullptr);
   splitArea(carver);
-  return threads_ * threadBytes_ + carver.used();
+  return splitStart_ + carver.used();
 }
 
 } // namespace attnrt::cpu

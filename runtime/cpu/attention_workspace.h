@@ -19,7 +19,7 @@ struct StepSizes {
 StepSizes sizesOf(const Step &step);
 
 /// How one job's queries are grouped, and the layout of its working memory: a ThreadArea for each
-/// thread, then the SplitArea.
+/// thread, a SketchArea for each split group that may need one, then the SplitArea.
 class AttentionWorkspace {
 public:
   struct ThreadArea {
@@ -27,10 +27,12 @@ public:
     float *queries;
     KeyRange *ranges;
     float *totals;
+    SketchArea sketch;
 
     QueryGroup adopt(QueryGroup group) const {
       group.queries = queries;
       group.ranges = ranges;
+      group.sketch = sketch;
       return group;
     }
   };
@@ -49,6 +51,10 @@ public:
   int64_t bytes() const;
   ThreadArea threadArea(int thread) const;
   SplitArea splitArea() const;
+  /// Whether the short chunks have so few tokens that threads share each one's scan of sketches.
+  bool splitsSketches() const;
+  /// For one of those groups.
+  SketchArea splitSketchArea(int64_t index) const;
 
 private:
   class Carver;
@@ -59,6 +65,7 @@ private:
   int64_t chooseGroupTokens() const;
   ThreadArea threadArea(Carver &carver) const;
   SplitArea splitArea(Carver &carver) const;
+  SketchArea sketchArea(Carver &carver) const;
 
   AttentionJob job_;
   StepSizes sizes_;
@@ -66,6 +73,8 @@ private:
   std::byte *memory_;
   int64_t groupTokens_ = 0;
   int64_t threadBytes_ = 0;
+  int64_t sketchBytes_ = 0;
+  int64_t splitStart_ = 0;
 };
 
 } // namespace attnrt::cpu

@@ -4,9 +4,7 @@
 #include "runtime/support/errors.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
 #include <numeric>
 
 namespace attnrt::cpu {
@@ -14,42 +12,6 @@ namespace {
 
 constexpr int64_t kJobTokens = 8;
 constexpr int64_t kTaskPages = 8;
-
-/// Orders as the score does.
-uint32_t rankOf(float score) {
-  const auto bits = std::bit_cast<uint32_t>(score + 0.0F);
-  return bits >> 31 != 0 ? ~bits : bits | 0x80000000U;
-}
-
-/// Lists the positions of the `count` best scores, ascending. A radix select finds the least rank
-/// among them, 11 bits at a time, and how many of the scores with that rank are wanted.
-void listBest(std::span<const float> scores, int64_t count, float *out) {
-  uint32_t least = 0;
-  int64_t ties = count;
-  uint32_t known = 0;
-  for (const int shift : {21, 10, 0}) {
-    std::array<int32_t, 2048> histogram = {};
-    const uint32_t digits = ~known >> shift;
-    for (const float score : scores)
-      if (const uint32_t rank = rankOf(score); (rank & known) == least)
-        ++histogram[(rank >> shift) & digits];
-    uint32_t digit = digits;
-    for (; histogram[digit] < ties; --digit)
-      ties -= histogram[digit];
-    least |= digit << shift;
-    known |= digits << shift;
-  }
-  float *next = out;
-  bool finite = true;
-  for (size_t position = 0; position < scores.size(); ++position) {
-    const uint32_t rank = rankOf(scores[position]);
-    if (rank > least || (rank == least && ties-- > 0))
-      *next++ = static_cast<float>(position);
-    finite &= std::isfinite(scores[position]);
-  }
-  if (!finite)
-    out[0] = NAN;
-}
 
 float *floats(const Memory &memory) { return reinterpret_cast<float *>(memory.data()); }
 
@@ -69,6 +31,8 @@ Status IndexRunner::begin(std::span<const Kernel> program, const Step &step) {
       ATTN_TRY(widened_.reserve(workers_.pool.threads() * width * kPageEntries * kFloat));
       // Doubling keeps a growing sequence from allocating at every page.
       ATTN_TRY(scores_.reserve(kJobTokens * std::bit_ceil<uint64_t>(scoreStride_) * kFloat));
+      ATTN_TRY(listed_.reserve(
+          kJobTokens * (std::bit_ceil<uint64_t>(scoreStride_) + kListOvershoot) * sizeof(int32_t)));
     }
   return {};
 }
@@ -94,7 +58,6 @@ void IndexRunner::run(const kernel::DsaSelect &select) {
 }
 
 void IndexRunner::runJob(const IndexJob &job) {
-  const Tensor &out = *job.select->out;
   const int64_t tokens = job.tokens.end - job.tokens.begin;
   const int64_t firstPosition = job.sequence->firstPosition + job.tokens.begin;
   const CacheLayer &layer = job.select->layer;
@@ -106,9 +69,9 @@ void IndexRunner::runJob(const IndexJob &job) {
                                     floats(widened_) + thread * job.queries.stride * kPageEntries);
   });
   workers_.pool.run(tokens, [&](int64_t token, int) {
-    listBest(std::span(job.scores.data + token * job.scores.stride,
-                       layer.entriesUpTo(firstPosition + token)),
-             rowLength(out), rowAt(out, job.sequence->firstToken + job.tokens.begin + token));
+    workers_.kernels.listIndexedKeys(job, token,
+                                     reinterpret_cast<int32_t *>(listed_.data()) +
+                                         token * (scoreStride_ + kListOvershoot));
   });
 }
 

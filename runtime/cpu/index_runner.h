@@ -26,6 +26,7 @@ private:
   int64_t scoreStride_ = 0;
   Memory queries_;
   Memory scores_;
+  Memory listed_;
   Memory widened_; // [threads][key_dim][kPageEntries]
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backend/kernels.h"
+#include "runtime/backend/sketch.h"
 #include "runtime/backend/step.h"
 #include "runtime/support/arithmetic.h"
 
@@ -18,6 +19,9 @@
 // A latent layer's keys are [64 tokens][keyStride], like its values: both serve as rows, and DSA
 // gathers them token by token. So are those of a tied layer, and of one with a stride, whose pages
 // have only as many rows as entries.
+//
+// A layer with sketches has them after all its heads. Its keys are gathered too, so what would be
+// each one's column lies in a row.
 //
 // A summary page holds, head after head, f32 [scored entries][64 blocks] and the trail as
 // f32 [kTrailEntries][scored entries].
@@ -50,6 +54,10 @@ struct PageLayout {
   int64_t valueScales;
   int64_t headBytes;
   int64_t summaryHeadBytes;
+  SketchLayout sketch;
+  int64_t sketches; // from the start of the page
+  int64_t sketchBytes;
+  int64_t keyRowBytes; // 0 unless sketches make rows of an ordinary layer's keys
 };
 
 [[gnu::always_inline]] inline bool keysAreRows(const CacheLayer &layer) {
@@ -68,6 +76,7 @@ struct PageLayout {
   const int64_t values = tileOffset(layer.type, roundUp(keyRows, 2), 0, keyStride);
   const int64_t end = values + tileOffset(layer.type, kPageEntries, 0, stride);
   const int64_t scales = isQuantised(layer.type) ? sizeof(TokenScales) : 0;
+  const SketchLayout sketch = SketchLayout::of(layer.sketchBits, layer.scoredDim());
   return {.keyStride = keyStride,
           .valueStride = stride,
           .values = values,
@@ -75,7 +84,11 @@ struct PageLayout {
           .valueScales = end + scales,
           .headBytes = end + 2 * scales,
           .summaryHeadBytes =
-              tileOffset(CacheType::F32, layer.scoredDim(), 0, kPageEntries + kTrailEntries)};
+              tileOffset(CacheType::F32, layer.scoredDim(), 0, kPageEntries + kTrailEntries),
+          .sketch = sketch,
+          .sketches = layer.heads * (end + 2 * scales),
+          .sketchBytes = sketch.bytes(),
+          .keyRowBytes = layer.sketchBits > 0 && !layer.latent ? values / kPageEntries : 0};
 }
 
 } // namespace attnrt::cpu

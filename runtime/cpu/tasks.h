@@ -88,6 +88,26 @@ inline constexpr int32_t kNoKey = INT32_MAX;
 /// are merged in order. So the parts can go to different threads without changing a bit.
 inline constexpr int64_t kSegmentKeys = 512;
 
+struct Affine {
+  float scale = 1;
+  float zero = 0;
+};
+
+/// Sketches are scanned in stretches of so many keys, which threads may share out.
+inline constexpr int64_t kScanKeys = 2048;
+/// Entries that a top-k may write after the last that it lists.
+inline constexpr int64_t kListOvershoot = 8;
+
+/// How the heads of one token select keys by their sketches.
+struct SketchArea {
+  float *queries;   // [heads][page.sketch.width], in the sketches' basis
+  int8_t *integers; // the same, rounded
+  Affine *units;    // [heads], from a product of those with codes to one with levels
+  float *scores;    // [heads][keyScoreStride]
+  float *largest;   // [stretches][heads]
+  int32_t *listed;  // [keyScoreStride]: the positions that the group's key ranges count through
+};
+
 /// The queries of consecutive tokens of a sequence that share their keys. Its rows are
 /// [tokens][heads of the group].
 struct QueryGroup {
@@ -96,8 +116,9 @@ struct QueryGroup {
   int64_t head; // counts groups of heads
   Range tokens; // within the sequence's part of the step
   int64_t rows;
-  float *queries;   // [rows][queryStride], ready to multiply with the stored keys
-  KeyRange *ranges; // [rows][rangeStride]
+  float *queries;    // [rows][queryStride], ready to multiply with the stored keys
+  KeyRange *ranges;  // [rows][rangeStride]
+  SketchArea sketch; // for that kind, whose groups have one token
 };
 
 /// Where the attention loop gets a tile of keys and values.
@@ -125,9 +146,17 @@ struct AttentionJob {
   int64_t groupHeads;
   int64_t queryStride; // the last element is the query's sum, which zero points multiply
   int64_t rangeStride;
-  int64_t scoreStride; // room for a score per block
-  int64_t stateStride; // floats of a SoftmaxState
+  int64_t scoreStride;    // room for a score per block
+  int64_t keyScoreStride; // and for one per key, with sketches
+  int64_t stateStride;    // floats of a SoftmaxState
 };
+
+/// The keys that a group of the Sketch kind scans.
+[[gnu::always_inline]] inline int64_t sketchedKeys(const AttentionJob &job,
+                                                   const QueryGroup &group) {
+  return budgetOf(job.attention->sketch, group.sequence->phase)
+      .recentFrom(group.sequence->firstPosition + group.tokens.begin);
+}
 
 /// A softmax over some of a query's keys; `valueStride` weighted sums of values come just before
 /// it. Weights are 2^(score - shift), and sums over keys are kept per lane.
@@ -146,17 +175,21 @@ struct RowCursor {
 
 /// One thread's working memory for attention.
 struct AttentionScratch {
-  float *states;      // [rows][stateStride]
-  RowCursor *cursors; // [rows]
-  int32_t *nextKeys;  // [rows]
-  int32_t *active;    // [rows]
-  float *widened;     // [tileKeyRows + tileValueStride][kPageEntries]
-  float *keyPairs;    // [keyDim / 2][kPageEntries]; see simd/pairs.h
-  float *valuePairs;  // [kPageEntries / 2][tileValueStride]
-  float *staged;      // [kStagedTokens][page.keyStride]: a latent layer's RoPE keys
-  float *selectors;   // [kProductRows][queryStride]
-  float *blockScores; // [kProductRows + 1][scoreStride]
+  float *states;       // [rows][stateStride]
+  RowCursor *cursors;  // [rows]
+  int32_t *nextKeys;   // [rows]
+  int32_t *active;     // [rows]
+  float *widened;      // [tileKeyRows + tileValueStride][kPageEntries]
+  float *keyPairs;     // [keyDim / 2][kPageEntries]; see simd/pairs.h
+  float *valuePairs;   // [kPageEntries / 2][tileValueStride]
+  float *staged;       // [kStagedTokens][page.keyStride]: a latent layer's RoPE keys
+  float *selectors;    // [kProductRows][queryStride]
+  float *blockScores;  // [kProductRows + 1][scoreStride]
+  std::byte *gathered; // a head of a page and kGatherOvershoot, if keys are rows
 };
+
+/// A transposition of keys writes a whole vector of each, which may be so much more than they have.
+inline constexpr int64_t kGatherOvershoot = 64 * kPageEntries;
 
 /// Tokens that are read from a latent page, and then transposed, together.
 inline constexpr int64_t kStagedTokens = 16;
@@ -213,6 +246,9 @@ struct VectorKernels {
 
   /// Fills the group's queries and key ranges.
   void (*prepareQueries)(const AttentionJob &, const QueryGroup &, const AttentionScratch &);
+  /// With the Sketch kind, scores some stretches of keys, and after all of them lists the best.
+  void (*scanSketches)(const AttentionJob &, const QueryGroup &, Range stretches);
+  void (*listSketchedKeys)(const AttentionJob &, const QueryGroup &);
   /// Attends to some segments of each row's keys, giving `states[rows][stateStride]`.
   void (*attend)(const AttentionJob &, const QueryGroup &, Range segments, const AttentionScratch &,
                  float *states);
@@ -223,6 +259,8 @@ struct VectorKernels {
   void (*prepareIndexQueries)(const IndexJob &, int64_t token);
   /// Scores some tiles of 64 keys for all the job's tokens, using `widened[key_dim][64]`.
   void (*scoreIndexKeys)(const IndexJob &, Range pages, float *widened);
+  /// Writes one token's positions, using `listed[scores.stride + kListOvershoot]`.
+  void (*listIndexedKeys)(const IndexJob &, int64_t token, int32_t *listed);
 
   /// Runs a rowwise kernel, which is the alternative of Kernel with that index. It is not passed as
   /// a Kernel, since the library's code for variants must not be compiled for one instruction set.

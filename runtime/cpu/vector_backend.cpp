@@ -32,7 +32,7 @@ public:
 
   PageSizes pageSizes(const CacheLayer &layer) const override {
     const PageLayout page = pageLayout(layer);
-    return {layer.heads * page.headBytes,
+    return {layer.heads * (page.headBytes + page.sketchBytes),
             layer.summaryBlock > 0 ? layer.heads * page.summaryHeadBytes : 0};
   }
 
@@ -85,6 +85,7 @@ private:
   void run(const kernel::CacheAppend &append) { attention_.run(append); }
   void run(const kernel::CacheRead &read) { attention_.run(read); }
   void run(const kernel::MobaSelect &select) { attention_.run(select); }
+  void run(const kernel::SketchSelect &select) { attention_.run(select); }
   void run(const kernel::LatentAttention &latent) { attention_.run(latent); }
   void run(const kernel::TiedAttention &tied) { attention_.run(tied); }
   void run(const kernel::Pool &pool) { attention_.run(pool); }

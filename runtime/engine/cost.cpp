@@ -27,6 +27,7 @@ double bytesOf(const Matrix &matrix) {
 struct Visits {
   int64_t keys = 0;
   int64_t summaries = 0;
+  int64_t sketched = 0;
 };
 
 Visits mobaVisits(const Moba &moba, int64_t block, const StepSequence &sequence) {
@@ -38,6 +39,18 @@ Visits mobaVisits(const Moba &moba, int64_t block, const StepSequence &sequence)
     const bool dense = budget.topK == 0 || position < budget.denseBelow || blocks <= budget.topK;
     visits.keys += position + 1 - (dense ? 0 : (blocks - budget.topK) * block);
     visits.summaries += dense ? 0 : blocks - moba.keepFirst - moba.keepRecent;
+  }
+  return visits;
+}
+
+Visits sketchVisits(const Sketch &sketch, const StepSequence &sequence) {
+  const SketchBudget budget = budgetOf(sketch, sequence.phase);
+  Visits visits;
+  for (int64_t i = 0; i < sequence.tokenCount; ++i) {
+    const int64_t position = sequence.firstPosition + i;
+    const bool dense = position < budget.firstSparse;
+    visits.keys += dense ? position + 1 : budget.keysAt(position);
+    visits.sketched += dense ? 0 : budget.recentFrom(position);
   }
   return visits;
 }
@@ -104,6 +117,11 @@ public:
                      mobaVisits(k.moba, k.layer.summaryBlock, sequence));
   }
 
+  Cost operator()(const kernel::SketchSelect &k) const {
+    const StepSequence &sequence = step_.sequences[0];
+    return selection(k.layer, *k.queries, sequence, sketchVisits(k.sketch, sequence));
+  }
+
   Cost operator()(const kernel::DsaSelect &k) const {
     Cost cost;
     for (const StepSequence &sequence : step_.sequences) {
@@ -167,7 +185,8 @@ private:
     const AttentionKernel kind = kernelFor(k, sequence.phase);
     const int64_t window = kind == AttentionKernel::Swa ? k.window : INT32_MAX;
     const Visits visits =
-        kind == AttentionKernel::Moba
+        kind == AttentionKernel::Sketch ? sketchVisits(k.sketch, sequence)
+        : kind == AttentionKernel::Moba
             ? mobaVisits(k.moba, k.layer.summaryBlock, sequence)
             : windowVisits(kind == AttentionKernel::Dsa ? listed : window, k.chunked, sequence);
     const Cost selecting = selection(k.layer, *k.queries, sequence, visits);
@@ -191,6 +210,10 @@ private:
 
   Cost selection(const CacheLayer &layer, const Tensor &queries, const StepSequence &sequence,
                  const Visits &visits) const {
+    if (visits.sketched > 0)
+      return {.bytes = sketchBytes(layer) *
+                       lesser(visits.sketched, sequence.firstPosition + sequence.tokenCount),
+              .flops = 2.0 * visits.sketched * queries.shape[1] * layer.scoredDim()};
     if (visits.summaries == 0)
       return {};
     const int64_t blocks = (sequence.firstPosition + sequence.tokenCount) / layer.summaryBlock;
@@ -201,7 +224,11 @@ private:
 
   double tokens() const { return step_.tokens.size(); }
   double tokenBytes(const CacheLayer &layer) const {
-    return 1.0 * backend_.pageSizes(layer).tokenPageBytes / kPageEntries;
+    return 1.0 * backend_.pageSizes(layer).tokenPageBytes / kPageEntries - sketchBytes(layer);
+  }
+  static double sketchBytes(const CacheLayer &layer) {
+    return 1.0 * layer.heads * SketchLayout::of(layer.sketchBits, layer.scoredDim()).bytes() /
+           kPageEntries;
   }
 
   const Step &step_;

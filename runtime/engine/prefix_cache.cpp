@@ -26,8 +26,13 @@ bool phasesAgree(const Moba &moba) {
          (moba.prefill.topK == 0 || moba.prefill.denseBelow == moba.decode.denseBelow);
 }
 
+bool phasesAgree(const Sketch &sketch) {
+  return sketch.prefillKeys == sketch.keys && sketch.prefillDenseBelow == sketch.denseBelow;
+}
+
 bool phasesAgree(const kernel::Attention &attention) {
-  return attention.prefillKernel == attention.decodeKernel && phasesAgree(attention.moba);
+  return attention.prefillKernel == attention.decodeKernel && phasesAgree(attention.moba) &&
+         phasesAgree(attention.sketch);
 }
 
 } // namespace
@@ -40,6 +45,8 @@ bool decodesAsItPrefills(std::span<const Kernel> program) {
         [](const auto &each) {
           if constexpr (requires { each.moba; })
             return phasesAgree(each.moba);
+          else if constexpr (requires { each.sketch; })
+            return phasesAgree(each.sketch);
           else
             return true;
         },

@@ -146,6 +146,7 @@ void readFields(const fb::Attention &entry, kernel::Attention &k, LaunchReader &
   k.adjacent = entry.adjacent();
   k.trailing = entry.trailing();
   reader.moba("moba", entry.moba(), k.moba);
+  reader.sketch("sketch", entry.sketch(), k.sketch);
   reader.epsilon("norm_epsilon", entry.norm_epsilon(), k.norm.epsilon);
   reader.choice("prefill_kernel", entry.prefill_kernel(), k.prefillKernel);
   reader.choice("decode_kernel", entry.decode_kernel(), k.decodeKernel);
@@ -209,6 +210,7 @@ void readFields(const fb::LatentAttention &entry, kernel::LatentAttention &k, La
   reader.number("scale", entry.scale(), k.attention.scale);
   k.attention.window = entry.window();
   reader.moba("moba", entry.moba(), k.attention.moba);
+  reader.sketch("sketch", entry.sketch(), k.attention.sketch);
   reader.choice("prefill_kernel", entry.prefill_kernel(), k.attention.prefillKernel);
   reader.choice("decode_kernel", entry.decode_kernel(), k.attention.decodeKernel);
   reader.output("out", entry.out(), k.attention.out);
@@ -261,6 +263,15 @@ void readFields(const fb::UpdateStreams &entry, kernel::UpdateStreams &k, Launch
   reader.input("update", entry.update(), k.update);
   reader.number("epsilon", entry.epsilon(), k.epsilon);
   k.iterations = entry.iterations();
+  reader.output("out", entry.out(), k.out);
+}
+
+void readFields(const fb::SketchSelect &entry, kernel::SketchSelect &k, LaunchReader &reader) {
+  reader.input("queries", entry.queries(), k.queries);
+  reader.layerToRead("layer", entry.layer(), k.layer);
+  if (entry.latent_queries() != kAbsent)
+    reader.input("latent_queries", entry.latent_queries(), k.latentQueries);
+  reader.sketch("sketch", entry.sketch(), k.sketch);
   reader.output("out", entry.out(), k.out);
 }
 
@@ -321,6 +332,8 @@ Kernel visitEntry(const fb::Launch &launch, auto &&visit) {
     return visit(*launch.kernel_as_MergeStreams(), kernel::MergeStreams());
   case fb::Kernel::UpdateStreams:
     return visit(*launch.kernel_as_UpdateStreams(), kernel::UpdateStreams());
+  case fb::Kernel::SketchSelect:
+    return visit(*launch.kernel_as_SketchSelect(), kernel::SketchSelect());
   case fb::Kernel::NONE:
     break;
   }

@@ -173,6 +173,7 @@ struct Attention {
   bool chunked = false;
   bool adjacent = false;
   bool trailing = false;
+  Sketch sketch;
 };
 
 struct LayerNorm {
@@ -269,6 +270,15 @@ struct UpdateStreams {
   const Tensor *out = nullptr;
 };
 
+struct SketchSelect {
+  static constexpr KernelTraits kTraits = {.index = 27};
+  CacheLayer layer;
+  const Tensor *queries = nullptr;
+  const Tensor *latentQueries = nullptr;
+  Sketch sketch;
+  const Tensor *out = nullptr;
+};
+
 } // namespace kernel
 
 using Kernel = std::variant<
@@ -298,4 +308,5 @@ using Kernel = std::variant<
     kernel::TiedAttention,
     kernel::Pool,
     kernel::MergeStreams,
-    kernel::UpdateStreams>;
+    kernel::UpdateStreams,
+    kernel::SketchSelect>;

@@ -187,3 +187,10 @@ void forEachOperand(kernel::UpdateStreams &k, auto &&visit) {
   visit(k.out);
 }
 
+void forEachOperand(kernel::SketchSelect &k, auto &&visit) {
+  visit(k.layer);
+  visit(k.queries);
+  visit(k.latentQueries);
+  visit(k.out);
+}
+

@@ -1,7 +1,7 @@
 // Made from dialects/attn/*.td by `cmake --build build -t generated`. Do not edit.
 
-/// A query's keys: all so far, the last `window`, `moba`'s or `positions`.
-enum class AttentionKernel : uint8_t { Dense, Swa, Moba, Dsa };
+/// A query's keys: all so far, the last `window`, `moba`'s, `positions` or `sketch`'s.
+enum class AttentionKernel : uint8_t { Dense, Swa, Moba, Dsa, Sketch };
 enum class CacheStream : uint8_t { Keys, Values };
 enum class CacheType : uint8_t { F32, F16, BF16, Q8, Q4 };
 enum class ExpertScore : uint8_t { Softmax, Sigmoid };

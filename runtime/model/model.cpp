@@ -1,6 +1,7 @@
 #include "attnrt/model.h"
 
 #include "attnrt/version.h"
+#include "runtime/backend/latent_form.h"
 #include "runtime/backend/operands.h"
 #include "runtime/model/loaded_model.h"
 #include "runtime/request/option_table.h"
@@ -35,9 +36,13 @@ std::vector<WeightSummary> summariseWeights(const std::vector<PlanWeight> &weigh
 }
 
 /// `listed` is how many positions an indexer gives each query.
-std::string describeAttention(const kernel::Attention &attention, AttentionKernel chosen,
-                              const MobaBudget &budget, int64_t listed) {
-  switch (chosen) {
+std::string describeAttention(const kernel::Attention &attention, Phase phase, int64_t listed) {
+  const MobaBudget &budget =
+      phase == Phase::Decode ? attention.moba.decode : attention.moba.prefill;
+  switch (kernelFor(attention, phase)) {
+  case AttentionKernel::Sketch:
+    return fmt::format("sketch ({} keys by {} bits)", budgetOf(attention.sketch, phase).least,
+                       attention.layer.sketchBits);
   case AttentionKernel::Swa:
     return fmt::format("swa ({} {})", attention.chunked ? "chunk" : "window", attention.window);
   case AttentionKernel::Dsa:
@@ -99,11 +104,9 @@ std::vector<LayerInfo> describeLayers(const Program &program) {
       const int64_t listed = listedPositions(program, launched);
       LayerInfo &layer = byCache[cache->index];
       layer.prefillAttention =
-          describeAttention(*attention, attention->prefillKernel, attention->moba.prefill, listed) +
-          describePools(program, launched);
+          describeAttention(*attention, Phase::Prefill, listed) + describePools(program, launched);
       layer.decodeAttention =
-          describeAttention(*attention, attention->decodeKernel, attention->moba.decode, listed) +
-          describePools(program, launched);
+          describeAttention(*attention, Phase::Decode, listed) + describePools(program, launched);
     }
   }
   for (const auto &[layer, indexer] : indexerOfLayer)

@@ -94,6 +94,29 @@ void checkMoba(LaunchReader &r, const Moba &moba, const CacheLayer &layer) {
   }
 }
 
+void checkSketch(LaunchReader &r, const Sketch &sketch, const CacheLayer &layer) {
+  r.require(layer.sketchBits != 0, "it needs sketches, but cache layer {} has none", layer.index);
+  r.expectRange("keep_first", sketch.keepFirst, 0, INT32_MAX);
+  r.expectRange("keep_recent", sketch.keepRecent, 1, INT32_MAX);
+  r.expectRange("dense_below", sketch.denseBelow, 0, INT32_MAX);
+  r.expectRange("prefill_dense_below", sketch.prefillDenseBelow, 0, INT32_MAX);
+  r.require(sketch.oneIn == 0 || sketch.oneIn >= 2, "`one_in` is {}, expected 0 or at least 2",
+            sketch.oneIn);
+  const int64_t least = sketch.keepFirst + sketch.keepRecent + limits::kSketchedKeys;
+  r.expectRange("keys", sketch.keys, least, INT32_MAX);
+  if (sketch.prefillKeys != 0)
+    r.expectRange("prefill_keys", sketch.prefillKeys, least, INT32_MAX);
+}
+
+/// Of a MobaSelect or a SketchSelect.
+void checkSelection(const auto &k, LaunchReader &r) {
+  const Extent heads = checkQueries(r, k.queries, k.layer);
+  r.require(k.layer.latent == (k.latentQueries != nullptr),
+            "expected `latent_queries` just if cache layer {} is latent", k.layer.index);
+  r.expectShape(k.latentQueries, {kTokens, heads, {k.layer.valueDim}});
+  r.expectShape(k.out, {heads, kTokens, kKeys});
+}
+
 bool uses(const kernel::Attention &k, AttentionKernel kind) {
   return k.prefillKernel == kind || k.decodeKernel == kind;
 }
@@ -109,6 +132,10 @@ void checkKeyChoice(kernel::Attention &k, LaunchReader &r) {
     checkMoba(r, k.moba, k.layer);
   else
     k.moba = {};
+  if (uses(k, AttentionKernel::Sketch))
+    checkSketch(r, k.sketch, k.layer);
+  else
+    k.sketch = {};
   const bool alwaysSlides =
       k.prefillKernel == AttentionKernel::Swa && k.decodeKernel == AttentionKernel::Swa;
   r.require(k.layer.window == 0 || (alwaysSlides && k.window <= k.layer.window),
@@ -272,12 +299,13 @@ void check(const kernel::CacheRead &k, LaunchReader &r) {
 }
 
 void check(const kernel::MobaSelect &k, LaunchReader &r) {
-  const Extent heads = checkQueries(r, k.queries, k.layer);
+  checkSelection(k, r);
   checkMoba(r, k.moba, k.layer);
-  r.require(k.layer.latent == (k.latentQueries != nullptr),
-            "expected `latent_queries` just if cache layer {} is latent", k.layer.index);
-  r.expectShape(k.latentQueries, {kTokens, heads, {k.layer.valueDim}});
-  r.expectShape(k.out, {heads, kTokens, kKeys});
+}
+
+void check(const kernel::SketchSelect &k, LaunchReader &r) {
+  checkSelection(k, r);
+  checkSketch(r, k.sketch, k.layer);
 }
 
 void check(const kernel::DsaSelect &k, LaunchReader &r) {

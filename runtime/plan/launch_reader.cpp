@@ -158,6 +158,17 @@ void LaunchReader::numbers(std::string_view field, const flatbuffers::Vector<flo
           "`{}` is not finite", field);
 }
 
+void LaunchReader::sketch(std::string_view, const fb::Sketch *entry, Sketch &member) {
+  if (entry != nullptr)
+    member = {.keys = entry->keys(),
+              .prefillKeys = entry->prefill_keys(),
+              .oneIn = entry->one_in(),
+              .denseBelow = entry->dense_below(),
+              .prefillDenseBelow = entry->prefill_dense_below(),
+              .keepFirst = entry->keep_first(),
+              .keepRecent = entry->keep_recent()};
+}
+
 void LaunchReader::moba(std::string_view field, const fb::Moba *entry, Moba &member) {
   if (entry == nullptr)
     return;

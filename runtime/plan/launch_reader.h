@@ -50,6 +50,7 @@ public:
   void numbers(std::string_view field, const flatbuffers::Vector<float> *values,
                const float *&member);
   void moba(std::string_view field, const fb::Moba *entry, Moba &member);
+  void sketch(std::string_view field, const fb::Sketch *entry, Sketch &member);
 
   template <class Stored, class Enum>
   void choice(std::string_view field, Stored value, Enum &member) {

@@ -18,6 +18,9 @@ inline constexpr int64_t kLargestSummaryBlock = 4096;
 inline constexpr int64_t kLayerStride = 4096;
 inline constexpr int64_t kStreams = 8;
 inline constexpr int64_t kSinkhornIterations = 1000;
+/// A sketch covers so many keys, and a budget must leave room for those that have none yet.
+inline constexpr int64_t kSketchedKeys = 64;
+constexpr bool isSketchBits(int64_t bits) { return bits == 1 || bits == 2 || bits == 4; }
 /// Of the vocabulary, a weight, or the factor of a view's dimension.
 inline constexpr int64_t kDimension = int64_t{1} << 24;
 /// Of a view's offset, or the factor of a stride or slot size.

@@ -37,7 +37,8 @@ Result<CacheLayer> readLayer(const fb::CacheLayer &entry, const PlanInfo &info, 
                       .summaryBlock = entry.summary_block(),
                       .latent = entry.latent(),
                       .tied = entry.tied(),
-                      .stride = entry.stride()};
+                      .stride = entry.stride(),
+                      .sketchBits = entry.sketch_bits()};
   ATTN_TRY(checkRange("heads", layer.heads, 1, limits::kHeads));
   ATTN_TRY(checkRange("key_dim", layer.keyDim, 1, limits::kHeadDim));
   ATTN_TRY(checkRange("value_dim", layer.valueDim, layer.latent ? 1 : 0, limits::kHeadDim));
@@ -52,6 +53,12 @@ Result<CacheLayer> readLayer(const fb::CacheLayer &entry, const PlanInfo &info, 
   if ((layer.tied || layer.stride > 1) &&
       (layer.heads != 1 || layer.valueDim != 0 || layer.summaryBlock != 0))
     return fail("it is tied or has a stride, so expected one head, and no values or summaries");
+  if (layer.sketchBits != 0 && !limits::isSketchBits(layer.sketchBits))
+    return fail("`sketch_bits` is {}, expected 0, 1, 2 or 4", layer.sketchBits);
+  if (layer.sketchBits != 0 &&
+      (layer.window != 0 || layer.summaryBlock != 0 || layer.valueDim == 0))
+    return fail(
+        "it has `sketch_bits`, so expected values, and neither a `window` nor a `summary_block`");
   if (layer.summaryBlock == 0) {
     if (entry.summary_gate_weight() != kAbsent)
       return fail("it has a `summary_gate_weight` but no `summary_block`");

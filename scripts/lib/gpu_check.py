@@ -26,6 +26,7 @@ LLAMA_8B = Shape("Llama-3.1-8B", 32, 4096, 14336, 32, 8, 128256, 500000.0)
 # For compute-sanitizer: each kind of product and of attention, as fixtures and attnc's flags.
 SANITIZED = [
     "llama3 --moba block_size=16,top_k=3",
+    "llama3.1 --sketch keys=66,dense_below=0,keep_first=1,keep_recent=1",
     "qwen3-moe-swa --weight-type q4 --kv-type q8",
     "mixtral -O1 --weight-type f32 --kv-type f32",
     "deepseek-v3.2",

@@ -10,10 +10,13 @@ from comparison import assert_close
 from driver import F32, call
 
 MOBA = ("--moba", "block_size=16,top_k=4")
+SKETCH = ("--sketch", "keys=100,dense_below=0")
 CASES = {
     "window": ("mistral-swa",),
     "some windows": ("qwen3-swa",),
     "summaries": ("llama3", *MOBA),
+    "sketches": ("llama3", *SKETCH),
+    "latents and sketches": ("deepseek-v2-lite", *SKETCH),
     "latents": ("deepseek-v3",),
     "latents and summaries": ("deepseek-v2-lite", *MOBA),
     "latents in a window": ("deepseek-v2", "--sliding-window", 30),

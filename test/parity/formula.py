@@ -9,6 +9,7 @@ from checkpoints import read_config, read_tensors
 from expert_formula import feed_forward
 from latent_formula import latent_attention
 from rope_formula import rope_table, rotate
+from sketch_formula import Sketch, sketched_keys
 
 # Two block scores this near, relative to the size of the query's scores, may swap in f32.
 CLOSE_CALL = 1e-3
@@ -64,6 +65,7 @@ class Formula:
         default_factory=dict
     )  # likewise, keys to take whatever the indexer says
     window_theta: float | None = None  # the RoPE base of a latent model's sliding layers
+    sketch: Sketch | None = None
 
     def __post_init__(self):
         self.config, self.tensors = _load(self.name)
@@ -141,14 +143,16 @@ class Formula:
         if self.uses_moba(layer):
             kept = self.kept_blocks(layer, q, k, decoding)
             return (j <= t) & kept[:, :, j[0] // self.moba.block_size]
+        if self.sketch and not {layer, layer - self.layers} & set(self.sketch.dense_layers):
+            return sketched_keys(self, layer, q, self.rounding.cache(k), decoding)
         return j <= t
 
-    def dropped(self, choice, scores, candidates, count):
+    def dropped(self, choice, scores, candidates, count, close=CLOSE_CALL):
         """The candidates that are not among the `count` best. A tie goes to the earlier."""
         ranked = candidates[np.argsort(-scores[candidates], kind="stable")]
         if count:
             margin = scores[ranked[count - 1]] - scores[ranked[count]]
-            if 0 < margin < CLOSE_CALL * np.abs(scores[candidates]).max():
+            if 0 < margin < close * np.abs(scores[candidates]).max():
                 self.close_calls[choice] = margin
             if choice in self.swapped:
                 ranked[[count - 1, count]] = ranked[[count, count - 1]]

@@ -55,6 +55,29 @@ TEST(LatentVerifier, Attention) {
          p.launch("plain", std::move(plain)));
 }
 
+fb::SketchT &sketched(Latent &p, int bits = 2) {
+  p.layer(0).summary_block = 0;
+  p.layer(0).sketch_bits = bits;
+  p.attention().decode_kernel = fb::AttentionKernel::Sketch;
+  p.attention().sketch = std::make_unique<fb::SketchT>();
+  p.attention().sketch->keys = 65;
+  p.attention().sketch->keep_recent = 1;
+  return *p.attention().sketch;
+}
+
+TEST(LatentVerifier, Sketches) {
+  LATENT("`sketch_bits` is 3, expected 0, 1, 2 or 4", sketched(p, 3));
+  LATENT("neither a `window` nor a `summary_block`", sketched(p); p.layer(0).window = 9);
+  LATENT("so expected values", p.layer(1).sketch_bits = 1);
+  LATENT("it needs sketches, but cache layer 0 has none", sketched(p, 0));
+  LATENT("`keys` is 0, expected 65", sketched(p); p.attention().sketch.reset());
+  LATENT("`keys` is 65, expected 66", sketched(p).keep_first = 1);
+  LATENT("`prefill_keys` is 64, expected 65", sketched(p).prefill_keys = 64);
+  LATENT("`keep_recent` is 0", sketched(p).keep_recent = 0);
+  LATENT("`keep_first` is -1", sketched(p).keep_first = -1);
+  LATENT("`one_in` is 1", sketched(p).one_in = 1);
+}
+
 TEST(LatentVerifier, Selections) {
   LATENT("not be latent", p.indexer().layer = 0);
   LATENT("one head and no window", p.layer(1).window = 9);

@@ -91,6 +91,11 @@ void readDeepseekRouter(ModelConfig &config, const RouterDefaults &defaults, Exp
 attnrt::Status readMoba(const JsonField &config, const std::filesystem::path &checkpointFolder,
                         ModelSpec &spec, const Warn &warn);
 
+// sketch.cpp
+
+/// Gives sketch attention to the layers of `spec` that have no window, if the config asks for it.
+attnrt::Status readSketch(const JsonField &config, ModelSpec &spec);
+
 // foreign.cpp
 
 /// Whether `architectures` names another family than this one.

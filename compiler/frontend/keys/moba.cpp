@@ -132,11 +132,6 @@ void readOwnKeys(const JsonField &object, int64_t layers, MobaRequest &request) 
     moba.gateFile = object["gate"].text("");
 }
 
-bool hasIndexer(const Layer &layer) {
-  const auto *latent = std::get_if<LatentAttention>(&layer.mixer.part);
-  return latent != nullptr && latent->indexer;
-}
-
 /// Names each MoBA layer's gate, and makes a layer that has none dense.
 Status attachGates(const std::filesystem::path &path, int64_t blockSize, ModelSpec &spec) {
   ATTN_ASSIGN(const TensorMap tensors, readSafetensors(path));
@@ -180,7 +175,7 @@ Status readMoba(const JsonField &config, const std::filesystem::path &checkpoint
   const std::optional<MobaRequest> foreign = readForeignKeys(config, checkpointFolder, warn);
   if (!own && !foreign)
     return config.status();
-  if (std::ranges::any_of(spec.layers, hasIndexer))
+  if (std::ranges::any_of(spec.layers, &Layer::hasIndexer))
     config["model_type"].reject("its indexer already selects the keys, so MoBA cannot apply; "
                                 "--set moba=false turns that off");
   MobaRequest request = foreign.value_or(MobaRequest{});

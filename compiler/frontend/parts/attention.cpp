@@ -40,12 +40,14 @@ Value AttentionWriter::angles() const {
 
 Value AttentionWriter::append(Value keys, Value values) const {
   const int64_t block = part.moba ? part.moba->blockSize : 0;
-  const CacheLayerOp cache = g.declareCache("layer", {.heads = part.kvHeads,
-                                                      .keyDim = part.keyDim,
-                                                      .valueDim = GraphWriter::widthOf(values),
-                                                      .window = part.window,
-                                                      .summaryBlock = block,
-                                                      .latent = part.latentDim != 0});
+  const CacheLayerOp cache =
+      g.declareCache("layer", {.heads = part.kvHeads,
+                               .keyDim = part.keyDim,
+                               .valueDim = GraphWriter::widthOf(values),
+                               .window = part.window,
+                               .summaryBlock = block,
+                               .latent = part.latentDim != 0,
+                               .sketchBits = part.sketch ? part.sketch->bits : 0});
   Value gate;
   if (part.moba && !part.moba->gateFile.empty())
     gate = g.weightInFile(part.moba->gateFile, part.moba->gateTensor,
@@ -58,11 +60,22 @@ Value AttentionWriter::readForEveryHead(Value cache, CacheStream stream) const {
   return part.kvHeads == part.heads ? stored : RepeatHeadsOp::create(g.b, stored, part.heads);
 }
 
-MobaAttr AttentionWriter::moba() const {
-  const Moba &moba = *part.moba;
-  return MobaAttr::get(g.b.getContext(), moba.blockSize, moba.prefill.topK, moba.decode.topK,
-                       moba.perHead ? MobaShare::Head : MobaShare::Group, moba.keepFirst,
-                       moba.keepRecent, moba.prefill.denseBelow, moba.decode.denseBelow);
+Value AttentionWriter::select(Value queries, Value cache, Value latentQueries) const {
+  if (const std::optional<Moba> &moba = part.moba)
+    return MobaSelectOp::create(
+        g.b, queries, cache,
+        MobaAttr::get(g.b.getContext(), moba->blockSize, moba->prefill.topK, moba->decode.topK,
+                      moba->perHead ? MobaShare::Head : MobaShare::Group, moba->keepFirst,
+                      moba->keepRecent, moba->prefill.denseBelow, moba->decode.denseBelow),
+        latentQueries);
+  if (const std::optional<Sketch> &sketch = part.sketch)
+    return SketchSelectOp::create(g.b, queries, cache,
+                                  SketchAttr::get(g.b.getContext(), sketch->bits, sketch->keys,
+                                                  sketch->prefillKeys, sketch->oneIn,
+                                                  sketch->denseBelow, sketch->prefillDenseBelow,
+                                                  sketch->keepFirst, sketch->keepRecent),
+                                  latentQueries);
+  return {};
 }
 
 Value AttentionWriter::weigh(Value scores, Value kept, Value positions) const {
@@ -95,7 +108,7 @@ Value addPart(const GraphWriter &g, const Attention &part, Value x, Value sum) {
   }
   const Value kv = a.append(k, v);
 
-  const Value kept = part.moba ? MobaSelectOp::create(g.b, q, kv, a.moba()) : Value();
+  const Value kept = a.select(q, kv);
   q = a.swapTokensAndHeads(q);
   const Value scores = GemmOp::create(g.b, q, a.readForEveryHead(kv, CacheStream::Keys), true);
   const Value weights = a.weigh(scores, kept);

@@ -18,7 +18,8 @@ struct AttentionWriter {
   mlir::Value append(mlir::Value keys, mlir::Value values) const;
   /// heads x S x d
   mlir::Value readForEveryHead(mlir::Value cache, attn::CacheStream stream) const;
-  attn::MobaAttr moba() const;
+  /// What MoBA or a sketch keeps for these queries, or null. `latentQueries` are MLA's.
+  mlir::Value select(mlir::Value queries, mlir::Value cache, mlir::Value latentQueries = {}) const;
   /// Softmax of the scores of visible keys. `kept` and `positions` are as attn.mask takes them.
   mlir::Value weigh(mlir::Value scores, mlir::Value kept, mlir::Value positions = {}) const;
   /// T x width, from heads x T x d.

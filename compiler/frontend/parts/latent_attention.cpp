@@ -60,11 +60,10 @@ Value addPart(const GraphWriter &g, const LatentAttention &part, Value x, Value 
   const Value up =
       g.weight(Role::Expansion, upName, {heads * (part.plainDim + part.valueDim), rank});
   Value kept;
-  if (part.moba) {
+  if (part.moba || part.sketch) {
     const Value down = HeadRowsOp::create(
         g.b, up, HeadRows{.heads = heads, .count = part.plainDim, .transpose = true});
-    kept = MobaSelectOp::create(g.b, qr, kv, a.moba(),
-                                HeadLinearOp::create(g.b, qn, g.pack(down, upName)));
+    kept = a.select(qr, kv, HeadLinearOp::create(g.b, qn, g.pack(down, upName)));
   }
   const Value positions =
       part.indexer ? selectKeys(a, *part.indexer, x, queryLatent, angles) : Value();

@@ -117,6 +117,16 @@ std::vector<bool> keptBlocks(const CachedHead &cache, const Moba &moba,
   return kept;
 }
 
+/// `queries` are all heads of one token.
+std::vector<int64_t> sketchedKeys(const CachedHead &cache, const Sketch &sketch,
+                                  std::span<const Row> queries, int64_t position) {
+  const size_t group = queries.size() / cache.layer.heads;
+  return keysBySketch(
+      cache.layer, budgetOf(sketch, cache.sequence.phase),
+      queries.subspan(cache.head * group, group), [&](int64_t j) { return cache.scored(j); },
+      position);
+}
+
 std::vector<Row> queriesOf(const Tensor &queries, int64_t token, const Norm &norm,
                            const Tensor *angles, Pairs pairs = {}) {
   std::vector<Row> rows(queries.shape[1]);
@@ -129,6 +139,15 @@ std::vector<Row> queriesOf(const Tensor &queries, int64_t token, const Norm &nor
 Row joined(Row first, const Row &second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
+}
+
+/// Of a MobaSelect or a SketchSelect.
+std::vector<Row> selectingQueries(const auto &select, int64_t token) {
+  std::vector<Row> queries = queriesOf(*select.queries, token, {}, nullptr);
+  for (int64_t h = 0; select.layer.latent && h < std::ssize(queries); ++h)
+    queries[h] =
+        joined(readRow(rowAt(*select.latentQueries, token, h), select.layer.valueDim), queries[h]);
+  return queries;
 }
 
 /// Of a layer that keeps the last of every `stride` tokens: the positions up to this one, or those
@@ -181,6 +200,8 @@ std::vector<Row> attend(const kernel::Attention &attention, const Tensor *positi
         visible.push_back(j);
     if (kind == AttentionKernel::Dsa)
       visible = keptPositions(positions, token, position);
+    if (kind == AttentionKernel::Sketch)
+      visible = sketchedKeys(cache, attention.sketch, queries, position);
 
     Row scores(visible.size());
     for (size_t i = 0; i < visible.size(); ++i)
@@ -256,15 +277,28 @@ void run(const kernel::CacheRead &read, const Step &step) {
 void run(const kernel::MobaSelect &select, const Step &step) {
   const Tensor &out = *select.out;
   forEachToken(step, [&](const StepSequence &sequence, int64_t token, int64_t position) {
-    std::vector<Row> queries = queriesOf(*select.queries, token, {}, nullptr);
-    for (int64_t h = 0; select.layer.latent && h < out.shape[0]; ++h)
-      queries[h] = joined(readRow(rowAt(*select.latentQueries, token, h), select.layer.valueDim),
-                          queries[h]);
+    const std::vector<Row> queries = selectingQueries(select, token);
     for (int64_t h = 0; h < out.shape[0]; ++h) {
       const CachedHead cache{select.layer, sequence, h / (out.shape[0] / select.layer.heads)};
       const std::vector<bool> kept = keptBlocks(cache, select.moba, queries, h, position);
       for (int64_t j = 0; j < out.shape[2]; ++j)
         rowAt(out, h, token)[j] = j <= position && kept[j / select.layer.summaryBlock] ? 1 : 0;
+    }
+  });
+}
+
+void run(const kernel::SketchSelect &select, const Step &step) {
+  const Tensor &out = *select.out;
+  const int64_t group = out.shape[0] / select.layer.heads;
+  forEachToken(step, [&](const StepSequence &sequence, int64_t token, int64_t position) {
+    const std::vector<Row> queries = selectingQueries(select, token);
+    for (int64_t head = 0; head < select.layer.heads; ++head) {
+      Row kept(out.shape[2]);
+      for (const int64_t j :
+           sketchedKeys({select.layer, sequence, head}, select.sketch, queries, position))
+        kept[j] = 1;
+      for (int64_t h = head * group; h < (head + 1) * group; ++h)
+        writeRow(kept, rowAt(out, h, token));
     }
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backend/backend.h"
+#include "runtime/backend/sketch.h"
 
 #include <memory>
 #include <vector>
@@ -30,6 +31,13 @@ double silu(double x);
 /// The indices of the `count` best scores, ascending. A tie goes to the lower, and NaN ranks last.
 std::vector<int64_t> bestOf(const Row &scores, int64_t count);
 
+/// What a query scores of the token at a position, as it is stored.
+using ScoredKeys = std::function<const float *(int64_t)>;
+/// The positions that the queries of one KV head keep, ascending.
+std::vector<int64_t> keysBySketch(const CacheLayer &layer, const SketchBudget &budget,
+                                  std::span<const Row> queries, const ScoredKeys &keyAt,
+                                  int64_t position);
+
 PageSizes pageSizes(const CacheLayer &layer);
 
 void run(const kernel::Embed &embed, const Step &step);
@@ -52,6 +60,7 @@ void run(const kernel::Softmax &kernel, const Step &step);
 void run(const kernel::CacheAppend &append, const Step &step);
 void run(const kernel::CacheRead &read, const Step &step);
 void run(const kernel::MobaSelect &select, const Step &step);
+void run(const kernel::SketchSelect &select, const Step &step);
 void run(const kernel::DsaSelect &select, const Step &step);
 void run(const kernel::Mask &mask, const Step &step);
 void run(const kernel::Attention &attention, const Step &step);

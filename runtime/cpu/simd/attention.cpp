@@ -183,8 +183,10 @@ private:
   /// `isQuiet` says that all active rows see all of it, whatever their cursors' `tile`.
   void visitTile(int32_t key, int32_t following, int64_t active, bool isQuiet) {
     const Range slots = isQuiet ? kWholePage : spanOf(scratch_.active, active);
-    KeyTile tile = job_.source == KeySource::Pages ? pagedTile(key, following, active)
-                                                   : latentTile(key, slots);
+    KeyTile tile = job_.source != KeySource::Pages ? latentTile(key, slots)
+                   : group_.kind == AttentionKernel::Sketch
+                       ? gatheredTile(key)
+                       : pagedTile(key, following, slots, active);
     // Even batches: two of four rows run faster than one of six and one of two.
     const int64_t batches = ceilDiv(active, kProductRows);
     const int64_t batch = ceilDiv(active, batches);
@@ -201,7 +203,7 @@ private:
     }
   }
 
-  KeyTile pagedTile(int32_t key, int32_t following, int64_t active) const {
+  KeyTile pagedTile(int32_t key, int32_t following, Range slots, int64_t active) const {
     const std::byte *head = headOf(key);
     // The first rows to visit a tile fetch its values, then the next tile's keys. After the last
     // tile that is the start of the next segment or head, which this thread is likely to get.
@@ -210,15 +212,28 @@ private:
         upcoming != kNoKey ? headOf(upcoming) : headOf(group_.ranges->begin) + job_.page.headBytes;
     for (int64_t offset = job_.page.keyScales; offset < job_.page.headBytes; offset += 64)
       prefetch(ahead, offset);
-    const KeyTile tile = {isQuantised(layer_.type) ? head : nullptr,
-                          layer_.type,
-                          head,
-                          head + job_.page.values,
-                          job_.valueStride,
-                          ahead};
+    KeyTile tile = tileOf(head, ahead);
+    if (job_.page.keyRowBytes > 0) {
+      transposeKeys(job_, head, slots, scratch_.gathered);
+      tile.keys = scratch_.gathered;
+    }
     const bool widens = !Paired && active >= kRowsWorthWidening && tileKeys_ == kPageEntries &&
                         layer_.type != CacheType::F32;
     return widens ? widen(tile) : tile;
+  }
+
+  KeyTile gatheredTile(int32_t key) const {
+    gatherTile(job_, group_, key, scratch_.gathered);
+    return tileOf(scratch_.gathered, nullptr);
+  }
+
+  KeyTile tileOf(const std::byte *head, const std::byte *ahead) const {
+    return {isQuantised(layer_.type) ? head : nullptr,
+            layer_.type,
+            head,
+            head + job_.page.values,
+            job_.valueStride,
+            ahead};
   }
 
   KeyTile latentTile(int32_t key, Range slots) const {

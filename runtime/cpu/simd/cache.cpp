@@ -12,8 +12,8 @@ struct Entry {
   CacheType type;
   std::byte *first;
   int64_t stride; // bytes between elements, or between pairs of them in a four-bit column
-  bool isColumn;
-  int64_t slot; // the token's place in the page
+  bool isColumn;  // even if it lies as a row, for gathering
+  int64_t slot;   // the token's place in the page
   TokenScales *scales;
 };
 
@@ -23,12 +23,14 @@ Entry entryAt(const CacheLayer &layer, const PageLayout &page, const StepSequenc
   std::byte *start =
       sequence.tables[layer.index].tokenPages[position / kPageEntries] + head * page.headBytes;
   const bool isColumn = isKey && !keysAreRows(layer);
-  const int64_t offset = isColumn ? tileOffset(layer.type, 0, slot, kPageEntries)
-                         : isKey  ? tileOffset(layer.type, slot, 0, page.keyStride)
-                                  : page.values + tileOffset(layer.type, slot, 0, page.valueStride);
+  const bool isStrided = isColumn && page.keyRowBytes == 0;
+  const int64_t offset = isStrided  ? tileOffset(layer.type, 0, slot, kPageEntries)
+                         : isColumn ? slot * page.keyRowBytes
+                         : isKey ? tileOffset(layer.type, slot, 0, page.keyStride)
+                                 : page.values + tileOffset(layer.type, slot, 0, page.valueStride);
   return {.type = layer.type,
           .first = start + offset,
-          .stride = tileOffset(layer.type, 0, isColumn ? kPageEntries : 1, 0),
+          .stride = tileOffset(layer.type, 0, isStrided ? kPageEntries : 1, 0),
           .isColumn = isColumn,
           .slot = slot,
           .scales =
@@ -38,7 +40,7 @@ Entry entryAt(const CacheLayer &layer, const PageLayout &page, const StepSequenc
 /// Each element of a key is in another line, and stores would wait for those one after another.
 void prefetchEntries(const CacheLayer &layer, const PageLayout &page, const StepSequence &sequence,
                      int64_t head, Range tokens) {
-  if (keysAreRows(layer))
+  if (keysAreRows(layer) || page.keyRowBytes > 0)
     return;
   const int64_t position = sequence.firstPosition + tokens.begin;
   const int64_t count = lesser(tokens.end - tokens.begin, kPageEntries - position % kPageEntries);
@@ -95,7 +97,7 @@ void quantise(float *row, int64_t size, const Entry &entry, std::byte *codes) {
 
 template <class Element>
 ATTN_INLINE void scatter(const std::byte *elements, int64_t count, const Entry &entry) {
-  if (!entry.isColumn) {
+  if (entry.stride == sizeof(Element)) {
     __builtin_memcpy(entry.first, elements, count * sizeof(Element));
     return;
   }
@@ -136,10 +138,15 @@ void writeEntry(float *row, int64_t size, const Entry &entry) {
 
 template <class Element>
 ATTN_INLINE void gather(const Entry &entry, int64_t count, std::byte *elements) {
+  if (entry.stride == sizeof(Element)) {
+    __builtin_memcpy(elements, entry.first, count * sizeof(Element));
+    return;
+  }
   for (int64_t i = 0; i < count; ++i)
     store(elements + i * sizeof(Element), load<Element>(entry.first + i * entry.stride));
 }
 
+/// A quantised entry stays in its rotated basis.
 void readEntry(const Entry &entry, int64_t size, float *row) {
   alignas(64) std::byte elements[kMaxHeadDim * 2];
   switch (entry.type) {
@@ -165,7 +172,6 @@ void readEntry(const Entry &entry, int64_t size, float *row) {
   const F zero = splat(fromF16(entry.scales->zero[entry.slot]));
   for (int64_t i = 0; i < size; i += kLanes)
     store(row + i, fma(toFloat(loadI8(elements + i)), scale, zero));
-  spreadOutliers(row, size);
 }
 
 /// Adds consecutive keys to their blocks' summaries, whose column of the page it holds as a row. A
@@ -244,7 +250,17 @@ void appendTokens(const kernel::CacheAppend &append, const StepSequence &sequenc
     writeEntry(key, layer.keyDim, entryAt(layer, page, sequence, head, position, true));
     if (append.values != nullptr)
       writeEntry(value, layer.valueDim, entryAt(layer, page, sequence, head, position, false));
+    if (layer.sketchBits > 0 && (position + 1) % kPageEntries == 0)
+      writeSketch(layer, sequence, head, position / kPageEntries);
   }
+}
+
+void readScored(const CacheLayer &layer, const PageLayout &page, const StepSequence &sequence,
+                int64_t head, int64_t position, float *row) {
+  if (layer.latent)
+    readEntry(entryAt(layer, page, sequence, head, position, false), layer.valueDim, row);
+  readEntry(entryAt(layer, page, sequence, head, position, true), layer.keyDim,
+            row + layer.scoredDim() - layer.keyDim);
 }
 
 void readTokens(const kernel::CacheRead &read, const StepSequence &sequence, int64_t head,
@@ -257,9 +273,11 @@ void readTokens(const kernel::CacheRead &read, const StepSequence &sequence, int
   for (int64_t position = positions.begin; position < positions.end; ++position) {
     if ((layer.window > 0 && position <= sequence.firstPosition - layer.window) ||
         !layer.keeps(position))
-      __builtin_memset(row, 0, size * sizeof(float));
+      __builtin_memset(row, 0, roundUp(size, kRowPadding) * sizeof(float));
     else
       readEntry(entryAt(layer, page, sequence, head, position, isKey), size, row);
+    if (isQuantised(layer.type))
+      spreadOutliers(row, size);
     __builtin_memcpy(rowAt(*read.out, head, position), row, size * sizeof(float));
   }
 }

@@ -63,4 +63,19 @@ ATTN_INLINE void spreadOutliers(float *row, int64_t size) {
     store(row + i, load(row + i) * factor);
 }
 
+/// The same for a query, or what it scores. The parts of a latent one have no padding of their own.
+ATTN_INLINE void spreadScored(const CacheLayer &layer, float *row) {
+  if (!layer.latent)
+    return spreadOutliers(row, layer.keyDim);
+  const auto spreadPart = [](float *part, int64_t size) ATTN_INLINE_LAMBDA {
+    alignas(64) float padded[kMaxHeadDim];
+    forEachVector(size,
+                  [&](int64_t i, int64_t count) { store(padded + i, load(part + i, count)); });
+    spreadOutliers(padded, size);
+    __builtin_memcpy(part, padded, size * sizeof(float));
+  };
+  spreadPart(row, layer.valueDim);
+  spreadPart(row + layer.valueDim, layer.keyDim);
+}
+
 } // namespace attnrt::cpu::ATTN_TARGET

@@ -87,4 +87,21 @@ void scoreIndexKeys(const IndexJob &job, Range pages, float *widened) {
   }
 }
 
+void listIndexedKeys(const IndexJob &job, int64_t token, int32_t *listed) {
+  const int64_t count =
+      job.select->layer.entriesUpTo(job.sequence->firstPosition + job.tokens.begin + token);
+  const int64_t topK = rowLength(*job.select->out);
+  float *scores = job.scores.from(token).data;
+  float *out = rowAt(*job.select->out, job.sequence->firstToken + job.tokens.begin + token);
+  F nans = {};
+  forEachVector(count, [&](int64_t i, int64_t lanes) { nans += load(scores + i, lanes) * 0.0F; });
+  const bool isFinite = sumOf(nans) == 0;
+  if (isFinite)
+    listBest(scores, {0, count}, topK, listed);
+  for (int64_t i = 0; i < topK; ++i)
+    out[i] = static_cast<float>(isFinite ? listed[i] : i);
+  if (!isFinite)
+    out[0] = kNan;
+}
+
 } // namespace attnrt::cpu::ATTN_TARGET

@@ -14,10 +14,13 @@ constinit const VectorKernels kKernels = {
     .readTokens = readTokens,
     .poolTokens = poolTokens,
     .prepareQueries = prepareQueries,
+    .scanSketches = scanSketches,
+    .listSketchedKeys = listSketchedKeys,
     .attend = attend,
     .finishQueries = finishQueries,
     .prepareIndexQueries = prepareIndexQueries,
     .scoreIndexKeys = scoreIndexKeys,
+    .listIndexedKeys = listIndexedKeys,
     .rowwise = rowwise,
 };
 

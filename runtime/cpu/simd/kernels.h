@@ -10,11 +10,6 @@ inline constexpr int kPageVectors = kPageEntries / kLanes;
 
 extern const VectorKernels kKernels;
 
-struct Affine {
-  float scale = 1;
-  float zero = 0;
-};
-
 void encodeRows(const kernel::Linear &linear, const Operand &operand, Range rows);
 /// Converts `columns` of some rows, which begin a block. `values` starts at the first of both.
 void encodeColumns(Rows values, const Operand &operand, Range rows, Range columns);
@@ -45,6 +40,25 @@ void gatherKeys(const CacheLayer &layer, const StepSequence &sequence, Range ent
 void storeAsColumns(Rows rows, int64_t size, float *tile);
 void poolTokens(const kernel::Pool &pool, const StepSequence &sequence, int64_t token);
 
+/// Turns `slots` of a head's keys, which are rows, into `keys` as an ordinary page has them.
+void transposeKeys(const AttentionJob &job, const std::byte *head, Range slots, std::byte *keys);
+/// Makes the head of an ordinary page from the tokens that the group lists from `first` on.
+void gatherTile(const AttentionJob &job, const QueryGroup &group, int64_t first, std::byte *head);
+
+/// Lists the `wanted` best candidates, ascending; a tie goes to the earlier. The scores have no
+/// NaN, fill whole pages and are overwritten. `out` has room for all candidates and kListOvershoot.
+void listBest(float *scores, Range candidates, int64_t wanted, int32_t *out);
+
+/// What a query scores of a token, in the basis that it is stored in. It may write a vector more.
+void readScored(const CacheLayer &layer, const PageLayout &page, const StepSequence &sequence,
+                int64_t head, int64_t position, float *row);
+/// Of the complete page with that index.
+void writeSketch(const CacheLayer &layer, const StepSequence &sequence, int64_t head,
+                 int64_t index);
+void prepareSketchQueries(const AttentionJob &job, const QueryGroup &group);
+void scanSketches(const AttentionJob &job, const QueryGroup &group, Range stretches);
+void listSketchedKeys(const AttentionJob &job, const QueryGroup &group);
+
 void appendTokens(const kernel::CacheAppend &append, const StepSequence &sequence, int64_t head,
                   Range tokens);
 void readTokens(const kernel::CacheRead &read, const StepSequence &sequence, int64_t head,
@@ -58,6 +72,7 @@ void finishQueries(const AttentionJob &job, const QueryGroup &group, float *stat
 
 void prepareIndexQueries(const IndexJob &job, int64_t token);
 void scoreIndexKeys(const IndexJob &job, Range pages, float *widened);
+void listIndexedKeys(const IndexJob &job, int64_t token, int32_t *listed);
 
 void run(const kernel::MergeStreams &merge, Range rows);
 void run(const kernel::UpdateStreams &update, Range rows);

@@ -12,7 +12,7 @@ struct StoredToken {
   int64_t slot;
 };
 
-/// Reads the tokens behind a group's keys, which with DSA count through its `positions`.
+/// Reads the tokens behind a group's keys, which with DSA or a sketch count through a list.
 class LatentReader {
 public:
   LatentReader(const AttentionJob &job, const QueryGroup &group)
@@ -20,10 +20,12 @@ public:
         pages_(group.sequence->tables[job.attention->layer.index].tokenPages),
         lastPosition_(group.sequence->firstPosition + group.tokens.end - 1),
         lastKey_(lastPosition_) {
-    if (group.kind != AttentionKernel::Dsa)
-      return;
-    listed_ = rowAt(*job.latent->positions, group.sequence->firstToken + group.tokens.begin);
-    lastKey_ = lesser(lastKey_, rowLength(*job.latent->positions) - 1);
+    if (group.kind == AttentionKernel::Dsa)
+      indexed_ = rowAt(*job.latent->positions, group.sequence->firstToken + group.tokens.begin);
+    if (group.kind == AttentionKernel::Sketch)
+      listed_ = group.sketch.listed;
+    if (indexed_ != nullptr || listed_ != nullptr)
+      lastKey_ = group.ranges->end - 1;
   }
 
   /// Quantised entries stay in the basis that they are stored in.
@@ -45,7 +47,9 @@ public:
 
 private:
   StoredToken tokenOf(int64_t key) const {
-    const int64_t position = listed_ != nullptr ? indexFrom(listed_[key], lastPosition_) : key;
+    const int64_t position = indexed_ != nullptr  ? indexFrom(indexed_[key], lastPosition_)
+                             : listed_ != nullptr ? listed_[key]
+                                                  : key;
     return {pages_[position / kPageEntries], position % kPageEntries};
   }
 
@@ -54,7 +58,8 @@ private:
   std::byte *const *pages_;
   int64_t lastPosition_;
   int64_t lastKey_;
-  const float *listed_ = nullptr;
+  const float *indexed_ = nullptr;
+  const int32_t *listed_ = nullptr;
 };
 
 } // namespace

@@ -14,6 +14,7 @@ ATTN_INLINE F min(F a, F b) { return vminq_f32(a, b); }
 ATTN_INLINE F roundNearest(F x) { return vrndnq_f32(x); }
 ATTN_INLINE I roundToInt(F x) { return vcvtnq_s32_f32(x); }
 ATTN_INLINE bool anyGreater(F a, F b) { return vmaxvq_u32(vcgtq_f32(a, b)) != 0; }
+ATTN_INLINE unsigned lanesAtLeast(F a, F b) { return vaddvq_u32(vcgeq_f32(a, b) & U{1, 2, 4, 8}); }
 ATTN_INLINE F timesPowerOfTwo(F x, F exponent) {
   return x * F((U(roundToInt(exponent)) + 127) << 23);
 }

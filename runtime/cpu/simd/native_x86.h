@@ -17,6 +17,8 @@ inline constexpr int kRegisters = 32;
 
 ATTN_INLINE F roundNearest(F x) { return _mm512_roundscale_ps(x, _MM_FROUND_NO_EXC); }
 ATTN_INLINE bool anyGreater(F a, F b) { return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ) != 0; }
+/// A bit for each lane.
+ATTN_INLINE unsigned lanesAtLeast(F a, F b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
 ATTN_INLINE I loadI8(const void *source) { return I(_mm512_cvtepi8_epi32(load<__m128i>(source))); }
 ATTN_INLINE F timesPowerOfTwo(F x, F exponent) { return _mm512_scalef_ps(x, exponent); }
 #else
@@ -27,6 +29,9 @@ inline constexpr int kRegisters = 16;
 ATTN_INLINE F roundNearest(F x) { return _mm256_round_ps(x, _MM_FROUND_NO_EXC); }
 ATTN_INLINE bool anyGreater(F a, F b) {
   return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ)) != 0;
+}
+ATTN_INLINE unsigned lanesAtLeast(F a, F b) {
+  return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GE_OQ));
 }
 ATTN_INLINE I loadI8(const void *source) {
   return I(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(source))));

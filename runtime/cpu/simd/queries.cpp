@@ -1,5 +1,5 @@
 // Prepares queries for attention, and lists their keys: the one place where dense, sliding-window,
-// MoBA and DSA attention differ.
+// MoBA, DSA and sketch attention differ.
 
 #include "runtime/cpu/simd/heads.h"
 #include "runtime/cpu/simd/pairs.h"
@@ -165,24 +165,6 @@ void loadLatentQuery(const AttentionJob &job, int64_t token, int64_t head, float
     rotateAdjacent(out + plainDim, ropeDim, rowAt(*attention.angles, token), out + plainDim);
 }
 
-/// spreadOutliers for a part of a row, which has no padding of its own.
-void spreadPart(float *part, int64_t size) {
-  alignas(64) float padded[kMaxHeadDim];
-  forEachVector(size, [&](int64_t i, int64_t count) { store(padded + i, load(part + i, count)); });
-  spreadOutliers(padded, size);
-  __builtin_memcpy(part, padded, size * sizeof(float));
-}
-
-void rotateLikeStoredKeys(const AttentionJob &job, float *query) {
-  const CacheLayer &layer = job.attention->layer;
-  if (job.source != KeySource::Latents)
-    spreadOutliers(query, layer.keyDim);
-  if (job.source == KeySource::Latents) {
-    spreadPart(query, layer.valueDim);
-    spreadPart(query + layer.valueDim, layer.keyDim);
-  }
-}
-
 } // namespace
 
 void prepareQueries(const AttentionJob &job, const QueryGroup &group,
@@ -203,6 +185,8 @@ void prepareQueries(const AttentionJob &job, const QueryGroup &group,
       keys.begin = firstInWindow(keys.end - 1, attention.window, attention.chunked);
     if (group.kind == AttentionKernel::Dsa) // these count through the token's `positions`
       keys.end = lesser(keys.end, rowLength(*listed));
+    if (group.kind == AttentionKernel::Sketch) // and these through what is yet to be listed
+      keys.end = budgetOf(attention.sketch, group.sequence->phase).keysAt(keys.end - 1);
     for (int64_t h = group.head * job.groupHeads; h < (group.head + 1) * job.groupHeads;
          ++h, ++row) {
       float *query = group.queries + row * job.queryStride;
@@ -217,12 +201,14 @@ void prepareQueries(const AttentionJob &job, const QueryGroup &group,
   }
   if (group.kind == AttentionKernel::Moba)
     BlockSelector(job, group, scratch).run();
+  if (group.kind == AttentionKernel::Sketch)
+    prepareSketchQueries(job, group);
 
   // Scores are in base 2, and in the basis of the stored keys.
   for (row = 0; row < group.rows; ++row) {
     float *query = group.queries + row * job.queryStride;
     if (isQuantised(attention.layer.type))
-      rotateLikeStoredKeys(job, query);
+      spreadScored(attention.layer, query);
     F sums = {};
     for (int64_t e = 0; e < job.keyDim; e += kLanes) {
       const F scaled = load(query + e) * (attention.scale * kLog2E);

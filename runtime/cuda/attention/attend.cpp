@@ -19,6 +19,10 @@ MobaLayer mobaOf(const AttentionPass &pass) {
   return {pass.attention.layer, pass.attention.moba, pass.heads};
 }
 
+SketchLayer sketchOf(const AttentionPass &pass) {
+  return {pass.attention.layer, pass.attention.sketch, pass.heads};
+}
+
 /// About the most keys that a tile of the task's queries has.
 int mostKeys(const FlashTask &task) {
   const BlockLists &choice = task.choice;
@@ -34,8 +38,11 @@ int mostKeys(const FlashTask &task) {
 int64_t AttentionPass::tokenBytes(int64_t longest) const {
   const RowLayout &row = layer.row;
   const int64_t headBytes = row.scoredWidth() * 4 + (isQuantised(row.type) ? partialBytes(row) : 0);
-  const bool selects = unpaged.rows == nullptr && attention.layer.summaryBlock > 0;
-  return heads * headBytes + (selects ? mobaOf(*this).tokenBytes(longest) : 0);
+  if (unpaged.rows != nullptr)
+    return heads * headBytes;
+  return heads * headBytes + (attention.layer.summaryBlock > 0
+                                  ? mobaOf(*this).tokenBytes(longest)
+                                  : sketchOf(*this).tokenBytes(longest));
 }
 
 int64_t AttentionPass::splitBytes(const StepLimits &limits, const Hardware &hardware) const {
@@ -63,13 +70,16 @@ FlashTask AttentionPass::prepare(const Rows &rows, const Batch &strip, const Ste
                     .sinks = attention.sinks,
                     .out = rows.out};
   // Latents are expanded only where nothing is left out but by a window.
-  const bool gathers = kind == AttentionKernel::Dsa && unpaged.rows == nullptr;
+  const bool isIndexed = kind == AttentionKernel::Dsa && unpaged.rows == nullptr;
   if (kind == AttentionKernel::Swa)
     task.window = static_cast<int>(attention.window);
   else if (kind == AttentionKernel::Moba && unpaged.rows == nullptr)
     task.choice = mobaOf(*this).select(queries, strip, step, queue);
-  else if (gathers)
+  else if (kind == AttentionKernel::Sketch && unpaged.rows == nullptr)
+    task.choice = sketchOf(*this).select(queries, strip, step, queue);
+  else if (isIndexed)
     task.choice = listedPositions(positions, strip);
+  const bool gathers = kind != AttentionKernel::Moba && task.choice.length > 0;
 
   task.plan = planFlash({layer, heads, mostKeys(task), gathers}, strip, queue.hardware);
   if (!gathers)
@@ -80,7 +90,7 @@ FlashTask AttentionPass::prepare(const Rows &rows, const Batch &strip, const Ste
                   .tokens = strip.tokenCount,
                   .factor = attention.scale * std::numbers::log2e_v<float>,
                   .operand = task.plan.memory.operand,
-                  .listed = gathers ? task.choice.lists : HeadRows()};
+                  .listed = isIndexed ? task.choice.lists : HeadRows()};
   if (!canPrepareQueries(task.plan, layer.row)) {
     task.queries = withOutput(task.queries, queue);
     enqueue(task.queries, queue);

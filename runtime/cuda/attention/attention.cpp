@@ -6,14 +6,17 @@
 namespace attnrt::cuda::attention {
 
 PageSizes pageSizes(const CacheLayer &layer) {
-  const RowLayout row = viewOf(layer).row;
+  const LayerView view = viewOf(layer);
   const int64_t summaries = layer.summaryBlock > 0 ? kPageEntries + kTrailEntries : 0;
-  return {.tokenPageBytes = layer.heads * ceilDiv(kPageRows, layer.stride) * row.bytes(),
-          .summaryPageBytes = layer.heads * summaries * row.scoredWidth() * 4};
+  return {.tokenPageBytes = layer.heads * (ceilDiv(kPageRows, layer.stride) * view.row.bytes() +
+                                           view.sketch.bytes()),
+          .summaryPageBytes = layer.heads * summaries * view.row.scoredWidth() * 4};
 }
 
 int64_t scratchBytes(const Kernel &kernel, const StepLimits &limits, const Hardware &hardware) {
   if (const auto *select = std::get_if<kernel::MobaSelect>(&kernel))
+    return scratchBytes(*select, limits, hardware);
+  if (const auto *select = std::get_if<kernel::SketchSelect>(&kernel))
     return scratchBytes(*select, limits, hardware);
   if (const auto *select = std::get_if<kernel::DsaSelect>(&kernel))
     return scratchBytes(*select, limits, hardware);
@@ -30,7 +33,8 @@ int64_t decodeGeometry(const Step &step) { return lengthBucket(step); }
 
 void run(const kernel::CacheAppend &append, const StepView &step, Queue &queue) {
   const CacheLayer &layer = append.layer;
-  enqueue(AppendTask{.batch = batchOf(step, 0, std::ssize(step.host.sequences)),
+  const Batch batch = batchOf(step, 0, std::ssize(step.host.sequences));
+  enqueue(AppendTask{.batch = batch,
                      .layer = viewOf(layer),
                      .keys = sourceOf(rowsOf(append.keys), layer.latent ? Norm() : append.norm,
                                       rotationOf(append)),
@@ -38,6 +42,8 @@ void run(const kernel::CacheAppend &append, const StepView &step, Queue &queue) 
                      .summaryBlock = static_cast<int>(layer.summaryBlock),
                      .summaryGate = layer.summaryGate},
           queue);
+  if (layer.sketchBits > 0)
+    enqueue(SketchTask{batch, viewOf(layer)}, queue);
 }
 
 void run(const kernel::CacheRead &read, const StepView &step, Queue &queue) {

@@ -20,6 +20,7 @@ int64_t decodeGeometry(const Step &step);
 void run(const kernel::CacheAppend &append, const StepView &step, Queue &queue);
 void run(const kernel::CacheRead &read, const StepView &step, Queue &queue);
 void run(const kernel::MobaSelect &select, const StepView &step, Queue &queue);
+void run(const kernel::SketchSelect &select, const StepView &step, Queue &queue);
 void run(const kernel::DsaSelect &select, const StepView &step, Queue &queue);
 void run(const kernel::Attention &attention, const StepView &step, Queue &queue);
 void run(const kernel::LatentAttention &latent, const StepView &step, Queue &queue);

@@ -1,5 +1,5 @@
 // Attention of a tile of queries over one split of its keys, with an online softmax in base 2.
-// Dense, sliding, MoBA and DSA layers differ only in keysOf().
+// Dense, sliding, MoBA, DSA and sketch layers differ only in keysOf().
 
 #include "runtime/cuda/attention/tile_products.cuh"
 
@@ -18,7 +18,7 @@ __device__ KeyList keysOf(const FlashTask &task, const QueryTile &tile) {
   }
   KeyList list = {.shift = choice.shift, .lastBlock = last >> choice.shift};
   const int heads = task.plan.tiling.heads;
-  int blocks = min(choice.length, list.lastBlock + 1);
+  int blocks = min(choice.lengthAt(last), list.lastBlock + 1);
   if (task.united.counts != nullptr) {
     const int64_t row = tile.firstRow(heads);
     blocks = task.united.counts[row];

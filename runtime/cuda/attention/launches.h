@@ -73,13 +73,19 @@ void enqueue(const SelectorsTask &task, Queue &queue);
 
 // top_k.cu
 
-/// A list of blocks for each token and selector, ascending. For DSA a block is a single key.
+/// A list of blocks for each token and selector, ascending. For DSA and sketches a block is a
+/// single key.
 struct BlockLists {
   HeadRows lists;
   int length = 0;
   int selectors = 1;
   int shift = 0;              // log2 of the block size
   int sparseFrom = INT32_MAX; // earlier positions have no list, and see all their keys
+  SketchBudget growth;        // if lists are shorter than `length` at some positions
+
+  constexpr int lengthAt(int position) const {
+    return growth.least > 0 ? static_cast<int>(growth.keysAt(position)) : length;
+  }
 };
 
 /// DsaSelect's output, for a batch's tokens.
@@ -135,7 +141,7 @@ struct UniteTask {
 };
 void enqueue(const UniteTask &task, Queue &queue);
 
-/// Writes the lists as MobaSelect's mask.
+/// Writes the lists as the mask of a MobaSelect or a SketchSelect.
 struct BlockMaskTask {
   const int32_t *positions = nullptr;
   int tokens = 0;
@@ -145,6 +151,32 @@ struct BlockMaskTask {
   HeadRows out;
 };
 void enqueue(const BlockMaskTask &task, Queue &queue);
+
+// sketch.cu
+
+/// Writes the sketches of the pages that the batch has completed.
+struct SketchTask {
+  Batch batch;
+  LayerView layer;
+};
+void enqueue(const SketchTask &task, Queue &queue);
+
+/// Ranks the keys of each token that has a choice, into ranks[tokens][KV heads][stride].
+struct SketchRanksTask {
+  Batch batch;
+  LayerView layer;
+  QuerySource source;
+  SketchBudget budget;
+  int stride = 0; // whole pages
+  // Scratch memory, for each head of each token.
+  float *queries = nullptr;   // [sketch width], in the sketches' basis
+  int8_t *integers = nullptr; // the same, rounded
+  float *units = nullptr;     // the scale and zero point of a product of those with codes
+  float *scores = nullptr;    // [stride]
+  float *largest = nullptr;   // of each warp's scores
+  float *ranks = nullptr;
+};
+void enqueue(const SketchRanksTask &task, Queue &queue);
 
 // indexer.cu
 

@@ -151,7 +151,8 @@ struct WriteBlockMask {
       return;
     __syncthreads();
     const float *list = choice.lists.at(blockIdx.x, blockIdx.y / (task.heads / choice.selectors));
-    for (int slot = threadIdx.x; slot < choice.length << choice.shift; slot += kMaxThreads) {
+    for (int slot = threadIdx.x; slot < choice.lengthAt(position) << choice.shift;
+         slot += kMaxThreads) {
       const int key = static_cast<int>(list[slot >> choice.shift]) << choice.shift |
                       (slot & ((1 << choice.shift) - 1));
       if (key <= position)

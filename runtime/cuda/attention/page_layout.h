@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backend/kernels.h"
+#include "runtime/backend/sketch.h"
 #include "runtime/backend/step.h"
 #include "runtime/support/arithmetic.h"
 
@@ -15,6 +16,8 @@
 // Each part of a quantised row is rotated by Hadamard blocks and stored as
 // zero + scale * (code - 2^(bits-1)), the earlier of two four-bit codes in the low half of their
 // byte. The row's last 8 bytes are the value's scale and zero point, then the key's, in f16.
+//
+// The heads' sketches follow all rows, and are of what a query scores, padded likewise.
 //
 // A summary page is f32 [heads][what a query scores, padded likewise][64 blocks], and then
 // the trail as f32 [heads][kTrailEntries][the same width]. A plain summary is left as the block's
@@ -50,6 +53,7 @@ struct LayerView {
   int index = 0;
   int heads = 0;
   int strideShift = 0; // log2 of its stride
+  SketchLayout sketch;
 
   // As in CacheLayer.
   constexpr bool keeps(int position) const {
@@ -63,6 +67,9 @@ struct LayerView {
   }
   constexpr int64_t rowOffset(int head, int position) const {
     return rowInPage(head, position) * row.bytes();
+  }
+  constexpr int64_t sketchOffset(int head) const {
+    return rowOffset(heads, 0) + head * sketch.bytes();
   }
   /// In floats, of the summary's first element. The others are kPageRows apart.
   constexpr int64_t summaryOffset(int head, int block) const {
@@ -84,7 +91,9 @@ constexpr LayerView viewOf(const CacheLayer &layer) {
                   .scoredOffset = layer.latent ? 0 : padded(valueDim)},
           .index = layer.index,
           .heads = static_cast<int>(layer.heads),
-          .strideShift = std::countr_zero(static_cast<uint64_t>(layer.stride))};
+          .strideShift = std::countr_zero(static_cast<uint64_t>(layer.stride)),
+          .sketch = SketchLayout::of(layer.sketchBits,
+                                     (layer.latent ? padded(valueDim) : 0) + padded(layer.keyDim))};
 }
 
 /// A tied layer as attention reads it, with each row's key as its value too.

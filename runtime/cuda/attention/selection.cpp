@@ -18,6 +18,26 @@ MobaLayer mobaOf(const kernel::MobaSelect &select) {
   return {select.layer, select.moba, static_cast<int>(select.queries->shape[1])};
 }
 
+SketchLayer sketchOf(const kernel::SketchSelect &select) {
+  return {select.layer, select.sketch, static_cast<int>(select.queries->shape[1])};
+}
+
+template <class Select, class Layer>
+void writeMask(const Select &select, const Layer &layer, const StepView &step, Queue &queue) {
+  const QuerySource queries = {rowsOf(select.latentQueries), {rowsOf(select.queries)}, layer.heads};
+  const Batch batch = batchOf(step, 0, 1);
+  forEachStrip(step, batch, layer.tokenBytes(batch.longest), queue, [&](const Batch &strip) {
+    const BlockLists choice = layer.select(queries.from(strip.firstToken), strip, step, queue);
+    enqueue(BlockMaskTask{.positions = step.device.positions + strip.firstToken,
+                          .tokens = strip.tokenCount,
+                          .heads = layer.heads,
+                          .keys = static_cast<int>(select.out->shape[2]),
+                          .choice = choice,
+                          .out = rowsOfHeadMajor(select.out).from(strip.firstToken)},
+            queue);
+  });
+}
+
 int64_t tokenBytes(const kernel::DsaSelect &select, int64_t longest) {
   return (select.queries->shape[1] * padded(select.layer.keyDim) +
           scoreStride(longest, viewOf(select.layer).strideShift)) *
@@ -100,6 +120,58 @@ BlockLists MobaLayer::select(const QuerySource &queries, const Batch &batch, con
   return choice;
 }
 
+BlockLists SketchLayer::lists(Phase phase, int64_t longest) const {
+  const SketchBudget budget = budgetOf(sketch, phase);
+  if (longest <= budget.firstSparse)
+    return {};
+  return {.length = static_cast<int>(budget.keysAt(longest - 1)),
+          .selectors = static_cast<int>(layer.heads),
+          .sparseFrom = static_cast<int>(budget.firstSparse),
+          .growth = budget};
+}
+
+int64_t SketchLayer::tokenBytes(int64_t longest) const {
+  const int64_t length =
+      greater(lists(Phase::Prefill, longest).length, lists(Phase::Decode, longest).length);
+  if (length == 0)
+    return 0;
+  const int64_t stride = roundUp(longest, kPageRows);
+  const int64_t queryBytes = int64_t{5} * viewOf(layer).sketch.width;
+  return heads * (queryBytes + (2 + stride + stride / kWarpSize) * 4) +
+         layer.heads * (stride + length) * 4;
+}
+
+BlockLists SketchLayer::select(const QuerySource &queries, const Batch &batch, const StepView &step,
+                               Queue &queue) const {
+  BlockLists choice = lists(batch.phase, batch.longest);
+  if (choice.length == 0)
+    return choice;
+  choice.lists = scratchRows(batch.tokenCount, choice.selectors, choice.length, queue);
+  const LayerView view = viewOf(layer);
+  const int64_t rows = int64_t{batch.tokenCount} * heads;
+  const int64_t stride = roundUp(batch.longest, kPageRows);
+  const SketchRanksTask task = {.batch = batch,
+                                .layer = view,
+                                .source = queries,
+                                .budget = choice.growth,
+                                .stride = static_cast<int>(stride),
+                                .queries = queue.scratch<float>(rows * view.sketch.width),
+                                .integers = queue.scratch<int8_t>(rows * view.sketch.width),
+                                .units = queue.scratch<float>(rows * 2),
+                                .scores = queue.scratch<float>(rows * stride),
+                                .largest = queue.scratch<float>(rows * stride / kWarpSize),
+                                .ranks =
+                                    queue.scratch<float>(batch.tokenCount * layer.heads * stride)};
+  enqueue(task, queue);
+  enqueue(TopKTask{.positions = step.device.positions + batch.firstToken,
+                   .tokens = batch.tokenCount,
+                   .scores = task.ranks,
+                   .stride = task.stride,
+                   .out = choice},
+          queue);
+  return choice;
+}
+
 UnitedLists unite(const BlockLists &choice, const Tiling &tiling, const Batch &batch,
                   Queue &queue) {
   const bool headsDiffer = choice.selectors == tiling.heads && tiling.tileHeads > 1;
@@ -121,19 +193,16 @@ int64_t scratchBytes(const kernel::MobaSelect &select, const StepLimits &limits,
 }
 
 void run(const kernel::MobaSelect &select, const StepView &step, Queue &queue) {
-  const MobaLayer moba = mobaOf(select);
-  const QuerySource queries = {rowsOf(select.latentQueries), {rowsOf(select.queries)}, moba.heads};
-  const Batch batch = batchOf(step, 0, 1);
-  forEachStrip(step, batch, moba.tokenBytes(batch.longest), queue, [&](const Batch &strip) {
-    const BlockLists choice = moba.select(queries.from(strip.firstToken), strip, step, queue);
-    enqueue(BlockMaskTask{.positions = step.device.positions + strip.firstToken,
-                          .tokens = strip.tokenCount,
-                          .heads = moba.heads,
-                          .keys = static_cast<int>(select.out->shape[2]),
-                          .choice = choice,
-                          .out = rowsOfHeadMajor(select.out).from(strip.firstToken)},
-            queue);
-  });
+  writeMask(select, mobaOf(select), step, queue);
+}
+
+int64_t scratchBytes(const kernel::SketchSelect &select, const StepLimits &limits,
+                     const Hardware &hardware) {
+  return stripBytes(limits.tokens, sketchOf(select).tokenBytes(limits.context), hardware);
+}
+
+void run(const kernel::SketchSelect &select, const StepView &step, Queue &queue) {
+  writeMask(select, sketchOf(select), step, queue);
 }
 
 int64_t scratchBytes(const kernel::DsaSelect &select, const StepLimits &limits,

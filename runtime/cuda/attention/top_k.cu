@@ -101,7 +101,7 @@ struct TopK {
     }
     const Ranks ranks = {task.scores + int64_t{blockIdx.x} * task.stride, count, task.keepFirst,
                          count - task.keepRecent};
-    list(ranks, findThreshold(ranks), out);
+    list(ranks, findThreshold(ranks, lists.lengthAt(position)), out);
     // The last bin of the first digit has the scores from 2^127 on.
     if (task.marksOverflow && sharedMemory<Shared>()->histograms[kDigits - 1][kBins - 1] > 0) {
       __syncthreads();
@@ -110,12 +110,12 @@ struct TopK {
     }
   }
 
-  __device__ Threshold findThreshold(const Ranks &ranks) const {
+  __device__ Threshold findThreshold(const Ranks &ranks, int wanted) const {
     Shared &shared = *sharedMemory<Shared>();
     for (int i = threadIdx.x; i < kDigits * kBins; i += blockDim.x)
       shared.histograms[i / kBins][i % kBins] = 0;
     __syncthreads();
-    Threshold threshold = {0, task.out.length};
+    Threshold threshold = {0, wanted};
 #pragma unroll 1
     for (int digit = kDigits - 1; digit >= 0; --digit) {
       int *histogram = shared.histograms[digit];

@@ -8,6 +8,7 @@ from checkpoints import NAMES, WINDOWS, random_tokens, read_reference
 from comparison import TOLERANCE, assert_close, assert_far, assert_follows
 from driver import F32, GREEDY, LEVELS
 from formula import Formula, Moba
+from sketch_formula import Sketch
 from test_determinism import dumped_logits
 
 # One of each kind of layer: dense, sliding, and routed with MLA and with DSA.
@@ -48,6 +49,15 @@ def test_moba_follows_the_formula(gpu_plan, share, level):
     plan = gpu_plan(name, level, *F32, "--moba", f"block_size=16,top_k=5,share={share}")
     run = plan.run(random_tokens(name, 120), 20)
     assert_follows(Formula(name, moba=Moba(16, 5, share=share)), run)
+    assert_far(Formula(name).logits(run.tokens), run.logits)
+
+
+@pytest.mark.parametrize("level", ["-O1", "-O2"])
+@pytest.mark.parametrize("name", ["llama-odd", "deepseek-v2-lite"])
+def test_a_sketch_follows_the_formula(gpu_plan, name, level):
+    plan = gpu_plan(name, level, *F32, "--sketch", "keys=75,one_in=2,dense_below=0,keep_recent=4")
+    run = plan.run(random_tokens(name, 185), 15)
+    assert_follows(Formula(name, sketch=Sketch(75, one_in=2, dense_below=0, keep_recent=4)), run)
     assert_far(Formula(name).logits(run.tokens), run.logits)
 
 
