@@ -78,7 +78,9 @@ def write_text(engine: Engine, plan: Path, length: int) -> tuple[list[int], list
 
 def answered(engine: Engine, plan: Path, text: list[int], questions: list[Question]) -> list[str]:
     """The kinds of the questions that greedy decoding answers exactly. Each is asked alone."""
-    lines = [json.dumps({"tokens": text + q.prompt, "max_tokens": len(q.answer)}) for q in questions]
+    lines = [
+        json.dumps({"tokens": text + q.prompt, "max_tokens": len(q.answer)}) for q in questions
+    ]
     command = engine.runtime(plan, "--batch", "-", "--temperature", 0, "--ignore-eos")
     replies = map(json.loads, run(command, "\n".join(lines)).splitlines())
     return [q.kind for q, r in zip(questions, replies, strict=True) if r["tokens"] == q.answer]
