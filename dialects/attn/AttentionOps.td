@@ -240,8 +240,8 @@ def Attn_SketchSelectOp : Attn_CacheReaderOp<"sketch_select", "SketchSelect", 28
     score = q . m + a * (q' . l)                                 q': q in steps of max|q| / 127
     ```
 
-    A head's top is its best score before the recent keys. The heads of a KV head select once: a key
-    ranks by the greatest of their `score - top`. Ties go to the earlier key.
+    A head's top is its best score in the first page and the last before the recent keys. The heads of a
+    KV head select once: a key ranks by the greatest of their `score - top`. Ties go to the earlier key.
 
     ```mlir
     %keep = attn.sketch_select %q, %kv {sketch = #sketch} : <T x 9 x 64> -> <9 x T x S>

@@ -56,7 +56,7 @@ int64_t segmentsOf(const QueryGroup &group, const AttentionJob &job) {
       tiles += tilesIn(*range, tile);
     most = greater(most, tiles);
   }
-  return ceilDiv(most * tile, kSegmentKeys);
+  return ceilDiv(most * tile, segmentKeys(group.kind));
 }
 
 } // namespace
@@ -70,10 +70,12 @@ Status AttentionRunner::begin(std::span<const Kernel> program, const Step &step)
   sizes_ = sizesOf(step);
   int64_t bytes = 0;
   int64_t heads = 0;
+  int64_t segments = 0;
   const auto include = [&](const AttentionJob &job) {
     const AttentionWorkspace workspace = workspaceFor(job);
     bytes = greater(bytes, workspace.bytes());
     heads = greater(heads, workspace.job().headGroups);
+    segments = greater(segments, workspace.shortSegments() * workspace.job().headGroups);
   };
   for (const Kernel &kernel : program) {
     if (const auto *attention = std::get_if<kernel::Attention>(&kernel))
@@ -95,7 +97,7 @@ Status AttentionRunner::begin(std::span<const Kernel> program, const Step &step)
   stretches_.reserve(step.tokens.size());
   groups_.reserve(step.tokens.size() * heads);
   splits_.reserve(sizes_.shortTokens * heads);
-  segments_.reserve(doubled(sizes_.shortSegments * heads));
+  segments_.reserve(doubled(segments));
   return memory_.reserve(static_cast<int64_t>(doubled(bytes)));
 }
 

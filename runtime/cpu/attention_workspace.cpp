@@ -85,6 +85,8 @@ AttentionWorkspace::AttentionWorkspace(const AttentionJob &job, const StepSizes 
 }
 
 int64_t AttentionWorkspace::shortSegments() const {
+  if (uses(job_, AttentionKernel::Sketch) && splitsSketches())
+    return sizes_.shortSegments * (kSegmentKeys / segmentKeys(AttentionKernel::Sketch));
   if (job_.source != KeySource::Tied)
     return sizes_.shortSegments;
   const TiedKeys most = keysAt(*job_.tied, sizes_.longestSequence - 1);
@@ -152,8 +154,8 @@ SketchArea AttentionWorkspace::sketchArea(Carver &carver) const {
   return {.queries = carver.take<float>(heads * job_.page.sketch.width),
           .integers = carver.take<int8_t>(heads * job_.page.sketch.width),
           .units = carver.take<Affine>(heads),
-          .scores = carver.take<float>(heads * job_.keyScoreStride),
-          .largest = carver.take<float>(heads * ceilDiv(job_.keyScoreStride, kScanKeys)),
+          .tops = carver.take<float>(heads),
+          .ranks = carver.take<float>(job_.keyScoreStride),
           .listed = carver.take<int32_t>(job_.keyScoreStride)};
 }
 

@@ -55,12 +55,12 @@ public:
   bool splitsSketches() const;
   /// For one of those groups.
   SketchArea splitSketchArea(int64_t index) const;
+  /// At most, over the short chunks' tokens, for one head.
+  int64_t shortSegments() const;
 
 private:
   class Carver;
 
-  /// Over all the tokens of short chunks, for one head, at most.
-  int64_t shortSegments() const;
   int64_t chooseHeadGroups() const;
   int64_t chooseGroupTokens() const;
   ThreadArea threadArea(Carver &carver) const;

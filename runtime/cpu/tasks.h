@@ -103,8 +103,8 @@ struct SketchArea {
   float *queries;   // [heads][page.sketch.width], in the sketches' basis
   int8_t *integers; // the same, rounded
   Affine *units;    // [heads], from a product of those with codes to one with levels
-  float *scores;    // [heads][keyScoreStride]
-  float *largest;   // [stretches][heads]
+  float *tops;      // [heads], which their scores count from
+  float *ranks;     // [keyScoreStride]
   int32_t *listed;  // [keyScoreStride]: the positions that the group's key ranges count through
 };
 
@@ -216,6 +216,11 @@ struct IndexJob {
 /// Keys in a tile: a page, or a smaller MoBA block.
 [[gnu::always_inline]] inline int64_t tileKeys(const CacheLayer &layer, AttentionKernel kind) {
   return kind == AttentionKernel::Moba ? lesser(layer.summaryBlock, kPageEntries) : kPageEntries;
+}
+
+/// A sketch lists few keys, which threads must still share evenly.
+[[gnu::always_inline]] constexpr int64_t segmentKeys(AttentionKernel kind) {
+  return kind == AttentionKernel::Sketch ? 2 * kPageEntries : kSegmentKeys;
 }
 
 [[gnu::always_inline]] inline int64_t tilesIn(KeyRange range, int64_t tile) {

@@ -76,7 +76,8 @@ def sketched_keys(formula, layer, q, k, decoding):
                 continue
             recent = (position + 1 - sketch.keep_recent) // PAGE * PAGE
             earlier = scores[:, position, :recent]
-            ranks = (earlier - earlier.max(axis=1, keepdims=True)).max(axis=0)
+            tops = np.maximum(earlier[:, :PAGE], earlier[:, -PAGE:]).max(axis=1, keepdims=True)
+            ranks = (earlier - tops).max(axis=0)
             free = budget - sketch.keep_first - (position + 1 - recent)
             others = np.arange(sketch.keep_first, recent)
             dropped = formula.dropped((position, layer, head), ranks, others, free, CLOSE_CALL)

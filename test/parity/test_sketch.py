@@ -68,15 +68,12 @@ def test_within_its_budget_it_is_dense_to_the_bit(compile_plan, name, cache):
 
 @pytest.mark.parametrize("cache", ["f16", "q4"])
 @pytest.mark.parametrize("name", ["llama-odd", "deepseek-v2-lite"])
-def test_no_bit_depends_on_threads_chunks_or_guesses(compile_plan, name, cache):
-    settings = ("--kv-type", cache, *flag(SMALL | {"one_in": 4, "dense_below": 530}))
-    plan, draft = (compile_plan(name, "--weight-type", kind, *settings) for kind in ("f32", "q8"))
+def test_no_bit_depends_on_threads_or_chunks(compile_plan, name, cache):
+    plan = compile_plan(name, "--kv-type", cache, *flag(SMALL | {"one_in": 4, "dense_below": 530}))
     prompt, sampling = random_tokens(name, 2090), ("--temperature", 2, "--seed", 5)
-    _, expected = plan.generate(prompt, 40, *sampling, "--no-speculation")
-    for flags in [("--threads", 3, "--chunk", 7), ("--chunk", 100, "--draft", draft.path)]:
-        report, logits = plan.generate(prompt, 40, *sampling, *flags)
-        np.testing.assert_array_equal(logits, expected)
-    assert report["timings"]["accepted_tokens"] > 0
+    _, expected = plan.generate(prompt, 40, *sampling)
+    for flags in [("--threads", 3, "--chunk", 7), ("--chunk", 100)]:
+        np.testing.assert_array_equal(plan.generate(prompt, 40, *sampling, *flags)[1], expected)
 
 
 def test_no_bit_depends_on_neighbours(compile_plan, tmp_path):

@@ -27,6 +27,7 @@ def test_a_rounded_copy_as_the_draft_gives_the_answer_of_transformers(compile_pl
         ("mixtral-swa", ("--weight-type", "q4", "--kv-type", "q4")),
         ("llama-odd", ("--moba", "block_size=16,top_k=3,decode_dense_below=90")),
         ("deepseek-v2-lite", ("--weight-type", "bf16", *MOBA)),
+        ("llama-odd", ("--sketch", "keys=66,dense_below=0,keep_first=1,keep_recent=1")),
         ("deepseek-v3.2", ("--weight-type", "bf16", "--kv-type", "q8")),
     ],
 )

@@ -6,6 +6,7 @@
 #include "runtime/format/panels.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <numeric>
 
@@ -94,10 +95,11 @@ std::vector<int64_t> keysBySketch(const CacheLayer &layer, const SketchBudget &b
   const int64_t sketchedKeys = budget.recentFrom(position);
   std::fill(ranks.begin() + budget.keepFirst, ranks.begin() + sketchedKeys, -INFINITY);
   for (const Row &scores : sketchedScores(layer, queries, keyAt, sketchedKeys)) {
-    const double top = std::accumulate(scores.begin(), scores.end(), -double{INFINITY},
-                                       [](double a, double b) { return std::fmax(a, b); });
+    double top = -INFINITY;
+    for (int64_t slot = 0; slot < kPageEntries; ++slot)
+      top = std::fmax(top, std::fmax(scores[slot], scores[sketchedKeys - kPageEntries + slot]));
     for (int64_t j = budget.keepFirst; j < sketchedKeys; ++j) // a NaN ranks first
-      ranks[j] = std::isnan(scores[j]) ? 1 : std::max(ranks[j], scores[j] - top);
+      ranks[j] = std::isnan(scores[j] - top) ? DBL_MAX : std::max(ranks[j], scores[j] - top);
   }
   return bestOf(ranks, budget.keysAt(position));
 }

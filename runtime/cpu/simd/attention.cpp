@@ -158,7 +158,7 @@ public:
   KeyWalk(const AttentionJob &job, const QueryGroup &group, Range segments,
           const AttentionScratch &scratch, float *totals)
       : job_(job), group_(group), scratch_(scratch), totals_(totals), layer_(job.attention->layer),
-        tileKeys_(tileKeys(layer_, group.kind)), segmentTiles_(kSegmentKeys / tileKeys_),
+        tileKeys_(tileKeys(layer_, group.kind)), segmentTiles_(segmentKeys(group.kind) / tileKeys_),
         firstTile_(segments.begin * segmentTiles_), endTile_(segments.end * segmentTiles_) {}
 
   void run() {

@@ -122,7 +122,7 @@ void gatherTile(const AttentionJob &job, const QueryGroup &group, int64_t first,
   const ListedTokens tokens(job, group);
   const int64_t count = group.ranges->end;
   const int64_t end = lesser(first + kPageEntries, count);
-  if (first % kSegmentKeys == 0)
+  if (first == 0) // later tiles have mostly been fetched by the one before
     for (int64_t index = first; index < end; ++index)
       tokens.fetch(index);
   // Keys, values and scales in this order, since each may write past its end.

@@ -9,7 +9,7 @@ namespace {
 constexpr int kScanRows = 4;
 constexpr int kScanVectors = kRegisters >= 32 ? 4 : 2;
 /// A sketch is too short, and too far from the next, for the processor to foresee.
-constexpr int64_t kPagesAhead = 3;
+constexpr int64_t kPagesAhead = 6;
 
 ATTN_INLINE std::byte *sketchAt(const CacheLayer &layer, const PageLayout &page,
                                 const StepSequence &sequence, int64_t head, int64_t index) {
@@ -64,51 +64,80 @@ ATTN_INLINE F writeCodes(F *columns, const float *mean, int64_t dim, SketchLayou
   return length == 0 ? F{} : length / products;
 }
 
-/// Some heads of a group, and some pages of its sketches.
+/// Scores keys for some heads of a group.
 template <int Bits, int Heads>
 class Scan {
 public:
   Scan(const AttentionJob &job, const QueryGroup &group, int64_t firstHead)
-      : job_(job), group_(group), layout_(job.page.sketch),
+      : job_(job), group_(group), layout_(job.page.sketch), isFirst_(firstHead == 0),
         queries_(group.sketch.queries + firstHead * layout_.width),
         integers_(group.sketch.integers + firstHead * layout_.width),
-        units_(group.sketch.units + firstHead),
-        scores_(Rows{group.sketch.scores, job.keyScoreStride}.from(firstHead)) {}
+        units_(group.sketch.units + firstHead), tops_(group.sketch.tops + firstHead) {}
 
-  /// Sets `largest[Heads]` too, passing over NaN.
-  [[gnu::noinline]] void run(Range pages, int64_t endPage, float *largest) const {
-    F tops[Heads];
-    for (F &top : tops)
-      top = splat(-kInfinity);
-    for (int64_t page = pages.begin; page < pages.end; ++page) {
-      const std::byte *sketch = sketchOf(page);
-      const std::byte *ahead = sketchOf(lesser(page + kPagesAhead, endPage - 1));
-      prefetchRow<Access::Read>(ahead, layout_.codes());
-      float centres[Heads];
-      scoreMean(sketch, centres);
-      for (int64_t slot = 0; slot < kPageEntries; slot += kScanVectors * kLanes) {
-        I dots[Heads][kScanVectors] = {};
-        multiply(sketch + layout_.codes() + slot * 4, ahead + layout_.codes() + slot * 4, dots);
-        ATTN_UNROLL
-        for (int v = 0; v < kScanVectors; ++v) {
-          const F scales = loadBf16(sketch + layout_.scales() + (slot + v * kLanes) * 2);
-          ATTN_UNROLL
-          for (int h = 0; h < Heads; ++h) {
-            const F dot = fma(toFloat(dots[h][v]), splat(units_[h].scale), splat(units_[h].zero));
-            const F score = fma(dot, scales, splat(centres[h]));
-            store(scores_.from(h).data + page * kPageEntries + slot + v * kLanes, score);
-            tops[h] = score > tops[h] ? score : tops[h];
-          }
-        }
-      }
+  /// From the first page and the last, passing over NaN.
+  void findTops(int64_t pages) const {
+    F largest[Heads];
+    for (int h = 0; h < Heads; ++h) {
+      tops_[h] = 0;
+      largest[h] = splat(-kInfinity);
     }
+    for (int64_t end = 0; end < 2; ++end)
+      scorePage(sketchOf(end * (pages - 1)), sketchOf(pages - 1),
+                [&](int64_t, const F(&scores)[Heads]) ATTN_INLINE_LAMBDA {
+                  for (int h = 0; h < Heads; ++h)
+                    largest[h] = scores[h] > largest[h] ? scores[h] : largest[h];
+                });
     for (int h = 0; h < Heads; ++h)
-      largest[h] = maxOf(tops[h]);
+      tops_[h] = maxOf(largest[h]);
+  }
+
+  /// Raises the keys' ranks to what these heads give them. A NaN ranks first.
+  void rank(Range pages, int64_t endPage) const {
+    for (int64_t page = pages.begin; page < pages.end; ++page) {
+      // Two lines from further on, for the sake of their addresses' translations.
+      const std::byte *distant = sketchOf(lesser(page + 2 * kPagesAhead, endPage - 1));
+      prefetch(distant, 0);
+      prefetch(distant, job_.page.sketchBytes - 1);
+      float *ranks = group_.sketch.ranks + page * kPageEntries;
+      scorePage(sketchOf(page), sketchOf(lesser(page + kPagesAhead, endPage - 1)),
+                [&](int64_t slot, const F(&scores)[Heads]) ATTN_INLINE_LAMBDA {
+                  F best = scores[0] < kInfinity ? scores[0] : splat(kInfinity);
+                  ATTN_UNROLL
+                  for (int h = 1; h < Heads; ++h)
+                    best = scores[h] > best ? scores[h] : best;
+                  store(ranks + slot, isFirst_ ? best : max(best, load(ranks + slot)));
+                });
+    }
   }
 
 private:
   ATTN_INLINE const std::byte *sketchOf(int64_t page) const {
     return sketchAt(job_.attention->layer, job_.page, *group_.sequence, group_.head, page);
+  }
+
+  /// Calls take(slot, scores less the tops) for each vector of keys.
+  template <class Take>
+  ATTN_INLINE void scorePage(const std::byte *sketch, const std::byte *ahead, Take take) const {
+    for (int64_t offset = 0; offset < layout_.codes(); offset += 64)
+      prefetch(ahead, offset);
+    float centres[Heads];
+    scoreMean(sketch, centres);
+    for (int64_t slot = 0; slot < kPageEntries; slot += kScanVectors * kLanes) {
+      I dots[Heads][kScanVectors] = {};
+      multiply(sketch + layout_.codes() + slot * 4, ahead + layout_.codes() + slot * 4, dots);
+      ATTN_UNROLL
+      for (int v = 0; v < kScanVectors; ++v) {
+        const F scales = loadBf16(sketch + layout_.scales() + (slot + v * kLanes) * 2);
+        F scores[Heads];
+        ATTN_UNROLL
+        for (int h = 0; h < Heads; ++h) {
+          const F dot = fma(toFloat(dots[h][v]), splat(units_[h].scale), splat(units_[h].zero));
+          // Subtracted last, so that each head's top key ties at exactly 0.
+          scores[h] = fma(dot, scales, splat(centres[h])) - tops_[h];
+        }
+        take(slot + v * kLanes, scores);
+      }
+    }
   }
 
   ATTN_INLINE void scoreMean(const std::byte *mean, float (&centres)[Heads]) const {
@@ -128,7 +157,9 @@ private:
                             I (&dots)[Heads][kScanVectors]) const {
     constexpr uint32_t kMask = ((1U << Bits) - 1) * 0x01010101U;
     for (int64_t w = 0; w < layout_.words(); ++w) {
-      prefetchRow<Access::Read>(ahead + w * kPageEntries * 4, kScanVectors * sizeof(U));
+      ATTN_UNROLL
+      for (int64_t line = 0; line < kScanVectors * kLanes * 4; line += 64)
+        prefetch(ahead, w * kPageEntries * 4 + line);
       ATTN_UNROLL
       for (int field = 0; field < 8 / Bits; ++field)
         outerProduct(
@@ -153,38 +184,24 @@ private:
   const AttentionJob &job_;
   const QueryGroup &group_;
   SketchLayout layout_;
+  bool isFirst_;
   const float *queries_;
   const int8_t *integers_;
   const Affine *units_;
-  Rows scores_;
+  float *tops_;
 };
 
-/// Replaces the first head's scores by each key's best over the heads, counted from that head's
-/// top.
-void rankKeys(const AttentionJob &job, const QueryGroup &group, int64_t keys) {
-  const Rows scores = {group.sketch.scores, job.keyScoreStride};
-  float *tops = group.sketch.largest;
-  for (int64_t stretch = 1; stretch < ceilDiv(keys, kScanKeys); ++stretch)
-    for (int64_t h = 0; h < job.groupHeads; ++h) {
-      const float top = tops[stretch * job.groupHeads + h];
-      tops[h] = top > tops[h] ? top : tops[h];
-    }
-  for (int64_t first = 0; first < keys; first += kPageEntries) {
-    F best[kPageVectors];
-    ATTN_UNROLL
-    for (int v = 0; v < kPageVectors; ++v)
-      best[v] = load(scores.data + first + v * kLanes) - tops[0];
-    for (int64_t h = 1; h < job.groupHeads; ++h) {
-      ATTN_UNROLL
-      for (int v = 0; v < kPageVectors; ++v) {
-        const F rank = load(scores.from(h).data + first + v * kLanes) - tops[h];
-        best[v] = rank > best[v] ? rank : best[v];
-      }
-    }
-    ATTN_UNROLL
-    for (int v = 0; v < kPageVectors; ++v) // a NaN ranks first
-      store(scores.data + first + v * kLanes, best[v] < kInfinity ? best[v] : splat(kInfinity));
-  }
+/// Calls body(scan) for each batch of the group's heads, in order.
+template <class Body>
+ATTN_INLINE void forEachScan(const AttentionJob &job, const QueryGroup &group, Body body) {
+  const int64_t batch = ceilDiv(job.groupHeads, ceilDiv(job.groupHeads, kScanRows));
+  for (int64_t h = 0; h < job.groupHeads; h += batch)
+    repeat<3>([&](auto power) ATTN_INLINE_LAMBDA {
+      constexpr int kBits = 1 << power;
+      if (job.page.sketch.bits == kBits)
+        withConstant<kScanRows>(lesser(batch, job.groupHeads - h),
+                                [&](auto heads) { body(Scan<kBits, heads>(job, group, h)); });
+    });
 }
 
 } // namespace
@@ -253,23 +270,17 @@ void prepareSketchQueries(const AttentionJob &job, const QueryGroup &group) {
     }
     group.sketch.units[h] = {unit, -unit * sketchMiddle(layout.bits) * sumOf(sums)};
   }
+  const int64_t pages = sketchedKeys(job, group) / kPageEntries;
+  forEachScan(job, group, [&](const auto &scan) { scan.findTops(pages); });
 }
 
 void scanSketches(const AttentionJob &job, const QueryGroup &group, Range stretches) {
   constexpr int64_t kPages = kScanKeys / kPageEntries;
   const int64_t endPage = sketchedKeys(job, group) / kPageEntries;
-  const int64_t batch = ceilDiv(job.groupHeads, ceilDiv(job.groupHeads, kScanRows));
-  for (int64_t stretch = stretches.begin; stretch < stretches.end; ++stretch)
-    for (int64_t h = 0; h < job.groupHeads; h += batch)
-      repeat<3>([&](auto power) ATTN_INLINE_LAMBDA {
-        constexpr int kBits = 1 << power;
-        if (job.page.sketch.bits == kBits)
-          withConstant<kScanRows>(lesser(batch, job.groupHeads - h), [&](auto heads) {
-            Scan<kBits, heads>(job, group, h)
-                .run({stretch * kPages, lesser((stretch + 1) * kPages, endPage)}, endPage,
-                     group.sketch.largest + stretch * job.groupHeads + h);
-          });
-      });
+  for (int64_t first = stretches.begin * kPages; first < stretches.end * kPages; first += kPages)
+    forEachScan(job, group, [&](const auto &scan) {
+      scan.rank({first, lesser(first + kPages, endPage)}, endPage);
+    });
 }
 
 void listSketchedKeys(const AttentionJob &job, const QueryGroup &group) {
@@ -278,10 +289,9 @@ void listSketchedKeys(const AttentionJob &job, const QueryGroup &group) {
   const int64_t sketched = budget.recentFrom(position);
   const int64_t chosen = budget.keysAt(position) - (position + 1 - sketched);
   int32_t *listed = group.sketch.listed;
-  rankKeys(job, group, sketched);
   for (int32_t key = 0; key < budget.keepFirst; ++key)
     listed[key] = key;
-  listBest(group.sketch.scores, {budget.keepFirst, sketched}, chosen - budget.keepFirst,
+  listBest(group.sketch.ranks, {budget.keepFirst, sketched}, chosen - budget.keepFirst,
            listed + budget.keepFirst);
   for (int64_t key = sketched; key <= position; ++key)
     listed[chosen + key - sketched] = static_cast<int32_t>(key);

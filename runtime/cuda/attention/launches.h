@@ -172,8 +172,7 @@ struct SketchRanksTask {
   float *queries = nullptr;   // [sketch width], in the sketches' basis
   int8_t *integers = nullptr; // the same, rounded
   float *units = nullptr;     // the scale and zero point of a product of those with codes
-  float *scores = nullptr;    // [stride]
-  float *largest = nullptr;   // of each warp's scores
+  float *tops = nullptr;      // which its scores count from
   float *ranks = nullptr;
 };
 void enqueue(const SketchRanksTask &task, Queue &queue);

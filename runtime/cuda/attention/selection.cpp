@@ -137,8 +137,7 @@ int64_t SketchLayer::tokenBytes(int64_t longest) const {
     return 0;
   const int64_t stride = roundUp(longest, kPageRows);
   const int64_t queryBytes = int64_t{5} * viewOf(layer).sketch.width;
-  return heads * (queryBytes + (2 + stride + stride / kWarpSize) * 4) +
-         layer.heads * (stride + length) * 4;
+  return heads * (queryBytes + 3 * int64_t{sizeof(float)}) + layer.heads * (stride + length) * 4;
 }
 
 BlockLists SketchLayer::select(const QuerySource &queries, const Batch &batch, const StepView &step,
@@ -158,8 +157,7 @@ BlockLists SketchLayer::select(const QuerySource &queries, const Batch &batch, c
                                 .queries = queue.scratch<float>(rows * view.sketch.width),
                                 .integers = queue.scratch<int8_t>(rows * view.sketch.width),
                                 .units = queue.scratch<float>(rows * 2),
-                                .scores = queue.scratch<float>(rows * stride),
-                                .largest = queue.scratch<float>(rows * stride / kWarpSize),
+                                .tops = queue.scratch<float>(rows),
                                 .ranks =
                                     queue.scratch<float>(batch.tokenCount * layer.heads * stride)};
   enqueue(task, queue);

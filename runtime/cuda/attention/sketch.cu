@@ -105,130 +105,109 @@ struct WriteSketch {
   }
 };
 
-/// A warp for each head of each token.
-struct RoundQueries {
+/// The keys that a token scans; 0 if it is dense.
+__device__ int sketchedKeys(const SketchRanksTask &task, const TokenRun &token) {
+  return token.position < task.budget.firstSparse
+             ? 0
+             : static_cast<int>(task.budget.recentFrom(token.position));
+}
+
+/// One key's score for the query of that row. A warp calls it for keys of one page.
+__device__ float scoreKey(const SketchRanksTask &task, const TokenRun &token, int kvHead,
+                          int64_t row, int key) {
+  const SketchLayout &layout = task.layer.sketch;
+  const std::byte *sketch =
+      token.sequence.tokenPage(task.layer.index, key / kPageRows) + task.layer.sketchOffset(kvHead);
+  float centre = 0;
+  for (int i = laneIndex(); i < layout.width; i += kWarpSize)
+    centre += toFloat(loadAs<Bf16>(sketch + 2 * i)) * task.queries[row * layout.width + i];
+
+  const uint32_t mask = ((1U << layout.bits) - 1) * 0x01010101U;
+  const int8_t *query = task.integers + row * layout.width;
+  int dot = 0;
+#pragma unroll 4
+  for (int w = 0; w < layout.words(); ++w) {
+    const auto word =
+        loadAs<uint32_t>(sketch + layout.codes() + (w * kPageRows + key % kPageRows) * 4);
+    for (int shift = 0; shift < 8; shift += layout.bits, query += 4)
+      dot = __dp4a(static_cast<int>(word >> shift & mask), loadAs<int>(query), dot);
+  }
+  const auto unit = loadAs<float2>(task.units + 2 * row);
+  const float scale = toFloat(loadAs<Bf16>(sketch + layout.scales() + key % kPageRows * 2));
+  return fmaf(fmaf(static_cast<float>(dot), unit.x, unit.y), scale, warpSum(centre));
+}
+
+/// A warp rounds the query of one head of one token, and finds its top.
+struct PrepareScan {
   static constexpr int kMaxThreads = kWarps * kWarpSize;
   SketchRanksTask task;
 
   __device__ void run() const {
     const int heads = task.source.heads;
-    const int width = task.layer.sketch.width;
-    const int64_t index = blockIdx.x * kWarps + warpIndex();
-    if (index >= int64_t{task.batch.tokenCount} * heads)
+    const int row = blockIdx.x * kWarps + warpIndex();
+    if (row >= task.batch.tokenCount * heads)
       return;
-    float *row = sharedMemory<float>() + warpIndex() * width;
-    loadQuery(task.source, task.layer.row, index / heads, index % heads, row);
-    toSketchBasis(task.layer.row, false, width, row);
+    const TokenRun token = runAt(task.batch, row / heads, 1);
+    const int sketched = sketchedKeys(task, token);
+    if (sketched == 0)
+      return;
+    roundQuery(row);
+    const int kvHead = row % heads / (heads / task.layer.heads);
+    float top = -INFINITY;
+    for (int slot = laneIndex(); slot < 2 * kPageRows; slot += kWarpSize) {
+      const int key = slot < kPageRows ? slot : sketched - 2 * kPageRows + slot;
+      top = fmaxf(top, scoreKey(task, token, kvHead, row, key));
+    }
+    top = warpMax(top);
+    if (laneIndex() == 0)
+      task.tops[row] = top;
+  }
+
+  __device__ void roundQuery(int64_t row) const {
+    const int width = task.layer.sketch.width;
+    float *query = sharedMemory<float>() + warpIndex() * width;
+    loadQuery(task.source, task.layer.row, row / task.source.heads, row % task.source.heads, query);
+    toSketchBasis(task.layer.row, false, width, query);
     float largest = 0;
     for (int i = laneIndex(); i < width; i += kWarpSize)
-      largest = fmaxf(largest, fabsf(row[i]));
+      largest = fmaxf(largest, fabsf(query[i]));
     const float unit = warpMax(largest) / kSketchQueryRange;
     float sum = 0;
     for (int i = laneIndex(); i < width; i += kWarpSize) {
-      const float whole = unit > 0 && fabsf(row[i]) < INFINITY ? rintf(row[i] / unit) : 0;
-      task.queries[index * width + i] = row[i];
-      task.integers[index * width + i] = static_cast<int8_t>(whole);
+      const float whole = unit > 0 && fabsf(query[i]) < INFINITY ? rintf(query[i] / unit) : 0;
+      task.queries[row * width + i] = query[i];
+      task.integers[row * width + i] = static_cast<int8_t>(whole);
       sum += whole;
     }
     sum = warpSum(sum);
     if (laneIndex() == 0)
-      storeAs(task.units + 2 * index,
+      storeAs(task.units + 2 * row,
               make_float2(unit, -unit * sketchMiddle(task.layer.sketch.bits) * sum));
+    __syncwarp();
   }
 };
 
-/// The queries that select together: blockIdx.x counts each token's KV heads.
-struct Selection {
-  TokenRun token;
-  int kvHead;
-  int heads;
-  int64_t firstRow;
-  int sketched; // 0 if it is dense
-
-  __device__ explicit Selection(const SketchRanksTask &task)
-      : token(runAt(task.batch, blockIdx.x / task.layer.heads, 1)),
-        kvHead(blockIdx.x % task.layer.heads), heads(task.source.heads / task.layer.heads),
-        firstRow(int64_t{blockIdx.x} * heads),
-        sketched(token.position < task.budget.firstSparse
-                     ? 0
-                     : static_cast<int>(task.budget.recentFrom(token.position))) {}
-};
-
-/// A thread scores one key for all heads. Blocks stride over the keys, as those of RankKeys do.
-struct ScanSketches {
+/// A thread ranks a key for one KV head of one token, and blocks stride over the keys. Forced keys
+/// rank as infinity.
+struct RankKeys {
   static constexpr int kMaxThreads = 256;
   SketchRanksTask task;
 
   __device__ void run() const {
-    const Selection selection(task);
-    const SketchLayout &layout = task.layer.sketch;
-    for (int key = blockIdx.y * kMaxThreads + threadIdx.x; key < selection.sketched;
+    const TokenRun token = runAt(task.batch, blockIdx.x / task.layer.heads, 1);
+    const int sketched = sketchedKeys(task, token);
+    const int heads = task.source.heads / task.layer.heads;
+    for (int key = blockIdx.y * kMaxThreads + threadIdx.x; sketched > 0 && key <= token.position;
          key += gridDim.y * kMaxThreads) {
-      const std::byte *sketch =
-          selection.token.sequence.tokenPage(task.layer.index, key / kPageRows) +
-          task.layer.sketchOffset(selection.kvHead);
-      const float scale = toFloat(loadAs<Bf16>(sketch + layout.scales() + key % kPageRows * 2));
-      for (int64_t row = selection.firstRow; row < selection.firstRow + selection.heads; ++row) {
-        float centre = 0;
-        for (int i = laneIndex(); i < layout.width; i += kWarpSize)
-          centre += toFloat(loadAs<Bf16>(sketch + 2 * i)) * task.queries[row * layout.width + i];
-        const auto unit = loadAs<float2>(task.units + 2 * row);
-        const auto dot = static_cast<float>(multiply(sketch + layout.codes() + key % kPageRows * 4,
-                                                     task.integers + row * layout.width));
-        const float score = fmaf(fmaf(dot, unit.x, unit.y), scale, warpSum(centre));
-        task.scores[row * task.stride + key] = score;
-        const float largest = warpMax(score);
-        if (laneIndex() == 0)
-          task.largest[(row * task.stride + key) / kWarpSize] = largest;
-      }
-    }
-  }
-
-  __device__ int multiply(const std::byte *words, const int8_t *query) const {
-    const SketchLayout &layout = task.layer.sketch;
-    const uint32_t mask = ((1U << layout.bits) - 1) * 0x01010101U;
-    int sum = 0;
-#pragma unroll 4
-    for (int w = 0; w < layout.words(); ++w) {
-      const auto word = loadAs<uint32_t>(words + w * kPageRows * 4);
-      for (int shift = 0; shift < 8; shift += layout.bits, query += 4)
-        sum = __dp4a(static_cast<int>(word >> shift & mask), loadAs<int>(query), sum);
-    }
-    return sum;
-  }
-};
-
-/// Forced keys rank as infinity.
-struct RankKeys {
-  static constexpr int kMaxThreads = 512;
-  /// Enough for a block to repay finding each head's top.
-  static constexpr int kLeastKeys = 4096;
-  SketchRanksTask task;
-
-  __device__ void run() const {
-    const Selection selection(task);
-    if (selection.sketched == 0)
-      return;
-    float *tops = sharedMemory<float>();
-    for (int h = warpIndex(); h < selection.heads; h += kMaxThreads / kWarpSize) {
-      const float *largest = task.largest + (selection.firstRow + h) * task.stride / kWarpSize;
-      float top = -INFINITY;
-      for (int i = laneIndex(); i < selection.sketched / kWarpSize; i += kWarpSize)
-        top = fmaxf(top, largest[i]);
-      top = warpMax(top);
-      if (laneIndex() == 0)
-        tops[h] = top;
-    }
-    __syncthreads();
-    for (int key = blockIdx.y * kMaxThreads + threadIdx.x; key <= selection.token.position;
-         key += gridDim.y * kMaxThreads) {
-      const bool isForced = key < task.budget.keepFirst || key >= selection.sketched;
       float best = INFINITY;
-      for (int h = 0; !isForced && h < selection.heads; ++h) {
-        const float rank = task.scores[(selection.firstRow + h) * task.stride + key] - tops[h];
+      for (int h = 0; key < sketched && h < heads; ++h) {
+        const int64_t row = int64_t{blockIdx.x} * heads + h;
+        const float rank =
+            scoreKey(task, token, blockIdx.x % task.layer.heads, row, key) - task.tops[row];
         best = h == 0 || rank > best ? rank : best; // keeps a NaN
       }
-      task.ranks[int64_t{blockIdx.x} * task.stride + key] = best;
+      task.ranks[int64_t{blockIdx.x} * task.stride + key] =
+          key < task.budget.keepFirst ? INFINITY : best;
     }
   }
 };
@@ -245,19 +224,13 @@ void enqueue(const SketchTask &task, Queue &queue) {
 void enqueue(const SketchRanksTask &task, Queue &queue) {
   const int64_t tokens = task.batch.tokenCount;
   const unsigned selections = blocksFor(tokens * task.layer.heads);
-  const auto gridOf = [&](int64_t blockKeys) {
-    const int64_t enough = ceilDiv(int64_t{16} * queue.hardware.multiprocessors, selections);
-    return dim3(selections, lesser(ceilDiv(task.stride, blockKeys), enough));
-  };
+  const int64_t enough = ceilDiv(int64_t{16} * queue.hardware.multiprocessors, selections);
   queue.run({.grid = blocksFor(tokens * task.source.heads, kWarps),
-             .block = RoundQueries::kMaxThreads,
+             .block = PrepareScan::kMaxThreads,
              .sharedBytes = kWarps * task.layer.sketch.width * sizeof(float)},
-            RoundQueries{task});
-  queue.run({.grid = gridOf(ScanSketches::kMaxThreads), .block = ScanSketches::kMaxThreads},
-            ScanSketches{task});
-  queue.run({.grid = gridOf(RankKeys::kLeastKeys),
-             .block = RankKeys::kMaxThreads,
-             .sharedBytes = task.source.heads / task.layer.heads * sizeof(float)},
+            PrepareScan{task});
+  queue.run({.grid = dim3(selections, lesser(ceilDiv(task.stride, RankKeys::kMaxThreads), enough)),
+             .block = RankKeys::kMaxThreads},
             RankKeys{task});
 }
 

@@ -290,7 +290,7 @@ func.func @window_and_selection(%seq: !attn.sequence, %q: !q, %k: !k) -> !o {
   return %y : !o
 }
 
-// REMARK: [Missed] {{.*}}did not fuse attention: the selection is not MoBA's for these queries
+// REMARK: [Missed] {{.*}}did not fuse attention: the selection is not made for these queries
 // CHECK-LABEL: @selected_by_other_queries(
 // CHECK-NOT: attn.attention
 // CHECK: attn.softmax
