@@ -131,8 +131,8 @@ def FuseBias : Attn_Pass<"attn-fuse-bias"> {
 def FuseSwiglu : Attn_Pass<"attn-fuse-swiglu"> {
   let summary = "Merge gate and up, and fuse SwiGLU into that projection (-O2)";
   let description = [{
-    Rewrites `silu(linear(x, gate)) * linear(x, up)` as one `attn.linear` with `swiglu`, on the
-    interleaved weights.
+    Rewrites `silu(linear(x, gate)) * linear(x, up)`, or an `attn.gate` of the two, as one
+    `attn.linear` with `swiglu`, on the interleaved weights.
 
     It does not fire when an intermediate has another user, or when the projections could not be
     merged (see `attn-merge-projections`).
@@ -164,7 +164,7 @@ def FuseNorm : Attn_Pass<"attn-fuse-norm"> {
 }
 
 def FuseResidual : Attn_Pass<"attn-fuse-residual"> {
-  let summary = "Fuse an addition into the projection or experts before it (-O2)";
+  let summary = "Fuse an addition into the projection, experts, norm or gate before it (-O2)";
   let description = [{
     It does not fire when that op has another user, or already has a residual.
 

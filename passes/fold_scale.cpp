@@ -26,8 +26,7 @@ bool passesFactor(Operation *op) {
 }
 
 float alphaOf(Operation *product) {
-  auto gemm = dyn_cast<GemmOp>(product);
-  return gemm ? gemm.getAlpha() : cast<LinearOp>(product).getAlpha();
+  return product->getAttrOfType<FloatAttr>("alpha").getValue().convertToFloat();
 }
 
 /// False if the new alpha would overflow or lose precision.
@@ -41,7 +40,7 @@ bool multiplyAlpha(Alphas &alphas, Operation *product, float factor) {
 bool endsInProduct(Operation *op) {
   auto linear = dyn_cast<LinearOp>(op);
   return linear ? !linear.getBias() && !linear.getSwiglu() && !linear.getResidual()
-                : isa<GemmOp>(op);
+                : isa<GemmOp, EmbedOp>(op);
 }
 
 Alphas foldIntoProducers(ScaleOp scale) {

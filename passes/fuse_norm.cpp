@@ -25,7 +25,7 @@ struct FuseNorm : impl::FuseNormBase<FuseNorm> {
   void runOnOperation() override {
     for (LinearOp linear : collectOps<LinearOp>(getOperation())) {
       auto norm = linear.getInput().getDefiningOp<RmsNormOp>();
-      if (!norm)
+      if (!norm || norm.getResidual())
         continue;
       const std::string fusion = localName(norm) + " into " + localName(linear);
       if (StringRef reason = whyNotFusable(norm, linear); !reason.empty()) {

@@ -64,8 +64,9 @@ struct FuseRope : impl::FuseRopeBase<FuseRope> {
       }
     }
     if (auto norm = op->getOperand(site.normalised).template getDefiningOp<RmsNormOp>();
-        norm && decide(op, norm, "the norm of the " + site.normalisedName,
-                       op.getNormGain() ? kTaken : "")) {
+        norm && !norm.getResidual() &&
+        decide(op, norm, "the norm of the " + site.normalisedName,
+               op.getNormGain() ? kTaken : "")) {
       op.getNormGainMutable().assign(norm.getGain());
       op.setNormEpsilonAttr(norm.getEpsilonAttr());
       op->setOperand(site.normalised, norm.getInput());

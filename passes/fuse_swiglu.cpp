@@ -20,24 +20,29 @@ struct FuseSwiglu : impl::FuseSwigluBase<FuseSwiglu> {
       Value other = product.getRhs();
       if (!activated.getDefiningOp<SiluOp>())
         std::swap(activated, other);
-      auto silu = activated.getDefiningOp<SiluOp>();
-      auto gate = silu ? silu.getInput().getDefiningOp<LinearOp>() : nullptr;
-      auto up = other.getDefiningOp<LinearOp>();
-      if (gate && up)
-        fuse(product, silu, gate, up);
+      if (auto silu = activated.getDefiningOp<SiluOp>())
+        fuse(product, silu.getInput(), other, Gating(), !silu->hasOneUse());
     }
+    for (GateOp op : collectOps<GateOp>(getOperation()))
+      if (!op.getResidual() && op.getGate().getType() == op.getUp().getType())
+        fuse(op, op.getGate(), op.getUp(), Gating::of(op), false);
   }
 
-  void fuse(MulOp product, SiluOp silu, LinearOp gate, LinearOp up) {
-    const StringRef reason = gate->hasOneUse() && up->hasOneUse() && silu->hasOneUse()
+  void fuse(Operation *product, Value gates, Value ups, const Gating &gating, bool hasOtherUser) {
+    auto gate = gates.getDefiningOp<LinearOp>();
+    auto up = ups.getDefiningOp<LinearOp>();
+    if (!gate || !up)
+      return;
+    const StringRef reason = gate->hasOneUse() && up->hasOneUse() && !hasOtherUser
                                  ? whyNotMergeable(gate, up)
                                  : "an intermediate has another user";
-    const std::string fusion = localName(gate) + ", " + localName(up) + " and SwiGLU";
+    const std::string fusion = localName(gate) + ", " + localName(up) + " and " +
+                               (gating == Gating() ? "SwiGLU" : "their gate");
     if (!reason.empty())
       return reportMissed(*this, gate, "did not fuse " + fusion + ": " + reason);
     reportApplied(*this, gate, "fused " + fusion + " into one projection");
 
-    ImplicitLocOpBuilder builder(product.getLoc(), product);
+    ImplicitLocOpBuilder builder(product->getLoc(), product);
     Value matrix =
         InterleaveRowsOp::create(builder, packOf(gate).getInput(), packOf(up).getInput());
     Value bias;
@@ -45,7 +50,8 @@ struct FuseSwiglu : impl::FuseSwigluBase<FuseSwiglu> {
       bias = InterleaveRowsOp::create(builder, gate.getBias(), up.getBias());
     LinearOp fused = cloneProjection(builder, gate, matrix, bias);
     fused.setSwiglu(true);
-    fused.getResult().setType(product.getType());
+    gating.setIn(fused);
+    fused.getResult().setType(tensorTypeOf(product->getResult(0)));
     replaceOp(product, fused);
   }
 };

@@ -1,6 +1,7 @@
 #include "compiler/checkpoint/checkpoint.h"
 
 #include "compiler/checkpoint/row_source.h"
+#include "compiler/checkpoint/turned_rows.h"
 #include "compiler/support/paths.h"
 #include "runtime/support/arithmetic.h"
 #include "runtime/support/errors.h"
@@ -102,6 +103,14 @@ std::string unwrap(std::string_view name) {
     if (plain == "base_model.model")
       plain.clear();
   }
+  // A multimodal model holds its text model, with its head or without.
+  for (const auto &[outer, inner] :
+       {std::pair<std::string_view, std::string_view>{"language_model.model.", kModelPrefix},
+        {"language_model.lm_head.", "lm_head."},
+        {"model.language_model.", kModelPrefix},
+        {"language_model.", ""}})
+    if (plain.starts_with(outer))
+      return plain.replace(0, outer.size(), inner);
   return plain;
 }
 
@@ -144,11 +153,31 @@ StoredTensor partOfStack(StoredTensor stack, int64_t matrix, int64_t part, int64
   return stack;
 }
 
+/// An expert's matrix or bias of this shape, from a stack that is not Plain.
+Result<StoredTensor> partOfTurnedStack(StoredTensor stack, const FusedPlace &place,
+                                       FusedLayout layout, std::span<const int64_t> shape) {
+  if (!stack.type)
+    return fail("{}: tensor '{}' has dtype {}; expected F32, F16 or BF16", stack.file->path,
+                stack.name, stack.dtype);
+  const int64_t rows = shape.front();
+  std::vector expected = {std::max(stack.shape.empty() ? 0 : stack.shape[0], place.expert + 1),
+                          place.parts * rows};
+  if (!place.isBias)
+    expected.insert(expected.begin() + 1, shape.back());
+  ATTN_TRY(checkShape(stack, expected));
+  if (place.isBias)
+    stack.shape.insert(stack.shape.begin() + 1, 1);
+  return turned(partOfStack(std::move(stack), place.expert, 0, 1),
+                layout == FusedLayout::Alternating ? ColumnRun{place.part, place.parts, rows}
+                                                   : ColumnRun{place.part * rows, 1, rows});
+}
+
 /// Whether a layer that is in use would compute something else with this tensor.
 bool changesTheResult(std::string_view name) {
   return name.ends_with("bias") || name.ends_with("norm.weight") || name.ends_with(".sinks") ||
          name.ends_with("_proj.weight") ||
-         (name.find("experts.") != std::string_view::npos && name.ends_with(".weight"));
+         (name.find("experts.") != std::string_view::npos &&
+          (name.ends_with(".weight") || name.ends_with("_proj")));
 }
 
 Result<bool> haveSameBytes(const StoredTensor &a, const StoredTensor &b) {
@@ -267,7 +296,7 @@ Result<StoredTensor> Checkpoint::use(std::string_view name, std::span<const int6
   }
 
   const auto [entry, fused] = findHolder(*tensors, name);
-  if (entry == nullptr || (fused && shape.size() != 2))
+  if (entry == nullptr || (fused && shape.size() != (fused->isBias ? 1 : 2)))
     return fail(
         "{}: tensor '{}' is missing; {}", place.string(), name,
         name == kOutputTensor
@@ -275,6 +304,12 @@ Result<StoredTensor> Checkpoint::use(std::string_view name, std::span<const int6
               "embedding model, add its modules.json or --set pooling=MODE"
             : "check that the config belongs to these weights");
   StoredTensor tensor = entry->second;
+  if (fused)
+    if (const FusedLayout layout = layoutOf(*fused, std::bind_front(&Checkpoint::has, this));
+        layout != FusedLayout::Plain) {
+      used_.insert(entry->first);
+      return partOfTurnedStack(std::move(tensor), *fused, layout, shape);
+    }
   const bool fp8 = tensor.dtype == kFp8Dtype && shape.size() == 2;
   if (!tensor.type && !fp8 && !tensor.source)
     return fail("{}: tensor '{}' has dtype {}; expected F32, F16 or BF16, or {} for a matrix. Use "

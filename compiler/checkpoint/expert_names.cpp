@@ -24,14 +24,26 @@ std::optional<FusedPlace> fusedPlaceOf(std::string_view name) {
   if (error != std::errc())
     return std::nullopt;
 
-  const std::string_view matrix(afterIndex, end);
-  if (matrix == ".gate_proj.weight" || matrix == ".w1.weight")
-    return FusedPlace{module + "gate_up_proj", expert, 0, 2};
-  if (matrix == ".up_proj.weight" || matrix == ".w3.weight")
-    return FusedPlace{module + "gate_up_proj", expert, 1, 2};
-  if (matrix == ".down_proj.weight" || matrix == ".w2.weight")
-    return FusedPlace{module + "down_proj", expert};
+  const std::string_view rest(afterIndex, end);
+  const bool isBias = rest.ends_with(".bias");
+  if (!isBias && !rest.ends_with(".weight"))
+    return std::nullopt;
+  const std::string_view matrix = rest.substr(0, rest.rfind('.'));
+  const std::string suffix = isBias ? "_bias" : "";
+  if (matrix == ".gate_proj" || matrix == ".w1")
+    return FusedPlace{module + "gate_up_proj" + suffix, expert, 0, 2, isBias};
+  if (matrix == ".up_proj" || matrix == ".w3")
+    return FusedPlace{module + "gate_up_proj" + suffix, expert, 1, 2, isBias};
+  if (matrix == ".down_proj" || matrix == ".w2")
+    return FusedPlace{module + "down_proj" + suffix, expert, 0, 1, isBias};
   return std::nullopt;
+}
+
+FusedLayout layoutOf(const FusedPlace &place, const std::function<bool(std::string_view)> &has) {
+  const std::string module = place.tensor.substr(0, place.tensor.rfind('.'));
+  if (place.isBias || has(module + ".gate_up_proj_bias"))
+    return FusedLayout::Alternating;
+  return module.ends_with(".feed_forward.experts") ? FusedLayout::Turned : FusedLayout::Plain;
 }
 
 } // namespace attnc

@@ -66,7 +66,8 @@ bool movesWholeRows(mlir::Value weight) {
   parts.insert(weight);
   for (size_t i = 0; i < parts.size(); ++i) {
     mlir::Operation *op = parts[i].getDefiningOp();
-    if (!llvm::isa_and_present<attn::WeightOp, attn::ConcatRowsOp, attn::InterleaveRowsOp>(op))
+    if (!llvm::isa_and_present<attn::WeightOp, attn::ConcatRowsOp, attn::InterleaveRowsOp,
+                               attn::TakeRowsOp>(op))
       return false;
     parts.insert_range(op->getOperands());
   }

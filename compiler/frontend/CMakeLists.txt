@@ -7,8 +7,8 @@ file(CONFIGURE OUTPUT families.inc CONTENT
   "std::vector<Family> @declared@();\ninline constexpr std::array kFiles = {@listed@};\n")
 
 add_library(attnc_config STATIC
-  config.cpp ${family_sources} reconcile.cpp keys/decoder.cpp keys/experts.cpp keys/foreign.cpp
-  keys/latent.cpp keys/moba.cpp keys/rope.cpp keys/sketch.cpp keys/windows.cpp)
+  config.cpp ${family_sources} reconcile.cpp keys/decoder.cpp keys/deepseek.cpp keys/experts.cpp
+  keys/foreign.cpp keys/latent.cpp keys/moba.cpp keys/rope.cpp keys/sketch.cpp keys/windows.cpp)
 target_link_libraries(attnc_config PUBLIC attnc_checkpoint)
 
 attnc_add_mlir_library(attnc_graph_builder

@@ -6,15 +6,20 @@
 namespace attnc {
 namespace {
 
-attnrt::Result<Family> findFamily(const JsonField &file) {
+/// `usual` is the type of a config that names neither its type nor its class.
+attnrt::Result<Family> findFamily(const JsonField &file, std::string_view usual = {}) {
   const JsonField type = file["model_type"];
   const std::vector<JsonField> architectures = file["architectures"].items();
   std::vector<std::string_view> supported;
   for (const auto familiesOfFile : families::kFiles)
     for (const Family &family : familiesOfFile()) {
-      if (type ? type.text() == family.modelType
-               : !architectures.empty() &&
-                     architectures[0].is(fmt::format("{}ForCausalLM", family.architecture)))
+      const bool isWrapper = !family.wraps.empty();
+      if (isWrapper && !usual.empty())
+        continue;
+      if (type || architectures.empty()
+              ? type.text(usual) == family.modelType
+              : architectures[0].is(fmt::format("{}For{}", family.architecture,
+                                                isWrapper ? "ConditionalGeneration" : "CausalLM")))
         return family;
       supported.push_back(family.modelType);
     }
@@ -25,7 +30,8 @@ attnrt::Result<Family> findFamily(const JsonField &file) {
 
 /// Many embedding models have a decoder's tensors, and code of their own that drops its mask.
 void checkIsCausal(const JsonField &file, bool hasOtherClass) {
-  if (const JsonField flag = file["use_bidirectional_attention"]; flag.boolean(false))
+  if (const JsonField flag = file["use_bidirectional_attention"];
+      !flag.is("vision") && flag.boolean(false))
     flag.reject("bidirectional attention is not supported");
   const auto doubt = [](const JsonField &field, std::string_view key) {
     field.reject(fmt::format("an embedding model's own code may attend bidirectionally, which is "
@@ -38,11 +44,8 @@ void checkIsCausal(const JsonField &file, bool hasOtherClass) {
     doubt(file["architectures"].items().front(), "architectures");
 }
 
-} // namespace
-
-attnrt::Result<ModelSpec> readModelSpec(const JsonField &file, SpecOptions options,
-                                        const Warn &warn) {
-  ATTN_ASSIGN(const Family family, findFamily(file));
+attnrt::Result<ModelSpec> readTextModel(const JsonField &file, const Family &family,
+                                        SpecOptions options, const Warn &warn) {
   const bool hasOtherClass = checkArchitecture(file, family, warn);
   options.relabelled |= hasOtherClass;
   if (options.embeds)
@@ -53,6 +56,38 @@ attnrt::Result<ModelSpec> readModelSpec(const JsonField &file, SpecOptions optio
   model.embeds = options.embeds;
   extendContext(model);
   checkForeignKeys(config);
+  return model;
+}
+
+attnrt::Result<ModelSpec> readWrapped(const JsonField &file, const Family &wrapper,
+                                      SpecOptions options, const Warn &warn) {
+  const JsonField text = file["text_config"];
+  if (!text.isObject()) {
+    text.reject("expected the config of the text model");
+    return file.status().error();
+  }
+  options.relabelled |= checkArchitecture(file, wrapper, warn);
+  ATTN_ASSIGN(const Family family, findFamily(text, wrapper.wraps));
+  ATTN_ASSIGN(ModelSpec model, readTextModel(text, family, options, warn));
+  warn(fmt::format("{}: only its text model, {}, is compiled, so it takes no images or audio",
+                   file["model_type"].describe(), family.modelType));
+  model.tiedEmbeddings = file["tie_word_embeddings"].boolean(
+      text["tie_word_embeddings"].boolean(wrapper.defaults.tiedEmbeddings));
+  model.declaredType = readDeclaredType(file, model.declaredType);
+  for (const char *tower : {"audio_tower", "embed_audio", "embed_vision", "multi_modal_projector",
+                            "vision_embedder", "vision_model", "vision_tower", "visual"})
+    model.skippedModules.insert(model.skippedModules.end(),
+                                {tower, fmt::format("model.{}", tower)});
+  return model;
+}
+
+} // namespace
+
+attnrt::Result<ModelSpec> readModelSpec(const JsonField &file, const SpecOptions &options,
+                                        const Warn &warn) {
+  ATTN_ASSIGN(const Family family, findFamily(file));
+  ATTN_ASSIGN(ModelSpec model,
+              (family.wraps.empty() ? readTextModel : readWrapped)(file, family, options, warn));
   ATTN_TRY(file.status());
   ATTN_TRY(readMoba(file, options.checkpointFolder, model, warn));
   ATTN_TRY(readSketch(file, model));

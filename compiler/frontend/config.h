@@ -21,7 +21,7 @@ struct SpecOptions {
 };
 
 /// Resolves a Hugging Face config. Nothing after this function knows of model families.
-attnrt::Result<ModelSpec> readModelSpec(const attnrt::JsonField &file, SpecOptions options,
+attnrt::Result<ModelSpec> readModelSpec(const attnrt::JsonField &file, const SpecOptions &options,
                                         const Warn &warn);
 
 } // namespace attnc

@@ -29,6 +29,11 @@ struct Defaults {
   double normEpsilon = 1e-6;
   double ropeTheta = 10000;
   bool tiedEmbeddings = false;
+  Norm::Gain gain = Norm::Gain::Stored;
+  /// Of `partial_rotary_factor`; 0 if the family always rotates whole heads.
+  double ropeFraction = 0;
+  /// Of an `original_max_position_embeddings` that outranks the one among RoPE's keys; 0 is none.
+  int64_t originalContext = 0;
 };
 
 /// A config as one family reads it, with the sizes that every model has.
@@ -39,11 +44,12 @@ public:
 
   /// The key counts as one of the family's from now on.
   JsonField operator[](std::string_view key);
+  const JsonField &file() const { return file_; }
   bool hasRead(std::string_view key) const { return read_.contains(key); }
 
   /// The entries of a list that has one for each layer or, if `more`, at least that.
   std::vector<JsonField> perLayer(const JsonField &list, bool more = false) const;
-  Norm norm(std::string name) const { return {std::move(name), normEpsilon_}; }
+  Norm norm(std::string name) const { return {std::move(name), normEpsilon_, defaults.gain}; }
 
   const Defaults &defaults;
   const SpecOptions &options;
@@ -69,6 +75,8 @@ struct Family {
   /// Picks the parts. Mistakes are recorded in the config.
   ModelSpec (*describe)(ModelConfig &config) = nullptr;
   Defaults defaults;
+  /// A multimodal model has no `describe`. Its `text_config` is by default of this type.
+  std::string_view wraps;
 };
 
 namespace families {

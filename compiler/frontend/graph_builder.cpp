@@ -1,5 +1,7 @@
 #include "compiler/frontend/graph_writer.h"
 
+#include <cmath>
+
 namespace attnc {
 namespace {
 
@@ -20,7 +22,10 @@ Value writeSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, Value 
 }
 
 Value writeLayer(const GraphWriter &g, const Layer &layer, Value x) {
-  return writeSublayer(g, layer.feedForward, writeSublayer(g, layer.mixer, x));
+  x = writeSublayer(g, layer.feedForward, writeSublayer(g, layer.mixer, x));
+  if (layer.embedding)
+    x = writeSublayer(g, *layer.embedding, x);
+  return layer.scalar ? ScaleByOp::create(g.b, x, g.weight(*layer.scalar, {1})) : x;
 }
 
 /// Writes the body of one entry: the model's step, or a prediction layer's.
@@ -31,6 +36,8 @@ public:
 
   llvm::SmallVector<Value, 2> writeStep() {
     Value x = embed(table());
+    if (spec_.layerEmbeddings)
+      model_.handover().layerEmbeddings = embedForLayers(*spec_.layerEmbeddings, x);
     for (const auto &[index, layer] : llvm::enumerate(spec_.layers))
       x = writeLayer(model_.inLayer(index), layer, x);
     if (spec_.embeds)
@@ -86,10 +93,26 @@ private:
     return top_.scale(EmbedOp::create(top_.b, matrix, top_.sequence), spec_.embeddingScale);
   }
 
+  Value embedForLayers(const LayerEmbeddings &part, Value x) const {
+    const GraphWriter &g = model_;
+    const auto layers = static_cast<int64_t>(spec_.layers.size());
+    const int64_t width = layers * part.width;
+    const Value table = g.matrix(Role::Embedding, part.table, spec_.vocabSize, width);
+    const Value stored =
+        g.scale(EmbedOp::create(g.b, table, g.sequence), std::sqrt(static_cast<float>(part.width)));
+    x = g.scale(g.project(Role::Expansion, part.projection, x, width),
+                1 / std::sqrt(static_cast<float>(spec_.hiddenSize)));
+    const Extent each[] = {kTokens, layers, part.width};
+    const Extent all[] = {kTokens, width};
+    return g.add(stored,
+                 ReshapeOp::create(g.b, g.norm(part.norm, ReshapeOp::create(g.b, x, each)), all));
+  }
+
   Value wantedRows(Value x) const { return SelectRowsOp::create(top_.b, x, top_.sequence); }
 
   Value logits(Value x, Value matrix) const {
-    return wantedRows(top_.scale(LinearOp::create(top_.b, x, matrix), spec_.logitScale));
+    x = top_.scale(LinearOp::create(top_.b, x, matrix), spec_.logitScale);
+    return wantedRows(top_.cap(x, spec_.logitCap));
   }
 
   const GraphWriter top_;

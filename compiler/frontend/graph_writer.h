@@ -3,11 +3,23 @@
 #include "compiler/frontend/graph_builder.h"
 #include "dialects/attn/ops.h"
 
+#include <map>
+#include <memory>
 #include <string>
 
 namespace attnc {
 
 using Role = attn::WeightRole;
+
+/// What a layer leaves for later ones, within one entry.
+struct Handover {
+  /// By layer: the results of attn.cache_append.
+  std::map<int64_t, mlir::Value> caches;
+  /// The result of the last attn.dsa_select.
+  mlir::Value selectedKeys;
+  /// T x (layers * width): LayerEmbeddings, without their last factor.
+  mlir::Value layerEmbeddings;
+};
 
 /// What every part of a model is written with: the builder, the step's sequence, and the operations
 /// of an eager framework. Names are those within one module of the checkpoint.
@@ -18,7 +30,8 @@ public:
 
   GraphWriter in(const std::string &module) const {
     GraphWriter inner = *this;
-    inner.prefix_ += module + ".";
+    if (!module.empty())
+      inner.prefix_ += module + ".";
     return inner;
   }
 
@@ -27,6 +40,9 @@ public:
     inner.layer_ = index;
     return inner;
   }
+
+  int64_t layer() const { return *layer_; }
+  Handover &handover() const { return *handover_; }
 
   mlir::Value weight(const std::string &name, llvm::ArrayRef<int64_t> shape) const {
     return weightInFile({}, prefix_ + name, shape);
@@ -58,11 +74,18 @@ public:
 
   mlir::Value project(Role role, const Projection &projection, mlir::Value x,
                       int64_t outputs) const {
+    const std::optional<Rows> &rows = projection.rows;
+    const int64_t stored = rows ? rows->total : outputs;
+    const auto own = [&](mlir::Value whole) -> mlir::Value {
+      return rows ? attn::TakeRowsOp::create(b, whole, rows->start, rows->counts, rows->strides)
+                  : whole;
+    };
+    const std::string name = projection.name + ".weight";
     const mlir::Value y =
-        attn::LinearOp::create(b, x, matrix(role, projection.name, outputs, widthOf(x)));
+        attn::LinearOp::create(b, x, pack(own(weight(role, name, {stored, widthOf(x)})), name));
     if (!projection.biased)
       return y;
-    return attn::BiasAddOp::create(b, y, weight(projection.name + ".bias", {outputs}));
+    return attn::BiasAddOp::create(b, y, own(weight(projection.name + ".bias", {stored})));
   }
 
   /// For scores that choose something, where a rounding error would change the choice. With any
@@ -75,16 +98,23 @@ public:
     return attn::LinearOp::create(b, x, packed);
   }
 
-  // These three write nothing for no norm, a factor of 1 and a null sum.
+  // These four write nothing for no norm, a factor of 1, a cap of 0 and a null sum.
   mlir::Value norm(const std::optional<Norm> &norm, mlir::Value x) const {
     if (!norm)
       return x;
-    return attn::RmsNormOp::create(b, x, weight(norm->name + ".weight", {widthOf(x)}),
-                                   norm->epsilon);
+    auto gain =
+        weight(norm->name + "." + norm->tensor, {widthOf(x)}).getDefiningOp<attn::WeightOp>();
+    gain.setPlusOne(norm->gain == Norm::Gain::PlusOne);
+    gain.setOnes(norm->gain == Norm::Gain::Ones);
+    return attn::RmsNormOp::create(b, x, gain, norm->epsilon);
   }
 
   mlir::Value scale(mlir::Value x, float factor) const {
     return factor == 1 ? x : attn::ScaleOp::create(b, x, factor);
+  }
+
+  mlir::Value cap(mlir::Value x, float bound) const {
+    return bound == 0 ? x : attn::SoftCapOp::create(b, x, bound);
   }
 
   mlir::Value add(mlir::Value sum, mlir::Value x) const {
@@ -106,6 +136,7 @@ private:
   const PackingOf &packingOf_;
   std::string prefix_;
   std::optional<int64_t> layer_;
+  std::shared_ptr<Handover> handover_ = std::make_shared<Handover>();
 };
 
 // One for each mixer and feed-forward network, in parts/. It writes `sum` plus the part's result on
@@ -115,5 +146,9 @@ mlir::Value addPart(const GraphWriter &g, const LatentAttention &part, mlir::Val
                     mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const GatedMlp &part, mlir::Value x, mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const Experts &part, mlir::Value x, mlir::Value sum);
+mlir::Value addPart(const GraphWriter &g, const MlpBesideExperts &part, mlir::Value x,
+                    mlir::Value sum);
+mlir::Value addPart(const GraphWriter &g, const GatedEmbedding &part, mlir::Value x,
+                    mlir::Value sum);
 
 } // namespace attnc

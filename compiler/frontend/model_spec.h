@@ -14,18 +14,32 @@ namespace attnc {
 
 /// An RMS norm.
 struct Norm {
+  /// The tensor, 1 more than it, or 1 without a tensor.
+  enum class Gain : uint8_t { Stored, PlusOne, Ones };
+
   std::string name;
   float epsilon = 0;
+  Gain gain = Gain::Stored;
+  std::string tensor = "weight";
+};
+
+/// Some of the `total` rows of a tensor that several projections share, as in attn.take_rows.
+struct Rows {
+  int64_t total = 0;
+  int64_t start = 0;
+  std::vector<int64_t> counts;
+  std::vector<int64_t> strides = {1};
 };
 
 struct Projection {
   std::string name;
   bool biased = false;
+  std::optional<Rows> rows;
 };
 
 /// A kind uses only its own fields; attn.rope_table says which.
 struct Rope {
-  enum class Kind : uint8_t { Default, Linear, Llama3, Yarn };
+  enum class Kind : uint8_t { Default, Linear, Llama3, Yarn, Proportional, Dynamic, LongRope };
 
   Kind kind = Kind::Default;
   double theta = 10000;
@@ -39,6 +53,20 @@ struct Rope {
   std::optional<double> attentionFactor;
   std::optional<double> mscale;
   std::optional<double> mscaleAllDim;
+  int64_t rotatedPairs = 0;
+  std::vector<float> shortFactors;
+  std::vector<float> longFactors;
+  /// How many of a head's first entries it rotates; 0 for all.
+  int64_t dim = 0;
+  /// Its pairs are neighbours, as they always are in latent attention, and not half apart.
+  bool adjacent = false;
+};
+
+/// Queries grow with their position, as in attn.scale_by_position.
+struct Sharpening {
+  float beta = 0;
+  int64_t period = 1;
+  int64_t offset = 0;
 };
 
 /// How many keys the queries of a layer with sketch attention read in full.
@@ -79,15 +107,22 @@ struct CachedAttention {
   std::string name = "self_attn";
   int64_t heads = 0;
   int64_t kvHeads = 1;
-  /// Of a cached key, all of which RoPE rotates.
+  /// Of a cached key.
   int64_t keyDim = 0;
   /// Of the latent that is cached in the place of values, and scored like a key; 0 for none.
   int64_t latentDim = 0;
   std::optional<Rope> rope;
+  std::optional<Sharpening> sharpening;
   /// Of the scores.
   float scale = 1;
+  /// Scores become cap * tanh(score / cap), unless it is 0.
+  float cap = 0;
+  /// The tensor with a further score for each head, whose share of the softmax is dropped.
+  std::optional<std::string> sinks;
   /// 0 for none. There is at most one of a window, MoBA and a sketch.
   int64_t window = 0;
+  /// The window does not slide: it begins at a multiple of its size.
+  bool chunked = false;
   std::optional<Moba> moba;
   std::optional<Sketch> sketch;
   Projection output = {"o_proj"};
@@ -106,6 +141,12 @@ struct Attention : CachedAttention {
   Input query = {{"q_proj"}};
   Input key = {{"k_proj"}};
   Input value = {{"v_proj"}};
+  /// Values are projected by the keys' projection.
+  bool keysAsValues = false;
+  /// It has no keys or values of its own, and reads those of this earlier layer.
+  std::optional<int64_t> cacheOf;
+  /// The heads are multiplied by its sigmoid.
+  std::optional<Projection> outputGate;
 
   void setBiases(bool biased) {
     query.projection.biased = key.projection.biased = value.projection.biased = biased;
@@ -118,6 +159,10 @@ struct Indexer {
   int64_t heads = 0;
   int64_t headDim = 0;
   int64_t topK = 0;
+  /// Of its RoPE.
+  bool adjacent = false;
+  /// It has no weights, and repeats the choice of the last indexer that has.
+  bool repeats = false;
 };
 
 /// MLA, whose one cached key is shared by all heads.
@@ -135,11 +180,13 @@ struct LatentAttention : CachedAttention {
 /// What lets a token see earlier ones.
 using Mixer = std::variant<Attention, LatentAttention>;
 
-/// silu(gate) * up
-struct SwiGlu {};
-
-/// What joins the gate and up projections.
-using Activation = std::variant<SwiGlu>;
+/// What joins the gate and up projections, as in attn.gate: by default silu(gate) * up.
+struct Activation {
+  attnrt::GateFunction function = attnrt::GateFunction::Silu;
+  float slope = 1;
+  float limit = 0;
+  float offset = 0;
+};
 
 struct GatedMlp {
   std::string name = "mlp";
@@ -157,11 +204,20 @@ struct Experts {
   std::string name = "mlp";
   int64_t count = 0;
   int64_t active = 0;
-  /// What each is; it has no biases. Their modules are numbered within this one.
+  /// What each is. Their modules are numbered within this one.
   GatedMlp expert = {"experts"};
+  /// Of what they are given, which the router is not.
+  std::optional<Norm> inputNorm;
+  /// An expert's weight multiplies its input, and not its result.
+  bool weighsInput = false;
   /// The one network that the shared experts make.
   std::optional<GatedMlp> shared;
-  bool sigmoid = false;
+  /// A projection to one value, whose sigmoid multiplies the shared network's result.
+  std::optional<std::string> sharedGate;
+  std::optional<Norm> routerNorm;
+  Projection router = {"gate"};
+  float logitScale = 1;
+  attnrt::ExpertScore score = attnrt::ExpertScore::Softmax;
   /// Experts rank with `e_score_correction_bias`.
   bool biased = false;
   int64_t groups = 1;
@@ -169,9 +225,39 @@ struct Experts {
   int64_t groupTop = 1;
   bool normalise = false;
   float scale = 1;
+  /// The tensor with a further factor for each expert's weight.
+  std::optional<std::string> gains;
 };
 
-using FeedForward = std::variant<GatedMlp, Experts>;
+/// mlpAfter(mlp(mlpBefore(x))) + expertsAfter(experts(x))
+struct MlpBesideExperts {
+  std::string name;
+  Norm mlpBefore;
+  GatedMlp mlp;
+  Norm mlpAfter;
+  Experts experts;
+  Norm expertsAfter;
+};
+
+using FeedForward = std::variant<GatedMlp, Experts, MlpBesideExperts>;
+
+/// A further embedding of `width` values for each layer:
+/// (sqrt(width) * table[token] + norm(projection(embedding) / sqrt(hiddenSize))) / sqrt(2)
+struct LayerEmbeddings {
+  int64_t width = 0;
+  Norm norm;
+  std::string table = "embed_tokens_per_layer";
+  Projection projection = {"per_layer_model_projection"};
+};
+
+/// down(activation(gate(x), the layer's own embedding))
+struct GatedEmbedding {
+  std::string name;
+  int64_t width = 0;
+  Projection gate = {"per_layer_input_gate"};
+  Projection down = {"per_layer_projection"};
+  Activation activation;
+};
 
 /// x + scale * after(part(before(x)))
 template <class Part>
@@ -185,6 +271,9 @@ struct Sublayer {
 struct Layer {
   Sublayer<Mixer> mixer;
   Sublayer<FeedForward> feedForward;
+  std::optional<Sublayer<std::variant<GatedEmbedding>>> embedding;
+  /// The tensor of one value that multiplies the layer's result.
+  std::optional<std::string> scalar;
 
   CachedAttention &attention() {
     return std::visit([](auto &part) -> CachedAttention & { return part; }, mixer.part);
@@ -217,11 +306,14 @@ struct ModelSpec {
   int64_t contextLength = 0;
   int64_t hiddenSize = 0;
   float embeddingScale = 1;
+  std::optional<LayerEmbeddings> layerEmbeddings;
   std::vector<Layer> layers;
   Norm finalNorm;
   /// The output head is the embedding table.
   bool tiedEmbeddings = false;
   float logitScale = 1;
+  /// As CachedAttention::cap.
+  float logitCap = 0;
   /// It gives its hidden states, and has no output head.
   bool embeds = false;
   std::vector<PredictionLayer> predictionLayers;

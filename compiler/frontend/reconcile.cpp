@@ -74,7 +74,9 @@ Status reconcileHead(ModelSpec &spec, Checkpoint &checkpoint, const attnrt::Json
          "pooling=MODE; --set pooling=false confirms a generator");
   if (spec.tiedEmbeddings) {
     ATTN_ASSIGN(spec.tiedEmbeddings, checkpoint.tieEmbeddings());
-    if (!spec.tiedEmbeddings && !spec.embeds)
+    // A wrapper that leaves the key out ties only by default.
+    if (!spec.tiedEmbeddings && !spec.embeds &&
+        (config["tie_word_embeddings"] || !config["text_config"]))
       warn(fmt::format("{}, but {} is not a copy of the embeddings, so both are kept",
                        config["tie_word_embeddings"].describe(), kOutputTensor));
   }

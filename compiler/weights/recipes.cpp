@@ -1,5 +1,6 @@
 #include "compiler/weights/recipes.h"
 
+#include "compiler/weights/views.h"
 #include "dialects/attn/names.h"
 #include "dialects/attn/ops.h"
 #include "runtime/support/errors.h"
@@ -55,6 +56,8 @@ private:
       return interleaveRows(parts[0], parts[1]);
     if (auto rows = llvm::dyn_cast<attn::HeadRowsOp>(op))
       return headRows(parts[0], rows.getType().getShape(), rows.getStart(), rows.getTranspose());
+    if (auto rows = llvm::dyn_cast<attn::TakeRowsOp>(op))
+      return takeRows(parts[0], rows.getStart(), rows.getCounts(), rows.getStrides());
     if (auto columns = llvm::dyn_cast<attn::SliceColumnsOp>(op))
       return sliceColumns(parts[0], columns.getStart(), columns.getType().getColumns());
     return fail("{} cannot be a part of a weight", op->getName().getStringRef().str());
@@ -75,6 +78,8 @@ private:
   Result<TensorPtr> find(attn::WeightOp op) {
     const std::string_view name = op.getName();
     const llvm::ArrayRef<int64_t> shape = op.getType().getShape();
+    if (op.getOnes())
+      return plusOne(nullptr, shape.front());
     TensorPtr found;
     const std::string file = op.getFile().value_or("").str();
     if (checkpoint_ == nullptr) {
@@ -85,7 +90,8 @@ private:
     }
     if (found->columns() > kMaxColumns)
       return fail("tensor '{}' has more values in a row than the limit of {}", name, kMaxColumns);
-    return found;
+    // A random gain is near 1 as it is.
+    return op.getPlusOne() && checkpoint_ != nullptr ? plusOne(found, shape.front()) : found;
   }
 
   Result<TensorPtr> findStored(std::string_view name, llvm::ArrayRef<int64_t> shape,
@@ -97,10 +103,12 @@ private:
   Result<TensorPtr> findStack(llvm::StringRef pattern, llvm::ArrayRef<int64_t> shape,
                               const std::string &file) {
     const auto [before, after] = pattern.split('*');
+    const bool areVectors = after.ends_with("bias") && shape.back() == 1;
     std::vector<TensorPtr> matrices;
     for (int64_t index = 0; index < shape.front(); ++index) {
       const std::string name = (before + llvm::Twine(index) + after).str();
-      ATTN_ASSIGN(matrices.emplace_back(), findStored(name, shape.drop_front(), file));
+      ATTN_ASSIGN(matrices.emplace_back(),
+                  findStored(name, shape.slice(1, areVectors ? 1 : 2), file));
     }
     return stackMatrices(std::move(matrices));
   }

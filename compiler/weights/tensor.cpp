@@ -89,7 +89,7 @@ public:
       : Tensor(shape), seed_(XXH3_64bits(name.data(), name.size())) {
     const bool gain = shape.size() == 1 && !name.ends_with("bias");
     // A power of two near 1 / sqrt(columns), over the deviation of a byte.
-    const double deviation = shape.size() == 1 ? 0.05 : 1 / std::sqrt(columns());
+    const double deviation = gain || name.ends_with("bias") ? 0.05 : 1 / std::sqrt(columns());
     const float step = std::ldexp(1.0F, std::ilogb(deviation / 50));
     for (int byte = 0; byte < kLevels; ++byte) {
       const int level = byte == 0 ? 0 : byte - kLevels / 2;

@@ -1,7 +1,8 @@
 // Positions, the cache, and attention in its plain and fused forms.
 
-def Frequencies : Setting<"frequencies", DenseF32ArrayAttr, 0> {
-  let emit = "$get().vec()";
+class Frequencies<string name, int id, Attr attribute> : Setting<name, attribute, id> {
+  let emit = !if(attribute.isOptional, "$get().value_or(llvm::ArrayRef<float>()).vec()",
+                 "$get().vec()");
   let storedType = "[float]";
   let memberType = "const float *";
   let memberValue = "nullptr";
@@ -12,11 +13,16 @@ def Frequencies : Setting<"frequencies", DenseF32ArrayAttr, 0> {
 
 // The fields are the launch's, which the op works out from arguments of its own.
 def Attn_RopeTableOp : Attn_KernelOp<"rope_table", "RopeTable", 10,
-    [Frequencies, OptionalFactor<"amplitude", 1>, Out<2>]> {
+    [Frequencies<"frequencies", 0, DenseF32ArrayAttr>, OptionalFactor<"amplitude", 1>,
+     Count<"short_context", 3, OptionalAttr<Attn_Size>>,
+     Frequencies<"long_frequencies", 4, OptionalAttr<DenseF32ArrayAttr>>,
+     Number<"stretch", 5, DefaultValuedAttr<Attn_Float, "0.0f">, "0">,
+     Count<"delay", 6, OptionalAttr<Attn_Size>>, Out<2>]> {
   let summary = "Cosines and sines for the step's positions";
   let description = [{
     `result[t] = amplitude * [cos(t * frequencies) | sin(t * frequencies)]`, where the frequencies
     and the amplitude follow from the attributes as in transformers. Each angle is rounded to f32.
+    With `delay`, `t` is so much less than the position.
 
     | Kind | Needs, besides `theta` | May have |
     |---|---|---|
@@ -24,6 +30,13 @@ def Attn_RopeTableOp : Attn_KernelOp<"rope_table", "RopeTable", 10,
     | `linear` | `factor` | |
     | `llama3` | `factor`, `original_context`, `low_freq_factor`, `high_freq_factor` | |
     | `yarn` | `factor`, `original_context`, `beta_fast`, `beta_slow` | `truncate`, `attention_factor`, `mscale`, `mscale_all_dim` |
+    | `proportional` | `factor`, `rotated_pairs`; the other pairs have a frequency of 0 | |
+    | `dynamic` | `factor`, `original_context` | |
+    | `longrope` | `factor`, `original_context`, `short_factors`, `long_factors` | `attention_factor` |
+
+    The last two depend on a sequence's length, for which the engine's context stands. If that is over
+    the launch's `short_context`, it takes `long_frequencies` or else multiplies frequency `i` by
+    `(stretch * context / short_context - stretch + 1) ^ (-2i / (d - 2))`.
 
     ```mlir
     %angles = attn.rope_table %seq linear {theta = 1.0e4, factor = 2.0} : <T x 64>
@@ -32,6 +45,7 @@ def Attn_RopeTableOp : Attn_KernelOp<"rope_table", "RopeTable", 10,
     - C1: the result is `T x d`, with `d` even and at most 65536.
     - C2: the attributes are those of the kind.
     - C3: they are positive, but for the two `mscale`s, and give finite frequencies and amplitude.
+    - C4: `short_factors` and `long_factors` have `d / 2` values.
   }];
   let arguments = (ins Attn_Sequence:$sequence, Attn_RopeKindAttr:$kind, Attn_Double:$theta,
                        OptionalAttr<Attn_Double>:$factor,
@@ -41,7 +55,11 @@ def Attn_RopeTableOp : Attn_KernelOp<"rope_table", "RopeTable", 10,
                        OptionalAttr<Attn_Double>:$beta_fast, OptionalAttr<Attn_Double>:$beta_slow,
                        UnitAttr:$truncate, OptionalAttr<Attn_Double>:$attention_factor,
                        OptionalAttr<Attn_Double>:$mscale,
-                       OptionalAttr<Attn_Double>:$mscale_all_dim);
+                       OptionalAttr<Attn_Double>:$mscale_all_dim,
+                       OptionalAttr<Attn_Count>:$rotated_pairs,
+                       OptionalAttr<DenseF32ArrayAttr>:$short_factors,
+                       OptionalAttr<DenseF32ArrayAttr>:$long_factors,
+                       OptionalAttr<Attn_Size>:$delay);
   let builders = [OpBuilder<(ins "::mlir::Value":$sequence, "const RopeParameters &":$rope,
                                  "int64_t":$headDim)>];
   let assemblyFormat = "$sequence `` $kind attr-dict `:` type($result)";
@@ -57,6 +75,10 @@ def Attn_RopeTableOp : Attn_KernelOp<"rope_table", "RopeTable", 10,
     ::mlir::FloatAttr getAmplitudeAttr() {
       return ::mlir::Builder(getContext()).getF32FloatAttr(getAmplitude());
     }
+    /// Null unless the frequencies depend on the context.
+    ::mlir::IntegerAttr getShortContextAttr();
+    ::mlir::DenseF32ArrayAttr getLongFrequenciesAttr();
+    ::mlir::FloatAttr getStretchAttr();
   }];
 }
 

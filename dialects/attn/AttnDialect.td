@@ -41,7 +41,8 @@ class Attn_Enum<string name, string summary, list<string> cases>
 include "dialects/attn/StoredEnums.td"
 
 def Attn_MobaShare : Attn_Enum<"MobaShare", "who shares a selection", ["Group", "Head"]>;
-def Attn_RopeKind : Attn_Enum<"RopeKind", "RoPE kind", ["Default", "Linear", "Llama3", "Yarn"]>;
+def Attn_RopeKind : Attn_Enum<"RopeKind", "RoPE kind", [
+  "Default", "Linear", "Llama3", "Yarn", "Proportional", "Dynamic", "LongRope"]>;
 def Attn_WeightRole : Attn_Enum<"WeightRole", "weight role", [
   "Embedding", "Head", "Query", "Key", "Value", "Expansion", "Indexer", "Output", "Gate", "Up",
   "Down", "Router"]>;
@@ -50,6 +51,9 @@ def Attn_CacheTypeAttr : EnumAttr<Attn_Dialect, Attn_CacheType, "cache_type">;
 def Attn_CacheStreamAttr : EnumAttr<Attn_Dialect, Attn_CacheStream, "stream">;
 def Attn_RopeKindAttr : EnumAttr<Attn_Dialect, Attn_RopeKind, "rope_kind">;
 def Attn_KernelAttr : EnumAttr<Attn_Dialect, Attn_AttentionKernel, "kernel"> {
+  let assemblyFormat = "`<` $value `>`";
+}
+def Attn_GateFunctionAttr : EnumAttr<Attn_Dialect, Attn_GateFunction, "function"> {
   let assemblyFormat = "`<` $value `>`";
 }
 def Attn_WeightRoleAttr : EnumAttr<Attn_Dialect, Attn_WeightRole, "role"> {
@@ -109,7 +113,7 @@ def Attn_RoutingAttr : AttrDef<Attn_Dialect, "Routing"> {
     With `p` the `score` of the router's logits, experts rank by `p + bias`. They form `groups`
     contiguous groups, each of which ranks by the sum of its `group_top` best. A token takes the best
     experts of the best `kept_groups`; ties go to the lower index. With `normalise`, their weights
-    are divided by their sum.
+    are divided by their sum. The score `sqrtsoftplus` is `sqrt(log(1 + exp(logit)))`.
 
     - C1: `kept_groups` is from 1 to `groups`.
     - C2: `group_top` is 1 or 2.

@@ -2,6 +2,7 @@
 
 def Attn_RouteOp : Attn_KernelOp<"route", "Route", 20,
     [Input<"logits", 0>, Vector<"bias", 1, "rowLength(*k.logits)", "bias">,
+     Input<"chosen", 9, "chosen">, Vector<"gains", 10, "rowLength(*k.logits)", "gains">,
      Setting<"routing", Attn_RoutingAttr>,
      Computed<Choice<"score", 2, Attn_ExpertScore>, "op.getRouting().getScore()">,
      Computed<Count<"groups", 3, initial = "1">, "op.getRouting().getGroups()">,
@@ -13,8 +14,10 @@ def Attn_RouteOp : Attn_KernelOp<"route", "Route", 20,
   let summary = "Chooses each token's experts from the router's logits";
   let description = [{
     `result[t, 0]` is the indices of the experts that `routing` chooses, ascending. `result[t, 1]`
-    is their weights: `scale * p`, divided by the sum of the chosen `p` if it normalises. `bias`
-    changes how experts rank, but not their weights.
+    is their weights: `scale * p`, divided by the sum of the chosen `p` if it normalises, and times
+    each one's entry of `gains`. `bias` changes how experts rank, but not their weights.
+
+    With `chosen`, nothing is ranked: those are the indices, in their order, clamped to the experts.
 
     ```mlir
     %r = attn.route %logits bias(%b : !attn.weight<256>) {scale = 2.5 : f32, routing =
@@ -22,8 +25,9 @@ def Attn_RouteOp : Attn_KernelOp<"route", "Route", 20,
         : <T x 256> -> <T x 2 x 8>
     ```
 
-    - C1: the logits are `rows x experts`, with `T` or `R` rows, and `bias` has `experts` values.
-    - C2: the result is `rows x 2 x active`.
+    - C1: the logits are `rows x experts`, with `T` or `R` rows, and `bias` and `gains` have `experts`
+      values.
+    - C2: the result is `rows x 2 x active`, and `chosen` is `rows x active`.
     - C3: the groups divide the experts, and each has at least `group_top`.
     - C4: the kept groups have at least `active` experts.
   }];
@@ -32,15 +36,20 @@ def Attn_RouteOp : Attn_KernelOp<"route", "Route", 20,
 }
 
 def Attn_ExpertsOp : Attn_KernelOp<"experts", "Experts", 21,
-    [Input<"input", 0>, Input<"routes", 1>, Stack<"gate_up", 2>, Stack<"down", 3>, Residual<4>,
-     Out<5>],
+    [Input<"input", 0>, Input<"routes", 1>, Stack<"gate_up", 2>, Stack<"down", 3>,
+     Vector<"gate_up_bias", 6, "k.gateUp.count * k.gateUp.first.rows", "gate_up_bias">,
+     Vector<"down_bias", 7, "k.down.count * k.down.first.rows", "down_bias">, Residual<4>,
+     Flag<"weighs_input", 8>] # GatingFields<9>.fields # [Out<5>],
     [TokenWise, NamedByWeight, Routed]> {
   let summary = "Runs each token through the feed-forward networks that were chosen for it";
   let description = [{
-    With `e = routes[t, 0, i]`, and `swiglu` as in `attn.linear`:
+    With `e = routes[t, 0, i]` and `w = routes[t, 1, i]`, and `swiglu` and its settings as in
+    `attn.linear`:
 
     ```
-    result[t] = residual[t] + sum over i of routes[t, 1, i] * down[e] * swiglu(gate_up[e] * input[t])
+    expert(x) = down[e] * swiglu(gate_up[e] * x + gate_up_bias[e]) + down_bias[e]
+    result[t] = residual[t] + sum over i of w * expert(input[t])
+    result[t] = residual[t] + sum over i of expert(w * input[t])      with `weighs_input`
     ```
 
     The terms are added in order. Indices may repeat, and are clamped to the stack, a NaN to 0.
@@ -53,6 +62,7 @@ def Attn_ExpertsOp : Attn_KernelOp<"experts", "Experts", 21,
     - C1: the input is `rows x n`, with `T` or `R` rows, and the routes are `rows x 2 x active`.
     - C2: `down` is `experts x n x m`, and `gate_up` is `experts x (2 * roundUp(m, 16)) x n`.
     - C3: the result and `residual` have the input's shape.
+    - C4: a bias has the shape of its stack, with one column.
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$routes,
                                  "::mlir::Value":$gateUp, "::mlir::Value":$down)>];

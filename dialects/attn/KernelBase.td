@@ -173,6 +173,26 @@ class Choice<string name, int id, StoredEnum values, Attr attribute = AnyAttr>
   let read = "choice";
 }
 
+class GatingFunction<int id>
+    : Choice<"gate_function", id, Attn_GateFunction,
+             DefaultValuedAttr<Attn_GateFunctionAttr, "::attnc::attn::GateFunction::Silu">> {
+  let member = "gating.function";
+  let memberType = "Gating";
+}
+
+class GatingNumber<string name, int id, string part, Attr attribute, string initial>
+    : Number<name, id, DefaultValuedAttr<attribute, initial # ".0f">, initial> {
+  let member = "gating." # part;
+}
+
+// The settings of attn.gate, which make a Gating. They take four ids.
+class GatingFields<int id> {
+  list<Field> fields = [GatingFunction<id>,
+                        GatingNumber<"gate_slope", !add(id, 1), "slope", Attn_Float, "1">,
+                        GatingNumber<"gate_limit", !add(id, 2), "limit", Attn_Epsilon, "0">,
+                        GatingNumber<"up_offset", !add(id, 3), "offset", Attn_Float, "0">];
+}
+
 // A field that the ops do not have: `value` is C++ for it, in which `op` is the plan op.
 class Computed<Field like, string value> : Field<like.name, like.id> {
   let emit = value;

@@ -1,11 +1,11 @@
 // Projections, norms and elementwise arithmetic.
 
 def Attn_EmbedOp : Attn_KernelOp<"embed", "Embed", 1,
-    [Matrix<"table", 0>, Sequence, Out<1>],
+    [Matrix<"table", 0>, Sequence, OptionalFactor<"alpha", 2>, Out<1>],
     [NamedByWeight, LooksUp]> {
   let summary = "Looks up the step's tokens";
   let description = [{
-    `result[t] = table[token t]`
+    `result[t] = alpha * table[token t]`
 
     ```mlir
     %x = attn.embed %table, %seq : <49152 x 576, bf16> -> <T x 576>
@@ -17,11 +17,12 @@ def Attn_EmbedOp : Attn_KernelOp<"embed", "Embed", 1,
 }
 
 def Attn_RmsNormOp : Attn_KernelOp<"rms_norm", "RmsNorm", 2,
-    [Input<"input", 0>, Gain<"gain", 1, "rowLength(*k.out)">, Epsilon<"epsilon", 2>, Out<3>],
+    [Input<"input", 0>, Gain<"gain", 1, "rowLength(*k.out)">, Residual<4>, Epsilon<"epsilon", 2>,
+     Out<3>],
     [TokenWise, NamedByWeight, Rowwise<4>]> {
   let summary = "Root-mean-square norm along the last dimension";
   let description = [{
-    `result = input / sqrt(mean(input^2) + epsilon) * gain`
+    `result = input / sqrt(mean(input^2) + epsilon) * gain + residual`
 
     ```mlir
     %n = attn.rms_norm %x, %gain {epsilon = 1.0e-5 : f32} : <T x 576>, <576> -> <T x 576>
@@ -29,7 +30,7 @@ def Attn_RmsNormOp : Attn_KernelOp<"rms_norm", "RmsNorm", 2,
 
     - C1: the input has rank 2 or 3.
     - C2: the gain has one value for each column.
-    - C3: the shape does not change.
+    - C3: the result and `residual` have the input's shape.
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$gain, "float":$epsilon)>];
 }
@@ -58,7 +59,7 @@ def Attn_LayerNormOp : Attn_KernelOp<"layer_norm", "LayerNorm", 18,
 def Attn_LinearOp : Attn_KernelOp<"linear", "Linear", 3,
     [Input<"input", 0>, Matrix<"matrix", 1>, Gain<"norm_gain", 4, "k.matrix.columns", "norm">,
      Vector<"bias", 6, "k.matrix.rows", "bias">, Residual<8>, OptionalFactor<"alpha", 3>,
-     FusedEpsilon<5>, Flag<"swiglu", 7>, Out<2>],
+     FusedEpsilon<5>, Flag<"swiglu", 7>] # GatingFields<9>.fields # [Out<2>],
     [TokenWise, NamedByWeight]> {
   let summary = "Projects rows by a weight, with what can be fused around that";
   let description = [{
@@ -68,7 +69,8 @@ def Attn_LinearOp : Attn_KernelOp<"linear", "Linear", 3,
     ```
 
     All but the product is optional. With `swiglu`, the matrix and the bias are laid out as by
-    `attn.interleave_rows`, and `swiglu(y) = silu(gate) * up`.
+    `attn.interleave_rows`, and `swiglu(y)` joins its gate and up halves as `attn.gate` does, with
+    the same settings: by default `silu(gate) * up`.
 
     ```mlir
     %q = attn.linear %x, %w : <T x 576>, <192 x 576, bf16> -> <T x 192>
@@ -82,6 +84,7 @@ def Attn_LinearOp : Attn_KernelOp<"linear", "Linear", 3,
     - C3: `norm_gain` has `k` values, and comes with `norm_epsilon`.
     - C4: `bias` has `n` values.
     - C5: `residual` has the result's shape.
+    - C6: a gate's settings come with `swiglu`.
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$matrix)>];
 }
@@ -235,3 +238,69 @@ class Attn_BinaryOp<string mnemonic, string kind, string what>
 
 def Attn_AddOp : Attn_BinaryOp<"add", "Add", "sum">;
 def Attn_MulOp : Attn_BinaryOp<"mul", "Mul", "product">;
+
+def Attn_GateOp : Attn_KernelOp<"gate", "Gate", 29,
+    [Input<"gate", 0>, Input<"up", 1>, Residual<2>] # GatingFields<3>.fields # [Out<7>],
+    [TokenWise, Rowwise<8>]> {
+  let summary = "Multiplies one tensor by a function of another";
+  let description = [{
+    `result = f(gate) * (up + up_offset) + residual`
+
+    With a `gate_limit` above 0, `gate` is first capped at it, and `up` clamped to within it of 0.
+    With `z = gate_slope * gate`:
+
+    | `gate_function` | `f(gate)` |
+    |---|---|
+    | `silu`, the default | `gate * sigmoid(z)` |
+    | `gelu` | `gate * (1 + tanh(sqrt(2 / pi) * (z + 0.044715 * z^3))) / 2` |
+    | `sigmoid` | `sigmoid(z)` |
+
+    ```mlir
+    %h = attn.gate %g, %u {gate_function = #attn.function<gelu>}
+        : <T x 1536>, <T x 1536> -> <T x 1536>
+    %y = attn.gate %g, %u {gate_function = #attn.function<sigmoid>}
+        : <T x 1>, <T x 576> -> <T x 576>
+    ```
+
+    - C1: `gate` has the shape of `up`, or one value for each of its rows.
+    - C2: the result and `residual` have the shape of `up`.
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$gate, "::mlir::Value":$up,
+                                 "const Gating &":$gating)>];
+}
+
+def Attn_ScaleByOp : Attn_KernelOp<"scale_by", "ScaleBy", 30,
+    [Input<"input", 0>, Vector<"factor", 1, "1">, Out<2>],
+    [TokenWise, KeepsChannels, NamedByWeight, Rowwise<1>]> {
+  let summary = "Multiplies by a weight of one value";
+  let description = [{
+    ```mlir
+    %y = attn.scale_by %x, %w : <T x 576>, <1> -> <T x 576>
+    ```
+
+    - C1: the weight has one value.
+    - C2: the shape does not change.
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$factor)>];
+}
+
+def Attn_ScaleByPositionOp : Attn_KernelOp<"scale_by_position", "ScaleByPosition", 31,
+    [Input<"input", 0>, Sequence, Factor<"beta", 1>, Count<"period", 2>,
+     Count<"offset", 3, Attn_Count>, Out<4>],
+    [KeepsChannels]> {
+  let summary = "Multiplies each token's row by a factor that grows with its position";
+  let description = [{
+    `result[t] = input[t] * (1 + beta * log(1 + floor((t + offset) / period)))`
+
+    On queries, it keeps attention sharp in a long context.
+
+    ```mlir
+    %s = attn.scale_by_position %q, %seq {beta = 0.1 : f32, period = 8192, offset = 1}
+        : <T x 576> -> <T x 576>
+    ```
+
+    - C1: the input and the result are `T x n`.
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$sequence, "float":$beta,
+                                 "int64_t":$period, "int64_t":$offset)>];
+}

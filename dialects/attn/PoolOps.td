@@ -56,8 +56,7 @@ def Attn_TiedAttentionOp : Attn_CacheReaderOp<"tied_attention", "TiedAttention",
 
 def Attn_PoolOp : Attn_CacheReaderOp<"pool", "Pool", 25,
     [Cache<0>, Vector<"bias", 1, "k.stride * k.layer.heads * k.layer.keyDim">, Count<"stride", 2>,
-     Out<3>],
-    [NamedByWeight]> {
+     Out<3>]> {
   let summary = "Pools runs of tokens, with a softmax over the tokens for each channel";
   let description = [{
     At the last token `t` of each run of `stride`, it pools as many runs as the cache has heads: the

@@ -72,7 +72,10 @@ def Attn_CacheType : Encodings<"CacheType", "cache type", [
 ]>;
 
 def Attn_CacheStream : Attn_StoredEnum<"CacheStream", "cache stream", ["Keys", "Values"]>;
-def Attn_ExpertScore : Attn_StoredEnum<"ExpertScore", "expert score", ["Softmax", "Sigmoid"]>;
+def Attn_ExpertScore
+    : Attn_StoredEnum<"ExpertScore", "expert score", ["Softmax", "Sigmoid", "SqrtSoftplus"]>;
+def Attn_GateFunction
+    : Attn_StoredEnum<"GateFunction", "gate function", ["Silu", "Gelu", "Sigmoid"]>;
 def Attn_AttentionKernel
     : Attn_StoredEnum<"AttentionKernel", "attention kernel", ["Dense", "Swa", "Moba", "Dsa", "Sketch"],
                       "A query's keys: all so far, the last `window`, `moba`'s, `positions` or `sketch`'s.">;

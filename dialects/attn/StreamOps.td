@@ -3,7 +3,7 @@
 def Attn_MergeStreamsOp : Attn_KernelOp<"merge_streams", "MergeStreams", 26,
     [Input<"streams", 0>, Input<"logits", 1>, Vector<"scales", 2, "1">,
      Vector<"bias", 3, "rowLength(*k.logits)">, Factor<"epsilon", 4>, Out<5>],
-    [TokenWise, NamedByWeight, Rowwise<8>]> {
+    [TokenWise, Rowwise<8>]> {
   let summary = "A weighted sum of a token's residual streams";
   let description = [{
     A row of `streams` is `n` streams, end to end.
@@ -31,7 +31,7 @@ def Attn_UpdateStreamsOp : Attn_KernelOp<"update_streams", "UpdateStreams", 27,
     [Input<"streams", 0>, Input<"logits", 1>, Vector<"scales", 2, "3">,
      Vector<"bias", 3, "rowLength(*k.logits)">, Input<"update", 4>, Factor<"epsilon", 5>,
      Count<"iterations", 6>, Out<7>],
-    [TokenWise, NamedByWeight, Rowwise<10>]> {
+    [TokenWise, Rowwise<10>]> {
   let summary = "Mixes a token's residual streams, and adds a sublayer's result to each";
   let description = [{
     A row of logits is `n` that `attn.merge_streams` uses, `n` for `post` and `n x n` for `mix`. Each

@@ -12,6 +12,9 @@ def Attn_WeightOp : Attn_Op<"weight", [Pure]> {
     With `file`, the tensor is in that safetensors file beside the checkpoint. A name with a `*`
     stands for a stack of tensors, whose names have 0, 1, 2... in its place.
 
+    With `plus_one`, a vector is the stored one plus 1. With `ones` it is all 1, and the checkpoint
+    has no such tensor. These are the gains of some norms.
+
     `layer` is the model's layer that it belongs to, and with it the launches that apply it or follow
     from those. `role` is what a matrix is for, which decides how it is quantised:
 
@@ -19,14 +22,16 @@ def Attn_WeightOp : Attn_Op<"weight", [Pure]> {
     |---|---|
     | `embedding`, `head` | The table of tokens, which may also give the logits; a matrix that only gives them. |
     | `query`, `key`, `value`, `output` | Into attention and out of it. What makes MLA's latent is its `value`. |
-    | `expansion`, `indexer` | From MLA's latent to keys and values; into DSA's indexer. |
+    | `expansion`, `indexer` | From MLA's latent to keys and values, or of a layer's own embedding; into DSA's indexer. |
     | `gate`, `up`, `down`, `router` | Of a feed-forward network or of experts. |
 
     - C1: the name is not empty.
     - C2: only a stack's name has a `*`, and at most one.
+    - C3: only a vector has `plus_one` or `ones`, and not both.
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<StrAttr>:$file, OptionalAttr<Attn_Count>:$layer,
-                       OptionalAttr<Attn_WeightRoleAttr>:$role);
+                       OptionalAttr<Attn_WeightRoleAttr>:$role, UnitAttr:$plus_one,
+                       UnitAttr:$ones);
   let results = (outs Attn_PlainWeight:$result);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "::llvm::ArrayRef<int64_t>":$shape,
                                  CArg<"::llvm::StringRef", "{}">:$file)>];
@@ -93,6 +98,33 @@ def Attn_HeadRowsOp : Attn_Op<"head_rows", [Pure]> {
   let results = (outs Attn_PlainWeight:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "const HeadRows &":$rows)>];
   let assemblyFormat = "$input `from` $start attr-dict `:` type($input) `->` type($result)";
+}
+
+def Attn_TakeRowsOp : Attn_Op<"take_rows", [Pure]> {
+  let summary = "Some rows of a matrix or a vector, at even distances";
+  let description = [{
+    The result's rows are counted with one digit for each of `counts`, the last the fastest. Row
+    `(i, j, ...)` is row `start + i * strides[0] + j * strides[1] + ...` of the input.
+
+    ```mlir
+    %k = attn.take_rows %qkv from 576 counts [192] strides [1] : <960 x 576> -> <192 x 576>
+    %gates = attn.take_rows %q from 64 counts [9, 64] strides [128, 1] : <1152 x 576> -> <576 x 576>
+    ```
+
+    - C1: there are 1 to 4 counts and as many strides, all positive, and the rows lie within the
+      input, which is no stack.
+    - C2: the result has as many rows as the product of the counts, and the input's columns.
+  }];
+  let arguments = (ins Attn_PlainWeight:$input, Attn_Count:$start, DenseI64ArrayAttr:$counts,
+                       DenseI64ArrayAttr:$strides);
+  let results = (outs Attn_PlainWeight:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "int64_t":$start,
+                                 "::llvm::ArrayRef<int64_t>":$counts,
+                                 "::llvm::ArrayRef<int64_t>":$strides)>];
+  let assemblyFormat = [{
+    $input `from` $start `counts` $counts `strides` $strides
+    attr-dict `:` type($input) `->` type($result)
+  }];
 }
 
 def Attn_SliceColumnsOp : Attn_Op<"slice_columns", [Pure]> {

@@ -37,7 +37,10 @@ LogicalResult RouteOp::verify() {
   const int64_t experts = shapeOf(logits).back().factor;
   if (failed(expectTokenRows(op, "the logits", logits)) ||
       failed(expectShape(op, "C1", "the bias", getBias(), Extent(experts))) ||
-      failed(expectRoutes(op, "C2", "the result", getResult())))
+      failed(expectShape(op, "C1", "the gains", getGains(), Extent(experts))) ||
+      failed(expectRoutes(op, "C2", "the result", getResult())) ||
+      failed(expectShape(op, "C2", "chosen", getChosen(),
+                         {shapeOf(logits).front(), shapeOf(getResult()).back()})))
     return failure();
   const int64_t groupSize = experts / routing.getGroups();
   if (experts % routing.getGroups() != 0 || groupSize < routing.getGroupTop())
@@ -63,7 +66,10 @@ LogicalResult ExpertsOp::verify() {
           expectShape(op, "C2", "down", getDown(), {down.getCount(), width, down.getColumns()})) ||
       failed(expectShape(op, "C2", "gate_up", getGateUp(), {down.getCount(), gateUpRows, width})) ||
       failed(expectShapeKept(op, "C3")) ||
-      failed(expectShape(op, "C3", "the residual", getResidual(), shapeOf(input))));
+      failed(expectShape(op, "C3", "the residual", getResidual(), shapeOf(input))) ||
+      failed(expectShape(op, "C4", "gate_up_bias", getGateUpBias(),
+                         {down.getCount(), gateUpRows, 1})) ||
+      failed(expectShape(op, "C4", "down_bias", getDownBias(), {down.getCount(), width, 1})));
 }
 
 void RouteOp::build(OpBuilder &builder, OperationState &state, Value logits, Value bias,
@@ -72,6 +78,7 @@ void RouteOp::build(OpBuilder &builder, OperationState &state, Value logits, Val
   if (bias)
     state.addOperands(bias);
   auto &properties = state.getOrAddProperties<Properties>();
+  properties.operandSegmentSizes = {1, bias ? 1 : 0, 0, 0};
   properties.routing = routing;
   properties.scale = builder.getF32FloatAttr(scale);
   state.addTypes(ActivationType::get(builder.getContext(), {shapeOf(logits).front(), 2, active}));
@@ -80,6 +87,7 @@ void RouteOp::build(OpBuilder &builder, OperationState &state, Value logits, Val
 void ExpertsOp::build(OpBuilder &, OperationState &state, Value input, Value routes, Value gateUp,
                       Value down) {
   state.addOperands({input, routes, gateUp, down});
+  state.getOrAddProperties<Properties>().operandSegmentSizes = {1, 1, 1, 1, 0, 0, 0};
   state.addTypes(tensorTypeOf(input).getContiguous());
 }
 

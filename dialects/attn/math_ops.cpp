@@ -48,7 +48,11 @@ void RmsNormOp::build(OpBuilder &builder, OperationState &state, Value input, Va
   state.getOrAddProperties<Properties>().epsilon = builder.getF32FloatAttr(epsilon);
 }
 
-LogicalResult RmsNormOp::verify() { return verifyNorm(*this); }
+LogicalResult RmsNormOp::verify() {
+  return failure(
+      failed(verifyNorm(*this)) ||
+      failed(expectShape(*this, "C3", "the residual", getResidual(), shapeOf(getInput()))));
+}
 
 void LayerNormOp::build(OpBuilder &builder, OperationState &state, Value input, Value gain,
                         Value bias, float epsilon) {
@@ -80,6 +84,8 @@ LogicalResult LinearOp::verify() {
       (!width.isConstant() || InterleaveRowsOp::getInterleavedRows(width.factor) != n))
     return violate(*this, "C2") << "with swiglu, a matrix of " << n << " rows does not give "
                                 << width.str() << " columns";
+  if (!getSwiglu() && Gating::of(*this) != Gating())
+    return violate(*this, "C6") << "expected swiglu, since it has a gate's settings";
   return failure(failed(expectShape(*this, "C2", "the result", getResult(), {rows, width})) ||
                  failed(expectNorm(*this, "C3", getNormGain(), getNormEpsilonAttr(), k)) ||
                  failed(expectShape(*this, "C4", "the bias", getBias(), Extent(n))) ||
@@ -197,5 +203,50 @@ void MulOp::build(OpBuilder &, OperationState &state, Value lhs, Value rhs) {
 }
 
 LogicalResult MulOp::verify() { return verifyBinary(*this); }
+
+void GateOp::build(OpBuilder &builder, OperationState &state, Value gate, Value up,
+                   const Gating &gating) {
+  state.addOperands({gate, up});
+  state.addTypes(tensorTypeOf(up).getContiguous());
+  auto &properties = state.getOrAddProperties<Properties>();
+  properties.gate_function = GateFunctionAttr::get(builder.getContext(), gating.function);
+  properties.gate_slope = builder.getF32FloatAttr(gating.slope);
+  properties.gate_limit = builder.getF32FloatAttr(gating.limit);
+  properties.up_offset = builder.getF32FloatAttr(gating.offset);
+}
+
+LogicalResult GateOp::verify() {
+  const SmallVector<Extent, 4> shape = shapeOf(getUp());
+  SmallVector<Extent, 4> gates = shape;
+  if (shapeOf(getGate()).back() == 1)
+    gates.back() = 1;
+  return failure(failed(expectShape(*this, "C1", "the gate", getGate(), gates)) ||
+                 failed(expectShape(*this, "C2", "the result", getResult(), shape)) ||
+                 failed(expectShape(*this, "C2", "the residual", getResidual(), shape)));
+}
+
+void ScaleByOp::build(OpBuilder &, OperationState &state, Value input, Value factor) {
+  buildShapeKeeping(state, {input, factor});
+}
+
+LogicalResult ScaleByOp::verify() {
+  return failure(failed(expectShape(*this, "C1", "the factor", getFactor(), Extent(1))) ||
+                 failed(expectShapeKept(*this, "C2")));
+}
+
+void ScaleByPositionOp::build(OpBuilder &builder, OperationState &state, Value input,
+                              Value sequence, float beta, int64_t period, int64_t offset) {
+  buildShapeKeeping(state, {input, sequence});
+  auto &properties = state.getOrAddProperties<Properties>();
+  properties.beta = builder.getF32FloatAttr(beta);
+  properties.period = builder.getI64IntegerAttr(period);
+  properties.offset = builder.getI64IntegerAttr(offset);
+}
+
+LogicalResult ScaleByPositionOp::verify() {
+  return failure(failed(expectShape(*this, "C1", "the input", getInput(),
+                                    {kTokens, shapeOf(getInput()).back().factor})) ||
+                 failed(expectShapeKept(*this, "C1")));
+}
 
 } // namespace attnc::attn

@@ -62,8 +62,9 @@ SmallVector<WeightOp> sourcesOf(Value weight) {
 }
 
 std::string weightName(Value weight) {
-  const SmallVector<StringRef> names =
+  SmallVector<StringRef> names =
       llvm::map_to_vector(sourcesOf(weight), [](WeightOp source) { return source.getName(); });
+  names.erase(llvm::unique(names), names.end()); // parts of one tensor
   if (names.size() <= 1)
     return names.empty() ? "weight" : names.front().str();
 

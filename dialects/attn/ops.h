@@ -50,6 +50,28 @@ struct HeadRows {
   bool transpose = false;
 };
 
+/// The settings of attn.gate, which attn.linear and attn.experts have too.
+struct Gating {
+  GateFunction function = GateFunction::Silu;
+  float slope = 1;
+  /// 0 for none.
+  float limit = 0;
+  float offset = 0;
+
+  bool operator==(const Gating &) const = default;
+
+  static Gating of(auto op) {
+    return {op.getGateFunction(), op.getGateSlope(), op.getGateLimit(), op.getUpOffset()};
+  }
+
+  void setIn(auto op) const {
+    op.setGateFunction(function);
+    op.setGateSlope(slope);
+    op.setGateLimit(limit);
+    op.setUpOffset(offset);
+  }
+};
+
 /// The packed stacks of attn.latent_attention.
 struct LatentStacks {
   mlir::Value keyUp;

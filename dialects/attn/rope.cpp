@@ -16,6 +16,12 @@ constexpr int64_t kMaxHeadDim = 65536;
 
 float toF32(double value) { return static_cast<float>(value); }
 
+bool hasAmplitude(RopeKind kind) { return kind == RopeKind::Yarn || kind == RopeKind::LongRope; }
+
+bool hasOriginalContext(RopeKind kind) {
+  return hasAmplitude(kind) || kind == RopeKind::Llama3 || kind == RopeKind::Dynamic;
+}
+
 /// Slows long wavelengths by the factor, keeps short ones, and blends those between.
 float llama3Frequency(const RopeParameters &rope, float frequency) {
   const auto context = static_cast<double>(rope.originalContext);
@@ -60,6 +66,7 @@ std::vector<float> ropeFrequencies(const RopeParameters &rope, int64_t headDim) 
     const float period = toF32(std::pow(double{toF32(rope.theta)}, double{exponent}));
     switch (rope.kind) {
     case RopeKind::Default:
+    case RopeKind::Dynamic:
       frequencies.push_back(1 / period);
       break;
     case RopeKind::Linear:
@@ -71,16 +78,26 @@ std::vector<float> ropeFrequencies(const RopeParameters &rope, int64_t headDim) 
     case RopeKind::Yarn:
       frequencies.push_back(yarnFrequency(rope, headDim, pair, period));
       break;
+    case RopeKind::Proportional:
+      frequencies.push_back(pair < rope.rotatedPairs ? 1 / period / toF32(rope.factor) : 0);
+      break;
+    case RopeKind::LongRope:
+      frequencies.push_back(1 / (rope.shortFactors[pair] * period));
+      break;
     }
   }
   return frequencies;
 }
 
 float ropeAmplitude(const RopeParameters &rope) {
-  if (rope.kind != RopeKind::Yarn)
+  if (!hasAmplitude(rope.kind))
     return 1;
   if (rope.attentionFactor)
     return toF32(*rope.attentionFactor);
+  if (rope.kind == RopeKind::LongRope)
+    return rope.factor <= 1
+               ? 1
+               : toF32(std::sqrt(1 + std::log(rope.factor) / std::log(rope.originalContext)));
   const auto gain = [&](double mscale) {
     return rope.factor <= 1 ? 1 : 0.1 * mscale * std::log(rope.factor) + 1;
   };
@@ -102,7 +119,7 @@ void RopeTableOp::build(OpBuilder &builder, OperationState &state, Value sequenc
   properties.theta = number(rope.theta);
   if (rope.kind != RopeKind::Default)
     properties.factor = number(rope.factor);
-  if (rope.kind == RopeKind::Llama3 || rope.kind == RopeKind::Yarn)
+  if (hasOriginalContext(rope.kind))
     properties.original_context = builder.getI64IntegerAttr(rope.originalContext);
   if (rope.kind == RopeKind::Llama3) {
     properties.low_freq_factor = number(rope.lowFreqFactor);
@@ -112,9 +129,16 @@ void RopeTableOp::build(OpBuilder &builder, OperationState &state, Value sequenc
     properties.beta_fast = number(rope.betaFast);
     properties.beta_slow = number(rope.betaSlow);
     properties.truncate = rope.truncate ? builder.getUnitAttr() : nullptr;
-    properties.attention_factor = number(rope.attentionFactor);
     properties.mscale = number(rope.mscale);
     properties.mscale_all_dim = number(rope.mscaleAllDim);
+  }
+  if (hasAmplitude(rope.kind))
+    properties.attention_factor = number(rope.attentionFactor);
+  if (rope.kind == RopeKind::Proportional)
+    properties.rotated_pairs = builder.getI64IntegerAttr(rope.rotatedPairs);
+  if (rope.kind == RopeKind::LongRope) {
+    properties.short_factors = builder.getDenseF32ArrayAttr(rope.shortFactors);
+    properties.long_factors = builder.getDenseF32ArrayAttr(rope.longFactors);
   }
 }
 
@@ -131,7 +155,28 @@ RopeParameters RopeTableOp::getParameters() {
           .truncate = getTruncate(),
           .attentionFactor = getAttentionFactor(),
           .mscale = getMscale(),
-          .mscaleAllDim = getMscaleAllDim()};
+          .mscaleAllDim = getMscaleAllDim(),
+          .rotatedPairs = getRotatedPairs().value_or(absent.rotatedPairs),
+          .shortFactors = getShortFactors().value_or(ArrayRef<float>()).vec(),
+          .longFactors = getLongFactors().value_or(ArrayRef<float>()).vec()};
+}
+
+IntegerAttr RopeTableOp::getShortContextAttr() {
+  const bool varies = getKind() == RopeKind::Dynamic || getLongFrequenciesAttr();
+  return varies ? getOriginalContextAttr() : nullptr;
+}
+
+DenseF32ArrayAttr RopeTableOp::getLongFrequenciesAttr() {
+  RopeParameters rope = getParameters();
+  if (rope.longFactors == rope.shortFactors)
+    return nullptr;
+  rope.shortFactors = rope.longFactors;
+  return DenseF32ArrayAttr::get(getContext(), ropeFrequencies(rope, getType().getDim(1).factor));
+}
+
+FloatAttr RopeTableOp::getStretchAttr() {
+  return Builder(getContext())
+      .getF32FloatAttr(getKind() == RopeKind::Dynamic ? toF32(*getFactor()) : 0);
 }
 
 LogicalResult RopeTableOp::verify() {
@@ -153,13 +198,16 @@ LogicalResult RopeTableOp::verify() {
   const Key keys[] = {
       {"theta", true},
       {"factor", getKind() != RopeKind::Default},
-      {"original_context", llama3 || yarn},
+      {"original_context", hasOriginalContext(getKind())},
+      {"rotated_pairs", getKind() == RopeKind::Proportional},
+      {"short_factors", getKind() == RopeKind::LongRope},
+      {"long_factors", getKind() == RopeKind::LongRope},
       {"low_freq_factor", llama3},
       {"high_freq_factor", llama3},
       {"beta_fast", yarn},
       {"beta_slow", yarn},
       {.name = "truncate", .belongs = yarn, .optional = true},
-      {.name = "attention_factor", .belongs = yarn, .optional = true},
+      {.name = "attention_factor", .belongs = hasAmplitude(getKind()), .optional = true},
       {.name = "mscale", .belongs = yarn, .optional = true, .positive = false},
       {.name = "mscale_all_dim", .belongs = yarn, .optional = true, .positive = false}};
   for (const Key &key : keys) {
@@ -170,6 +218,12 @@ LogicalResult RopeTableOp::verify() {
     auto number = dyn_cast_if_present<FloatAttr>(value);
     if (number && key.positive && number.getValueAsDouble() <= 0)
       return violate(*this, "C3") << key.name << " must be positive";
+    if (auto factors = dyn_cast_if_present<DenseF32ArrayAttr>(value)) {
+      if (factors.size() != width.factor / 2)
+        return violate(*this, "C4") << "expected " << width.factor / 2 << " " << key.name;
+      if (!llvm::all_of(factors.asArrayRef(), [](float x) { return x > 0 && std::isnormal(x); }))
+        return violate(*this, "C3") << key.name << " must be positive";
+    }
   }
   const auto isFinite = [](float value) { return std::isfinite(value); };
   if (!isFinite(getAmplitude()) || !llvm::all_of(getFrequencies(), isFinite))

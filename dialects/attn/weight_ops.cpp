@@ -52,6 +52,8 @@ LogicalResult WeightOp::verify() {
     return violate(*this, "C1") << "expected the name of a tensor";
   if (getName().count('*') > (getType().isStack() ? 1 : 0))
     return violate(*this, "C2") << "expected at most one '*', and only in the name of a stack";
+  if ((getPlusOne() || getOnes()) && (getType().getRank() != 1 || getPlusOne() == getOnes()))
+    return violate(*this, "C3") << "expected one of plus_one and ones at most, and on a vector";
   return success();
 }
 
@@ -116,6 +118,34 @@ LogicalResult HeadRowsOp::verify() {
     return violate(*this, "C2") << "cannot take " << count << " rows from " << getStart()
                                 << " of each of " << heads << " heads in " << input.getRows();
   return success();
+}
+
+void TakeRowsOp::build(OpBuilder &builder, OperationState &state, Value input, int64_t start,
+                       ArrayRef<int64_t> counts, ArrayRef<int64_t> strides) {
+  state.addOperands(input);
+  auto &properties = state.getOrAddProperties<Properties>();
+  properties.start = builder.getI64IntegerAttr(start);
+  properties.counts = builder.getDenseI64ArrayAttr(counts);
+  properties.strides = builder.getDenseI64ArrayAttr(strides);
+  state.addTypes(typeWithRows(input, llvm::product_of(counts)));
+}
+
+LogicalResult TakeRowsOp::verify() {
+  const ParameterType input = getInput().getType();
+  if (input.isStack() || getCounts().empty() || getCounts().size() > 4 ||
+      getCounts().size() != getStrides().size())
+    return violate(*this, "C1") << "expected no stack, 1 to 4 counts, and a stride for each";
+  int64_t last = getStart();
+  int64_t rows = 1;
+  for (const auto [count, stride] : llvm::zip_equal(getCounts(), getStrides())) {
+    if (std::min(count, stride) < 1 || std::max(count, stride) > INT32_MAX ||
+        last + (count - 1) * stride >= input.getRows())
+      return violate(*this, "C1") << "expected positive counts and strides, that stay within "
+                                  << input.getRows() << " rows";
+    last += (count - 1) * stride;
+    rows = std::min(rows * count, int64_t{1} << 31);
+  }
+  return expectShape(*this, "C2", "the result", getResult(), withRows(getInput(), rows));
 }
 
 void SliceColumnsOp::build(OpBuilder &builder, OperationState &state, Value input, int64_t start,

@@ -58,7 +58,7 @@ Status checkRange(std::string_view name, int64_t value, int64_t least, int64_t m
 }
 
 /// All but the sizes, which depend on the device.
-Result<EngineOptions> resolve(EngineOptions options, const PlanInfo &plan) {
+Result<EngineOptions> resolve(EngineOptions options, const Plan &plan) {
   ATTN_TRY(checkRange("the thread count", options.threads, 0, kMaxEngineThreads));
   ATTN_TRY(checkRange("the context", options.context, 0, kMaxContext));
   ATTN_TRY(checkRange("the chunk", options.chunk, 0, kMaxChunk));
@@ -77,7 +77,8 @@ Result<EngineOptions> resolve(EngineOptions options, const PlanInfo &plan) {
   if (options.threads == 0)
     options.threads = std::min(usableCores(allowedProcessors()), kMaxEngineThreads);
   if (options.context == 0)
-    options.context = std::min(plan.contextLength, kMaxContext);
+    options.context = std::min({plan.info().contextLength, kMaxContext,
+                                plan.program().shortContext().value_or(kMaxContext)});
   return options;
 }
 
@@ -107,7 +108,8 @@ SideModel::Options sideOptions(const Plan &plan, const Placed &placed,
 Result<std::unique_ptr<Proposer>> createDraft(std::shared_ptr<const LoadedModel> draft,
                                               Placed placed, const EngineOptions &options) {
   const SideModel::Options sizes = sideOptions(*draft->plan, placed, options);
-  ATTN_ASSIGN(auto executor, Executor::create(*draft->plan, std::move(placed.backend)));
+  ATTN_ASSIGN(auto executor, Executor::create(*draft->plan, std::move(placed.backend),
+                                              {.context = options.context}));
   return std::unique_ptr<Proposer>(
       std::make_unique<DraftModel>(std::move(draft), std::move(executor), sizes));
 }
@@ -117,8 +119,9 @@ Result<std::unique_ptr<Proposer>> createPredictors(const LoadedModel &model,
                                                    const EngineOptions &options) {
   std::vector<std::unique_ptr<SideModel>> layers;
   for (Placed &placed : predictors) {
-    ATTN_ASSIGN(auto executor, Executor::create(*model.plan, std::move(placed.backend),
-                                                {.entry = layers.size() + 1}));
+    ATTN_ASSIGN(auto executor,
+                Executor::create(*model.plan, std::move(placed.backend),
+                                 {.entry = layers.size() + 1, .context = options.context}));
     layers.push_back(std::make_unique<SideModel>(std::move(executor),
                                                  sideOptions(*model.plan, placed, options)));
   }
@@ -144,7 +147,7 @@ Result<Engine> Engine::create(const Model &model, const EngineOptions &options) 
     auto parts = std::make_unique<Parts>();
     parts->model = model.loaded_;
     const Plan &plan = *parts->model->plan;
-    ATTN_ASSIGN(parts->options, resolve(options, plan.info()));
+    ATTN_ASSIGN(parts->options, resolve(options, plan));
     std::shared_ptr<const LoadedModel> draft;
     if (!options.draft.empty()) {
       ATTN_ASSIGN(const Model opened, Model::open(options.draft));
@@ -158,7 +161,8 @@ Result<Engine> Engine::create(const Model &model, const EngineOptions &options) 
     settleSizes(parts->options, placed.target.chunk, placed.target.cacheBytes);
     parts->placement = placed.target.placement;
     parts->deviceName = placed.target.backend->name();
-    ATTN_ASSIGN(parts->executor, Executor::create(plan, std::move(placed.target.backend)));
+    ATTN_ASSIGN(parts->executor, Executor::create(plan, std::move(placed.target.backend),
+                                                  {.context = parts->options.context}));
     parts->scheduler = std::make_unique<Scheduler>(*parts->model, *parts->executor, parts->options);
 
     if (options.speculation) {

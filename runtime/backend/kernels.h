@@ -48,6 +48,14 @@ struct Norm {
   float epsilon = 0;
 };
 
+/// How a gate joins two values, as in attn.gate.
+struct Gating {
+  GateFunction function = GateFunction::Silu;
+  float slope = 1;
+  float limit = 0; // 0 for none
+  float offset = 0;
+};
+
 struct CacheLayer {
   int index = 0; // into StepSequence::tables
   CacheType type = CacheType::F32;

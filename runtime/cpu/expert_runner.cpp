@@ -90,6 +90,7 @@ void ExpertRunner::seatTokens(const kernel::Experts &experts) {
 void ExpertRunner::multiply(const ExpertJob &job, Stage stage) {
   const bool gated = stage == Stage::GateUp;
   const MatrixStack &stack = gated ? job.experts->gateUp : job.experts->down;
+  const float *biases = gated ? job.experts->gateUpBias : job.experts->downBias;
   const Matrix &down = job.experts->down.first;
   const int64_t pairs = ceilDiv(stack.first.rows, kPairRows);
   const int64_t stripPairs = stripPairsFor(stack.first, gated ? kGatedPairs : 1);
@@ -104,7 +105,12 @@ void ExpertRunner::multiply(const ExpertJob &job, Stage stage) {
                         .rank = 2,
                         .shape = {input.rows, gated ? down.columns : down.rows},
                         .strides = {job.resultStride, 1}};
-    const kernel::Linear linear = {.matrix = stack[batch.expert], .out = &out, .swiglu = gated};
+    const kernel::Linear linear = {
+        .matrix = stack[batch.expert],
+        .out = &out,
+        .bias = biases != nullptr ? biases + batch.expert * stack.first.rows : nullptr,
+        .swiglu = gated,
+        .gating = job.experts->gating};
     const int64_t groups = ceilDiv(input.rows, input.groupRows);
     workers_.kernels.linear(
         {.linear = &linear,

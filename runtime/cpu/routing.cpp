@@ -22,6 +22,12 @@ void findProbabilities(Route::Score score, std::span<const float> logits, float 
     std::ranges::transform(logits, p, [](float logit) { return 1 / (1 + std::exp(-logit)); });
     return;
   }
+  if (score == Route::Score::SqrtSoftplus) {
+    std::ranges::transform(logits, p, [](float logit) {
+      return std::sqrt(logit > 20 ? logit : std::log1p(std::exp(logit)));
+    });
+    return;
+  }
   const float largest = std::ranges::max(logits);
   float *end =
       std::ranges::transform(logits, p, [&](float logit) { return std::exp(logit - largest); }).out;
@@ -69,26 +75,38 @@ std::span<int16_t> findCandidates(const Route &route, const Scores &ranks, Indic
   return {out.data(), end};
 }
 
+/// The token's experts, in `out`.
+std::span<const int16_t> choose(const Route &route, int64_t token, const Scores &p, Indices &out) {
+  const int64_t experts = rowLength(*route.logits);
+  const int64_t active = rowLength(*route.out);
+  if (route.chosen != nullptr) {
+    for (int64_t i = 0; i < active; ++i)
+      out[i] = static_cast<int16_t>(indexFrom(rowAt(*route.chosen, token)[i], experts - 1));
+    return std::span(out).first(active);
+  }
+  Scores ranks;
+  for (int64_t expert = 0; expert < experts; ++expert)
+    ranks[expert] = ordered(p[expert] + (route.bias != nullptr ? route.bias[expert] : 0));
+  return keepBest(findCandidates(route, ranks, out), active, ranks);
+}
+
 } // namespace
 
 void routeTokens(const Route &route, Range tokens) {
   const int64_t experts = rowLength(*route.logits);
   Scores p;
-  Scores ranks;
   Indices candidates;
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
     findProbabilities(route.score, std::span(rowAt(*route.logits, token), experts), p.data());
-    for (int64_t expert = 0; expert < experts; ++expert)
-      ranks[expert] = ordered(p[expert] + (route.bias != nullptr ? route.bias[expert] : 0));
-    const std::span<const int16_t> chosen =
-        keepBest(findCandidates(route, ranks, candidates), rowLength(*route.out), ranks);
+    const std::span<const int16_t> chosen = choose(route, token, p, candidates);
 
     float sum = 1e-20F; // as in the reference
     for (const int16_t expert : chosen)
       sum += p[expert];
     for (size_t i = 0; i < chosen.size(); ++i) {
       rowAt(*route.out, token, 0)[i] = chosen[i];
-      rowAt(*route.out, token, 1)[i] = p[chosen[i]] / (route.normalise ? sum : 1) * route.scale;
+      rowAt(*route.out, token, 1)[i] = p[chosen[i]] / (route.normalise ? sum : 1) * route.scale *
+                                       (route.gains != nullptr ? route.gains[chosen[i]] : 1);
     }
   }
 }

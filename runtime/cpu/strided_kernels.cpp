@@ -27,6 +27,15 @@ void gather(const float *source, int64_t stride, int64_t count, float *out) {
     out[i] = source[i * stride];
 }
 
+/// With the vector code of the kernel Unary. `out` may be `row`.
+void scaleRow(float *row, float factor, int64_t count, float *out, const Workers &workers) {
+  const Tensor from = {.data = row, .rank = 1, .shape = {count}};
+  const Tensor to = {.data = out, .rank = 1, .shape = {count}};
+  const kernel::Unary scale = {
+      .kind = UnaryKind::Scale, .input = &from, .factor = factor, .out = &to};
+  workers.kernels.rowwise(kernel::Unary::kTraits.index, &scale, {0, 1});
+}
+
 constexpr int64_t kGemmTile = 64;
 constexpr int64_t kGemmRows = 16 * kProductRows;
 
@@ -79,6 +88,8 @@ void run(const kernel::Embed &embed, const Step &step, const Workers &workers) {
   fillRows(*embed.out, workers, [&](int64_t token, float *out) {
     format::unpackRow(embed.table.type, embed.table.data, embed.table.columns, step.tokens[token],
                       out);
+    if (embed.alpha != 1)
+      scaleRow(out, embed.alpha, embed.table.columns, out, workers);
   });
 }
 
@@ -99,10 +110,19 @@ void run(const kernel::RopeTable &table, const Step &step, const Workers &worker
   const int64_t half = rowLength(*table.out) / 2;
   fillRows(*table.out, workers, [&](int64_t token, float *out) {
     for (int64_t i = 0; i < half; ++i) {
-      const float angle = static_cast<float>(step.positions[token]) * table.frequencies[i];
+      const float angle =
+          static_cast<float>(step.positions[token] - table.delay) * table.frequencies[i];
       out[i] = table.amplitude * std::cos(angle);
       out[half + i] = table.amplitude * std::sin(angle);
     }
+  });
+}
+
+void run(const kernel::ScaleByPosition &scale, const Step &step, const Workers &workers) {
+  fillRows(*scale.out, workers, [&](int64_t token, float *out) {
+    const int64_t periods = (step.positions[token] + scale.offset) / scale.period;
+    scaleRow(rowAt(*scale.input, token), 1 + scale.beta * std::log1p(static_cast<float>(periods)),
+             rowLength(*scale.out), out, workers);
   });
 }
 

@@ -9,6 +9,7 @@ void run(const kernel::Embed &embed, const Step &step, const Workers &workers);
 void run(const kernel::Copy &copy, const Step &step, const Workers &workers);
 void run(const kernel::SelectRows &select, const Step &step, const Workers &workers);
 void run(const kernel::RopeTable &table, const Step &step, const Workers &workers);
+void run(const kernel::ScaleByPosition &scale, const Step &step, const Workers &workers);
 void run(const kernel::Mask &mask, const Step &step, const Workers &workers);
 void run(const kernel::HeadLinear &linear, const Step &step, const Workers &workers);
 /// Packs its operands for VectorKernels::multiplyTile.

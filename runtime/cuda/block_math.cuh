@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "runtime/backend/kernels.h"
 #include "runtime/cuda/device/device.cuh"
 #include "runtime/support/arithmetic.h"
 
@@ -35,6 +36,19 @@ __device__ __forceinline__ float blockMax(float value) {
 }
 
 __device__ __forceinline__ float silu(float x) { return x / (1 + expf(-x)); }
+
+/// The comparisons let a NaN through. GELU's (1 + tanh(u)) / 2 is sigmoid(2u).
+__device__ __forceinline__ float gated(float gate, float up, const Gating &gating) {
+  if (const float limit = gating.limit; limit > 0) {
+    gate = gate > limit ? limit : gate;
+    up = up > limit ? limit : (up < -limit ? -limit : up);
+  }
+  float z = gate * gating.slope;
+  if (gating.function == GateFunction::Gelu)
+    z *= fmaf(z * z, 0.0713548163F, 1.5957691216F);
+  return (gating.function == GateFunction::Sigmoid ? 1 : gate) / (1 + expf(-z)) *
+         (up + gating.offset);
+}
 
 /// NaN if the squares have overflowed.
 __device__ __forceinline__ float inverseRms(float squares, int count, float epsilon) {

@@ -92,6 +92,7 @@ public:
     return {.flops = 2 * elements(*k.out) * k.a->shape[2]};
   }
   Cost operator()(const kernel::RopeTable &k) const { return perElement(*k.out, 2); }
+  Cost operator()(const kernel::ScaleByPosition &k) const { return perElement(*k.out, 1); }
   Cost operator()(const kernel::Copy &) const { return {}; }
   Cost operator()(const kernel::Mask &) const { return {}; }
 

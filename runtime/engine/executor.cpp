@@ -41,6 +41,7 @@ Result<std::unique_ptr<Executor>> Executor::create(const Plan &plan,
                                                    std::unique_ptr<Backend> backend,
                                                    const ExecutorOptions &options) {
   ATTN_ASSIGN(Program program, plan.instantiate(options.entry));
+  program.fitRope(options.context);
   return std::unique_ptr<Executor>(
       new Executor(plan, std::move(program), std::move(backend), options));
 }

@@ -47,6 +47,8 @@ struct ExecutorOptions {
   int64_t workspaceLimitBytes = 0;
   /// Which of the plan's programs to run.
   size_t entry = 0;
+  /// The longest that a sequence may grow, which decides the frequencies of some kinds of RoPE.
+  int64_t context = 0;
 };
 
 /// Runs a plan's steps on a backend. One thread uses it at a time.

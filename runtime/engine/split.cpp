@@ -51,11 +51,11 @@ std::vector<Choice> choicesFor(const Program &program) {
       choices.push_back({.experts = std::ssize(choices)});
   }
   Choice next = choices.back();
-  // The embedding goes before any layer: it is large, and little of it is read.
-  if (!program.kernels.empty() && traitsOf(program.kernels[0]).looksUp) {
-    next.cut = 1;
+  // The embeddings go before any layer: they are large, and little of them is read.
+  while (next.cut < program.kernels.size() && traitsOf(program.kernels[next.cut]).looksUp)
+    ++next.cut;
+  if (next.cut > 0)
     choices.push_back(next);
-  }
   for (const auto &[layer, end] : layerEnds) {
     // A cache layer is in one memory, so all its launches are on one side.
     for (size_t least = end; next.cut < least; ++next.cut)

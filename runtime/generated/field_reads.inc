@@ -2,6 +2,7 @@
 
 void readFields(const fb::Embed &entry, kernel::Embed &k, LaunchReader &reader) {
   reader.weight("table_weight", entry.table_weight(), k.table);
+  reader.number("alpha", entry.alpha(), k.alpha);
   reader.output("out", entry.out(), k.out);
 }
 
@@ -10,6 +11,8 @@ void readFields(const fb::RmsNorm &entry, kernel::RmsNorm &k, LaunchReader &read
   reader.weight("gain_weight", entry.gain_weight(), k.norm.gain);
   reader.epsilon("epsilon", entry.epsilon(), k.norm.epsilon);
   reader.output("out", entry.out(), k.out);
+  if (entry.residual() != kAbsent)
+    reader.residual("residual", entry.residual(), k.residual);
 }
 
 void readFields(const fb::Linear &entry, kernel::Linear &k, LaunchReader &reader) {
@@ -22,6 +25,10 @@ void readFields(const fb::Linear &entry, kernel::Linear &k, LaunchReader &reader
   reader.number("alpha", entry.alpha(), k.alpha);
   reader.epsilon("norm_epsilon", entry.norm_epsilon(), k.norm.epsilon);
   k.swiglu = entry.swiglu();
+  reader.choice("gate_function", entry.gate_function(), k.gating.function);
+  reader.number("gate_slope", entry.gate_slope(), k.gating.slope);
+  reader.number("gate_limit", entry.gate_limit(), k.gating.limit);
+  reader.number("up_offset", entry.up_offset(), k.gating.offset);
   reader.output("out", entry.out(), k.out);
   if (entry.residual() != kAbsent)
     reader.residual("residual", entry.residual(), k.residual);
@@ -68,6 +75,10 @@ void readFields(const fb::BiasAdd &entry, kernel::BiasAdd &k, LaunchReader &read
 void readFields(const fb::RopeTable &entry, kernel::RopeTable &k, LaunchReader &reader) {
   reader.numbers("frequencies", entry.frequencies(), k.frequencies);
   reader.number("amplitude", entry.amplitude(), k.amplitude);
+  k.shortContext = entry.short_context();
+  reader.numbers("long_frequencies", entry.long_frequencies(), k.longFrequencies);
+  reader.number("stretch", entry.stretch(), k.stretch);
+  k.delay = entry.delay();
   reader.output("out", entry.out(), k.out);
 }
 
@@ -171,6 +182,10 @@ void readFields(const fb::Route &entry, kernel::Route &k, LaunchReader &reader) 
   reader.input("logits", entry.logits(), k.logits);
   if (entry.bias_weight() != kAbsent)
     reader.weight("bias_weight", entry.bias_weight(), k.bias);
+  if (entry.chosen() != kAbsent)
+    reader.input("chosen", entry.chosen(), k.chosen);
+  if (entry.gains_weight() != kAbsent)
+    reader.weight("gains_weight", entry.gains_weight(), k.gains);
   reader.choice("score", entry.score(), k.score);
   k.groups = entry.groups();
   k.keptGroups = entry.kept_groups();
@@ -185,6 +200,15 @@ void readFields(const fb::Experts &entry, kernel::Experts &k, LaunchReader &read
   reader.input("routes", entry.routes(), k.routes);
   reader.weight("gate_up_weight", entry.gate_up_weight(), k.gateUp);
   reader.weight("down_weight", entry.down_weight(), k.down);
+  if (entry.gate_up_bias_weight() != kAbsent)
+    reader.weight("gate_up_bias_weight", entry.gate_up_bias_weight(), k.gateUpBias);
+  if (entry.down_bias_weight() != kAbsent)
+    reader.weight("down_bias_weight", entry.down_bias_weight(), k.downBias);
+  k.weighsInput = entry.weighs_input();
+  reader.choice("gate_function", entry.gate_function(), k.gating.function);
+  reader.number("gate_slope", entry.gate_slope(), k.gating.slope);
+  reader.number("gate_limit", entry.gate_limit(), k.gating.limit);
+  reader.number("up_offset", entry.up_offset(), k.gating.offset);
   reader.output("out", entry.out(), k.out);
   if (entry.residual() != kAbsent)
     reader.residual("residual", entry.residual(), k.residual);
@@ -275,6 +299,32 @@ void readFields(const fb::SketchSelect &entry, kernel::SketchSelect &k, LaunchRe
   reader.output("out", entry.out(), k.out);
 }
 
+void readFields(const fb::Gate &entry, kernel::Gate &k, LaunchReader &reader) {
+  reader.input("gate", entry.gate(), k.gate);
+  reader.input("up", entry.up(), k.up);
+  reader.choice("gate_function", entry.gate_function(), k.gating.function);
+  reader.number("gate_slope", entry.gate_slope(), k.gating.slope);
+  reader.number("gate_limit", entry.gate_limit(), k.gating.limit);
+  reader.number("up_offset", entry.up_offset(), k.gating.offset);
+  reader.output("out", entry.out(), k.out);
+  if (entry.residual() != kAbsent)
+    reader.residual("residual", entry.residual(), k.residual);
+}
+
+void readFields(const fb::ScaleBy &entry, kernel::ScaleBy &k, LaunchReader &reader) {
+  reader.input("input", entry.input(), k.input);
+  reader.weight("factor_weight", entry.factor_weight(), k.factor);
+  reader.output("out", entry.out(), k.out);
+}
+
+void readFields(const fb::ScaleByPosition &entry, kernel::ScaleByPosition &k, LaunchReader &reader) {
+  reader.input("input", entry.input(), k.input);
+  reader.number("beta", entry.beta(), k.beta);
+  k.period = entry.period();
+  k.offset = entry.offset();
+  reader.output("out", entry.out(), k.out);
+}
+
 /// Calls `visit` with the launch's table and an empty kernel of its kind.
 Kernel visitEntry(const fb::Launch &launch, auto &&visit) {
   switch (launch.kernel_type()) {
@@ -334,6 +384,12 @@ Kernel visitEntry(const fb::Launch &launch, auto &&visit) {
     return visit(*launch.kernel_as_UpdateStreams(), kernel::UpdateStreams());
   case fb::Kernel::SketchSelect:
     return visit(*launch.kernel_as_SketchSelect(), kernel::SketchSelect());
+  case fb::Kernel::Gate:
+    return visit(*launch.kernel_as_Gate(), kernel::Gate());
+  case fb::Kernel::ScaleBy:
+    return visit(*launch.kernel_as_ScaleBy(), kernel::ScaleBy());
+  case fb::Kernel::ScaleByPosition:
+    return visit(*launch.kernel_as_ScaleByPosition(), kernel::ScaleByPosition());
   case fb::Kernel::NONE:
     break;
   }

@@ -23,6 +23,7 @@ struct Embed {
   static constexpr KernelTraits kTraits = {.index = 0, .looksUp = true};
   Matrix table;
   const Tensor *out = nullptr;
+  float alpha = 1;
 };
 
 struct RmsNorm {
@@ -30,6 +31,7 @@ struct RmsNorm {
   const Tensor *input = nullptr;
   Norm norm;
   const Tensor *out = nullptr;
+  const Tensor *residual = nullptr;
 };
 
 struct Linear {
@@ -42,6 +44,7 @@ struct Linear {
   const float *bias = nullptr;
   bool swiglu = false;
   const Tensor *residual = nullptr;
+  Gating gating;
 };
 
 struct Gemm {
@@ -95,6 +98,10 @@ struct RopeTable {
   const float *frequencies = nullptr;
   float amplitude = 1;
   const Tensor *out = nullptr;
+  int64_t shortContext = 0;
+  const float *longFrequencies = nullptr;
+  float stretch = 0;
+  int64_t delay = 0;
 };
 
 struct Rope {
@@ -204,6 +211,8 @@ struct Route {
   bool normalise = false;
   float scale = 1;
   const Tensor *out = nullptr;
+  const Tensor *chosen = nullptr;
+  const float *gains = nullptr;
 };
 
 struct Experts {
@@ -214,6 +223,10 @@ struct Experts {
   MatrixStack down;
   const Tensor *residual = nullptr;
   const Tensor *out = nullptr;
+  const float *gateUpBias = nullptr;
+  const float *downBias = nullptr;
+  bool weighsInput = false;
+  Gating gating;
 };
 
 struct DsaSelect {
@@ -279,6 +292,31 @@ struct SketchSelect {
   const Tensor *out = nullptr;
 };
 
+struct Gate {
+  static constexpr KernelTraits kTraits = {.index = 28, .rowwise = true, .flopsPerOutput = 8};
+  const Tensor *gate = nullptr;
+  const Tensor *up = nullptr;
+  const Tensor *residual = nullptr;
+  Gating gating;
+  const Tensor *out = nullptr;
+};
+
+struct ScaleBy {
+  static constexpr KernelTraits kTraits = {.index = 29, .rowwise = true, .flopsPerOutput = 1};
+  const Tensor *input = nullptr;
+  const float *factor = nullptr;
+  const Tensor *out = nullptr;
+};
+
+struct ScaleByPosition {
+  static constexpr KernelTraits kTraits = {.index = 30};
+  const Tensor *input = nullptr;
+  float beta = 1;
+  int64_t period = 0;
+  int64_t offset = 0;
+  const Tensor *out = nullptr;
+};
+
 } // namespace kernel
 
 using Kernel = std::variant<
@@ -309,4 +347,7 @@ using Kernel = std::variant<
     kernel::Pool,
     kernel::MergeStreams,
     kernel::UpdateStreams,
-    kernel::SketchSelect>;
+    kernel::SketchSelect,
+    kernel::Gate,
+    kernel::ScaleBy,
+    kernel::ScaleByPosition>;

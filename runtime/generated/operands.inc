@@ -9,6 +9,7 @@ void forEachOperand(kernel::RmsNorm &k, auto &&visit) {
   visit(k.input);
   visit(k.norm.gain, rowLength(*k.out));
   visit(k.out);
+  visit(k.residual);
 }
 
 void forEachOperand(kernel::Linear &k, auto &&visit) {
@@ -56,6 +57,7 @@ void forEachOperand(kernel::BiasAdd &k, auto &&visit) {
 void forEachOperand(kernel::RopeTable &k, auto &&visit) {
   visit(k.frequencies, rowLength(*k.out) / 2);
   visit(k.out);
+  visit(k.longFrequencies, rowLength(*k.out) / 2);
 }
 
 void forEachOperand(kernel::Rope &k, auto &&visit) {
@@ -124,6 +126,8 @@ void forEachOperand(kernel::Route &k, auto &&visit) {
   visit(k.logits);
   visit(k.bias, rowLength(*k.logits));
   visit(k.out);
+  visit(k.chosen);
+  visit(k.gains, rowLength(*k.logits));
 }
 
 void forEachOperand(kernel::Experts &k, auto &&visit) {
@@ -133,6 +137,8 @@ void forEachOperand(kernel::Experts &k, auto &&visit) {
   visit(k.down);
   visit(k.residual);
   visit(k.out);
+  visit(k.gateUpBias, k.gateUp.count * k.gateUp.first.rows);
+  visit(k.downBias, k.down.count * k.down.first.rows);
 }
 
 void forEachOperand(kernel::DsaSelect &k, auto &&visit) {
@@ -191,6 +197,24 @@ void forEachOperand(kernel::SketchSelect &k, auto &&visit) {
   visit(k.layer);
   visit(k.queries);
   visit(k.latentQueries);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::Gate &k, auto &&visit) {
+  visit(k.gate);
+  visit(k.up);
+  visit(k.residual);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::ScaleBy &k, auto &&visit) {
+  visit(k.input);
+  visit(k.factor, 1);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::ScaleByPosition &k, auto &&visit) {
+  visit(k.input);
   visit(k.out);
 }
 

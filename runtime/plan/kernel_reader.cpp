@@ -164,7 +164,10 @@ void check(const kernel::Embed &k, LaunchReader &r) {
   r.expectShape(k.table, r.info().vocabSize, checkPerToken(r, k.out));
 }
 
-void check(const kernel::RmsNorm &k, LaunchReader &r) { checkNorm(k, r); }
+void check(const kernel::RmsNorm &k, LaunchReader &r) {
+  checkNorm(k, r);
+  r.expectShape(k.residual, r.shape(k.out));
+}
 
 void check(const kernel::LayerNorm &k, LaunchReader &r) { r.expectLength(k.bias, checkNorm(k, r)); }
 
@@ -228,6 +231,26 @@ void check(const kernel::Binary &k, LaunchReader &r) {
   r.expectShape(k.out, r.shape(k.lhs));
 }
 
+void check(const kernel::Gate &k, LaunchReader &r) {
+  std::vector<Extent> gates(r.shape(k.up).begin(), r.shape(k.up).end());
+  if (r.shape(k.gate).back() == Extent{1})
+    gates.back() = {1};
+  r.expectShape(k.gate, gates);
+  r.expectShape(k.residual, r.shape(k.up));
+  r.expectShape(k.out, r.shape(k.up));
+}
+
+void check(const kernel::ScaleBy &k, LaunchReader &r) {
+  r.expectLength(k.factor, 1);
+  r.expectShape(k.out, r.shape(k.input));
+}
+
+void check(const kernel::ScaleByPosition &k, LaunchReader &r) {
+  r.expectRange("period", k.period, 1, INT32_MAX);
+  r.expectRange("offset", k.offset, 0, INT32_MAX);
+  r.expectShape(k.out, {kTokens, {checkPerToken(r, k.input)}});
+}
+
 void check(const kernel::BiasAdd &k, LaunchReader &r) {
   r.expectRank(k.input, 2, 2);
   r.expectLength(k.bias, r.constant(k.input, 1));
@@ -259,7 +282,9 @@ void check(const kernel::Route &k, LaunchReader &r) {
             "it chooses {} experts from the {} of its kept groups", active,
             groupSize * k.keptGroups);
   r.expectShape(k.logits, {rows, {experts}});
+  r.expectShape(k.chosen, {rows, {active}});
   r.expectLength(k.bias, experts);
+  r.expectLength(k.gains, experts);
 }
 
 void check(const kernel::Experts &k, LaunchReader &r) {
@@ -270,6 +295,8 @@ void check(const kernel::Experts &k, LaunchReader &r) {
   r.expectShape(k.down, k.down.count, width, inner);
   r.expectRange("experts", k.down.count, 1, limits::kExperts);
   r.expectShape(k.gateUp, k.down.count, 2 * roundUp(inner, format::kPanelRows), width);
+  r.expectBiases(k.gateUpBias, k.gateUp);
+  r.expectBiases(k.downBias, k.down);
   for (const auto *tensor : {&k.input, &k.residual, &k.out})
     r.expectShape(*tensor, {rows, {width}});
 }
@@ -277,6 +304,10 @@ void check(const kernel::Experts &k, LaunchReader &r) {
 void check(const kernel::RopeTable &k, LaunchReader &r) {
   const int64_t count = r.lengthOf(k.frequencies);
   r.expectRange("length of frequencies", count, 1, limits::kHeadDim / 2);
+  r.require(r.lengthOf(k.longFrequencies) == count || k.longFrequencies == nullptr,
+            "`long_frequencies` and `frequencies` differ in length");
+  r.expectRange("short_context", k.shortContext, 0, limits::kContextLength);
+  r.require(k.stretch >= 0, "`stretch` is negative");
   r.expectShape(k.out, {kTokens, {2 * count}});
 }
 

@@ -79,6 +79,10 @@ public:
   void expectShape(const float *const &values, int64_t rows, int64_t columns) {
     expectWeight(keyOf(values), {rows, columns});
   }
+  /// A value for each row of each matrix.
+  void expectBiases(const float *const &biases, const MatrixStack &stack) {
+    expectWeight(keyOf(biases), {stack.count, stack.first.rows, 1});
+  }
   void expectShape(const Matrix &matrix, int64_t rows, int64_t columns) {
     expectWeight(keyOf(matrix), {rows, columns});
   }

@@ -3,6 +3,8 @@
 #include "runtime/support/arithmetic.h"
 #include "runtime/support/errors.h"
 
+#include <cmath>
+
 namespace attnrt {
 namespace {
 
@@ -26,6 +28,38 @@ std::optional<int64_t> evaluateView(const View &view, const StepShape &shape, Te
 }
 
 } // namespace
+
+std::optional<int64_t> Program::shortContext() const {
+  std::optional<int64_t> least;
+  for (const Kernel &kernel : kernels)
+    if (const auto *table = std::get_if<kernel::RopeTable>(&kernel);
+        table != nullptr && table->shortContext > 0)
+      least = lesser(least.value_or(table->shortContext), table->shortContext);
+  return least;
+}
+
+void Program::fitRope(int64_t context) {
+  for (size_t index = 0; index < kernels.size(); ++index) {
+    auto *table = std::get_if<kernel::RopeTable>(&kernels[index]);
+    if (table == nullptr || table->shortContext == 0 || context <= table->shortContext)
+      continue;
+    if (table->longFrequencies != nullptr) {
+      table->frequencies = table->longFrequencies;
+      continue;
+    }
+    const int64_t pairs = views[launches[index].output].shape[1].factor / 2;
+    const double growth = 1 + double{table->stretch} *
+                                  static_cast<double>(context - table->shortContext) /
+                                  static_cast<double>(table->shortContext);
+    std::vector<float> &stretched =
+        stretchedFrequencies.emplace_back(table->frequencies, table->frequencies + pairs);
+    for (int64_t pair = 1; pair < pairs; ++pair)
+      stretched[pair] = static_cast<float>(
+          stretched[pair] /
+          std::pow(growth, static_cast<double>(pair) / static_cast<double>(pairs - 1)));
+    table->frequencies = stretched.data();
+  }
+}
 
 Status Program::evaluate(const StepShape &shape, std::span<int64_t> slotElements) {
   for (size_t i = 0; i < slots.size(); ++i) {

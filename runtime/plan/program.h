@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -43,6 +44,11 @@ struct Program {
   /// sizes. Fails if a size overflows or a view leaves its slot.
   Status evaluate(const StepShape &shape, std::span<int64_t> slotElements);
 
+  /// The longest context in which RoPE is as the model was first trained, if that depends on it.
+  std::optional<int64_t> shortContext() const;
+  /// Gives every RopeTable the frequencies of a sequence of that length.
+  void fitRope(int64_t context);
+
   /// Whether a view of rank 2 has a row for each token, and not only for those with outputs.
   bool hasEveryRow(int view) const { return views[view].shape[0] == kTokens; }
 
@@ -56,6 +62,8 @@ struct Program {
   int logits = -1;
   int states = -1;
   int givenStates = -1;
+  /// What fitRope has computed.
+  std::vector<std::vector<float>> stretchedFrequencies;
 };
 
 } // namespace attnrt

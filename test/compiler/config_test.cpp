@@ -71,6 +71,62 @@ TEST_F(Config, NewerFamiliesHaveTheDefaultsOfTransformers) {
   EXPECT_EQ(spec("olmo3").layers[3].attention().window, 0);
 }
 
+TEST_F(Config, GemmaHasTheDefaultsOfTransformers) {
+  EXPECT_EQ(sizesOf(spec("gemma3_text")), (Sizes{262208, 2304, 9216, 26, 8, 4, 256, 131072}));
+  EXPECT_EQ(ropeOf(spec("gemma3_text"), 4).theta, 1e4);
+  EXPECT_EQ(ropeOf(spec("gemma3_text"), 5).theta, 1e6);
+  EXPECT_EQ(spec("gemma2").logitCap, 30);
+  EXPECT_EQ(spec("gemma2", R"("final_logit_softcapping": null)").logitCap, 0);
+  ModelSpec four = spec("gemma4_text");
+  EXPECT_EQ(four.layers[4].attention().window, 512);
+  EXPECT_EQ(four.layers[5].attention().keyDim, 512);
+  EXPECT_EQ(ropeOf(four, 5).rotatedPairs, 64);
+  EXPECT_EQ(warnings, "");
+}
+
+TEST_F(Config, SomeFamiliesAssumeAWholeRope) {
+  EXPECT_EQ(ropeOf(spec("gpt_oss")).factor, 32);
+  EXPECT_EQ(ropeOf(spec("gpt_oss", R"("rope_parameters": {})")).factor, 1);
+  EXPECT_EQ(mixerOf(spec("ministral3")).sharpening->period, 16384);
+  EXPECT_NEAR(mixerOf<LatentAttention>(spec("mistral4")).scale, 0.194970, 1e-6);
+  EXPECT_EQ(ropeOf(spec("glm4_moe", R"("head_dim": 128)")).dim, 64);
+}
+
+TEST_F(Config, AWrapperIsItsTextModel) {
+  const ModelSpec model =
+      spec("mistral3", R"("dtype": "bfloat16", "text_config": {"vocab_size": 9})");
+  EXPECT_EQ(model.modelType, "mistral");
+  EXPECT_EQ(model.vocabSize, 9);
+  EXPECT_EQ(model.declaredType, attnrt::WeightType::BF16);
+  EXPECT_TRUE(mentions(warnings, "only its text model"));
+  EXPECT_FALSE(spec("gemma3", R"("tie_word_embeddings": false, "text_config": {})").tiedEmbeddings);
+  EXPECT_TRUE(failsWith(read("llama4", ""), "'text_config' is missing"));
+  EXPECT_TRUE(failsWith(read("gemma3", R"("text_config": {"model_type": "gemma3"})"),
+                        "'text_config.model_type' is"));
+}
+
+TEST_F(Config, RefusesWhatTheNewerFamiliesCannotDoByName) {
+  const std::array<const char *, 3> cases[] = {
+      {"gemma3_text", R"("use_bidirectional_attention": true)", "bidirectional"},
+      {"gemma3_text", R"("hidden_activation": "gelu")", "'hidden_activation' is"},
+      {"gemma4_text", R"("use_bidirectional_attention": "all")", "bidirectional"},
+      {"gemma4_text", R"("vocab_size_per_layer_input": 9)", "'vocab_size_per_layer_input' is 9"},
+      {"gemma4_text", R"("num_kv_shared_layers": 27)", "layer 5 has no earlier one"},
+      {"gemma4_text", R"("per_layer_config": {"05": {"skip": ["mlp"]}})", "may differ"},
+      {"gemma4_text", R"("per_layer_config": {"30": {}})", "a layer's number"},
+      {"gemma4_text", R"("enable_moe_block": true)", "'num_experts' is missing"},
+      {"llama4_text", R"("rope_scaling": {"type": "yarn", "factor": 2})", "'use_qk_norm'"},
+      {"llama4_text", R"("attention_chunk_size": null)", "'attention_chunk_size' is null"},
+      {"gpt_oss", R"("swiglu_limit": 9)", "'swiglu_limit' is 9"},
+      {"glm4_moe", R"("head_dim": 6)", "3 of a head's 6 entries"},
+      {"glm4_moe_lite", R"("first_k_dense_replace": 3)", "'first_k_dense_replace' is 3"},
+      {"glm_moe_dsa", R"("num_hidden_layers": 2, "index_topk_pattern": "SF")", "layer 0 shares"},
+      {"mistral4", R"("rope_parameters": {"partial_rotary_factor": 0.25})", "qk_rope_head_dim"},
+      {"phi3", R"("rope_scaling": {"type": "yarn", "factor": 2})", "longrope"}};
+  for (const auto &[type, keys, message] : cases)
+    EXPECT_TRUE(failsWith(read(type, keys), message)) << type << ": " << keys;
+}
+
 TEST_F(Config, Olmo3HasRopeForEachTypeOfLayer) {
   const ModelSpec nested = spec("olmo3", R"("rope_parameters": {
       "sliding_attention": {"rope_type": "default", "rope_theta": 300},
@@ -283,7 +339,9 @@ TEST_F(Config, RefusesByName) {
       {R"("window_attn_skip_freq": [1])", "'window_attn_skip_freq'"},
       {R"("partial_rotary_factor": 0.5)", "'partial_rotary_factor' is 0.5"},
       {R"("rope_scaling": "yarn")", "'rope_scaling' is \"yarn\"; expected an object"},
-      {R"("rope_scaling": {"type": "dynamic"})", "'rope_scaling.type' is \"dynamic\""},
+      {R"("rope_scaling": {"type": "mrope"})", "'rope_scaling.type' is \"mrope\""},
+      {R"("rope_scaling": {"type": "longrope", "short_factor": [1], "long_factor": [1]})",
+       "a factor for each of the 64 rotated pairs"},
       {R"("rope_scaling": {"type": "llama3"})", "'rope_scaling.factor' is missing"},
       {R"("rope_parameters": {"full_attention": {}})", "per layer type"},
       {R"("layer_types": ["full_attention"])", "it has 1 entries; expected one for each of the 32"},

@@ -24,6 +24,8 @@ struct Router {
   Route rule;
   bool biased = false;
   bool ties = false;
+  bool hasGains = false;
+  bool isGiven = false;
 };
 
 Values routesOf(Rig &rig, const Router &router) {
@@ -34,6 +36,13 @@ Values routesOf(Rig &rig, const Router &router) {
     for (float &logit : std::span(rowAt(*route.logits, t), router.experts))
       logit = std::round(logit);
   route.bias = router.biased ? rig.vector(router.experts, 0, 0.2F) : nullptr;
+  route.gains = router.hasGains ? rig.vector(router.experts, 1, 0.2F) : nullptr;
+  if (router.isGiven) {
+    route.chosen = rig.tensor({kTokens, router.active}, 1);
+    for (int64_t t = 0; t < kTokens; ++t) // some repeat, and some are out of range
+      for (float &index : std::span(rowAt(*route.chosen, t), router.active))
+        index = static_cast<float>(rig.random()() % (router.experts + 2)) - 1;
+  }
   route.out = rig.tensor({kTokens, 2, router.active}, 2);
   rig.run({route});
   return valuesOf(route.out);
@@ -47,6 +56,7 @@ TEST_P(Conformance, RoutersOfEveryFamily) {
                          .groupScore = Route::GroupScore::BestTwo,
                          .normalise = true,
                          .scale = 2.5F};
+  const Route softplus = {.score = Route::Score::SqrtSoftplus, .normalise = true};
   for (const Router &router : {Router{1, 1},
                                {5, 5},
                                {8, 2, {.normalise = true}},
@@ -54,7 +64,10 @@ TEST_P(Conformance, RoutersOfEveryFamily) {
                                {160, 6, grouped},
                                {.experts = 160, .active = 6, .rule = grouped, .ties = true},
                                {256, 8, sigmoid, true},
-                               {384, 40, sigmoid, true}})
+                               {384, 40, sigmoid, true},
+                               {.experts = 33, .active = 3, .hasGains = true},
+                               {40, 6, softplus, true},
+                               {.experts = 7, .active = 4, .rule = softplus, .isGiven = true}})
     EXPECT_TRUE(conforms([&](Rig &rig) { return routesOf(rig, router); }, router.active))
         << router.experts << " experts, ties " << router.ties;
 }
@@ -63,6 +76,8 @@ struct Load {
   int64_t tokens = 0;
   int64_t experts = 0;
   int64_t used = 0; // the last of them
+  /// With biases, a clamped gate, and weights on the inputs.
+  bool isOrnate = false;
 };
 
 constexpr int64_t kWidth = 70;
@@ -90,6 +105,12 @@ Values mixture(Rig &rig, WeightType type, const Load &load, bool guarded = false
       .down = rig.stack(type, load.experts, kWidth, kHidden),
       .out = rig.tensor({load.tokens, kWidth}, 3)};
   experts.residual = load.tokens % 2 == 0 ? experts.out : nullptr;
+  if (load.isOrnate) {
+    experts.gateUpBias = rig.vector(load.experts * experts.gateUp.first.rows);
+    experts.downBias = rig.vector(load.experts * kWidth);
+    experts.weighsInput = true;
+    experts.gating = {GateFunction::Gelu, 1.2F, 1.5F, 1};
+  }
   Values used(load.used);
   std::iota(used.begin(), used.end(), load.experts - load.used);
   for (int64_t t = 0; t < load.tokens; ++t)
@@ -103,7 +124,8 @@ Values mixture(Rig &rig, WeightType type, const Load &load, bool guarded = false
 TEST_P(Conformance, ExpertsUnderAnyLoad) {
   // A GPU groups the routes once they are many, in tiles of 64, and counts 32 experts at a time.
   for (const WeightType type : weightTypes())
-    for (const Load &load : {Load{1, 3, 3}, {2, 9, 9}, {11, 35, 6}, {70, 3, 2}})
+    for (const Load &load :
+         {Load{1, 3, 3}, {2, 9, 9}, {11, 35, 6}, {70, 3, 2}, {1, 4, 4, true}, {13, 4, 3, true}})
       // Activations are rounded on the way to the gate, to its partner and to the result.
       EXPECT_TRUE(conforms([&](Rig &rig) { return mixture(rig, type, load); }, kWidth,
                            2 * productTolerance(type)))

@@ -100,6 +100,8 @@ TEST_P(Conformance, LinearAppliesEveryCombinationOfFusions) {
           [&](Rig &rig) {
             kernel::Linear linear = {.input = rig.tensor({5, 75}, 2), .alpha = 0.75F};
             linear.swiglu = (fusions & 1) != 0;
+            if (fusions % 3 == 0)
+              linear.gating = {GateFunction::Gelu, 1.2F, 1.5F, 1};
             linear.matrix = rig.matrix(type, linear.swiglu ? 96 : 41, 75);
             linear.out = rig.tensor({5, 41}, 5);
             if ((fusions & 2) != 0)

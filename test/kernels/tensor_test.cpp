@@ -45,6 +45,12 @@ TEST_P(Conformance, RowwiseKernels) {
       }));
     EXPECT_TRUE(check(
         [&](Rig &rig, auto in, auto out) { return kernel::BiasAdd{in, rig.vector(n), out}; }));
+    EXPECT_TRUE(check([&](Rig &rig, auto in, auto out) {
+      return kernel::RmsNorm{
+          in, {rig.vector(n), 0.1F}, out, n % 2 == 0 ? out : rig.tensor({3, 4, n})};
+    }));
+    EXPECT_TRUE(
+        check([](Rig &rig, auto in, auto out) { return kernel::ScaleBy{in, rig.vector(1), out}; }));
     EXPECT_TRUE(check([](Rig &, auto in, auto out) { return kernel::Softmax{in, out}; }));
     EXPECT_TRUE(check([&](Rig &rig, auto in, auto out) {
       return kernel::Softmax{in, out, rig.vector(3), rig.tensor({3, 4, n}, 3)};
@@ -108,6 +114,38 @@ TEST_P(Conformance, WideHeadsAreProjected) {
           3 * 40, productTolerance(type)));
 }
 
+constexpr Gating kGatings[] = {
+    {}, {GateFunction::Gelu}, {GateFunction::Sigmoid}, {GateFunction::Silu, 1.702F, 0.8F, 1}};
+
+TEST_P(Conformance, GatesOfEveryKind) {
+  for (const Gating &gating : kGatings)
+    for (const int64_t n : {2, 17, 100})
+      for (const int64_t gates : {int64_t{1}, n})
+        EXPECT_TRUE(conforms(
+            [&](Rig &rig) {
+              const Tensor *out = rig.tensor({3, 4, n}, 2);
+              return outputOf(rig, kernel::Gate{rig.tensor({3, 4, gates}, 1), rig.tensor({3, 4, n}),
+                                                n == 17 ? out : nullptr, gating, out});
+            },
+            4 * n))
+            << int(gating.function) << ", " << gates << " gates of " << n;
+}
+
+TEST_P(Conformance, GatesSurviveExtremeArgumentsAndKeepANan) {
+  for (const Gating &gating : kGatings) {
+    Rig rig(GetParam());
+    const Tensor *gate = rig.tensor({1, 6});
+    const Tensor *up = rig.tensor({1, 6});
+    std::ranges::copy(Values{-1e30F, -100, 100, 1e30F, NAN, 1}, gate->data);
+    std::ranges::copy(Values{0.5F, 0.5F, 0.5F, 0.5F, 0.5F, NAN}, up->data);
+    const Values out = outputOf(rig, kernel::Gate{gate, up, nullptr, gating, rig.tensor({1, 6})});
+    EXPECT_NEAR(out[0], 0, 1e-30);
+    EXPECT_NEAR(out[1], 0, 1e-30);
+    EXPECT_TRUE(out[2] > 0 && out[3] >= out[2] && std::isfinite(out[3]));
+    EXPECT_TRUE(std::isnan(out[4]) && std::isnan(out[5]));
+  }
+}
+
 TEST_P(Conformance, ExponentialsSurviveExtremeArguments) {
   const Values arguments = {-3e38F, -1e4F, -90, -20, 0, 20, 90, 1e4F, 3e38F};
   Rig rig(GetParam());
@@ -165,9 +203,14 @@ TEST_P(Conformance, KernelsThatReadTheStep) {
   };
   EXPECT_TRUE(check(
       [](Rig &rig) {
-        return kernel::Embed{rig.matrix(WeightType::Q5, 37, 70), rig.tensor({4, 70})};
+        return kernel::Embed{rig.matrix(WeightType::Q5, 37, 70), rig.tensor({4, 70}), 0.25F};
       },
       70, 0));
+  EXPECT_TRUE(check(
+      [](Rig &rig) {
+        return kernel::ScaleByPosition{rig.tensor({4, 37}, 1), 0.1F, 5, 1, rig.tensor({4, 37})};
+      },
+      37, kF32Tolerance));
   EXPECT_TRUE(
       check([](Rig &rig) { return kernel::SelectRows{rig.tensor({4, 9}, 1), rig.tensor({2, 9})}; },
             9, 0));

@@ -21,6 +21,20 @@ ModelSpec describeQwen2(ModelConfig &config) {
   return describeDense(config, attention);
 }
 
+ModelSpec describeQwen2Moe(ModelConfig &config) {
+  Attention attention = readAttention(config);
+  attention.setBiases(config["qkv_bias"].boolean(true));
+  attention.output.biased = false;
+  const GatedMlp mlp = readMlp(config);
+  ModelSpec model = readDecoder(config, attention, mlp);
+  routeQwenLayers(config, mlp, {.count = 60, .active = 4, .width = 1408, .sharedWidth = 5632},
+                  model);
+  return withWindows(config, model, [&](int64_t layer) {
+    return usesWindow(config) && layer % 2 == 0 &&
+           layer < config["max_window_layers"].integer({0, kMaxPositions}, 28);
+  });
+}
+
 Attention readNormedAttention(ModelConfig &config) {
   config["use_qk_norm"]; // Early configs state what is always so.
   Attention attention = readAttention(config);
@@ -37,18 +51,7 @@ ModelSpec describeQwen3(ModelConfig &config) {
 ModelSpec describeQwen3Moe(ModelConfig &config) {
   const GatedMlp mlp = readMlp(config);
   ModelSpec model = readDecoder(config, readNormedAttention(config), mlp);
-  const JsonField count = expertCountOf(config, "num_experts");
-  const size_t step = config["decoder_sparse_step"].integer({1, kMaxLayers}, 1);
-  std::set<size_t> denseLayers;
-  for (const JsonField &entry : config["mlp_only_layers"].items())
-    denseLayers.insert(entry.integer({0, kMaxLayers}));
-  for (size_t index = step - 1; index < config.layers; index += step)
-    if (!count.equals("0") && !denseLayers.contains(index)) {
-      Experts experts = readExperts(config, count, mlp, 128, 8);
-      experts.expert.width = config["moe_intermediate_size"].integer(kExpertWidths, 768);
-      experts.normalise = config["norm_topk_prob"].boolean(false);
-      model.layers[index].feedForward.part = experts;
-    }
+  routeQwenLayers(config, mlp, {.count = 128, .active = 8, .width = 768}, model);
   return withWindows(config, model, [&](size_t) { return usesWindow(config); });
 }
 
@@ -60,6 +63,15 @@ constexpr Defaults dense(int64_t headDim) {
           .contextLength = 32768,
           .window = 4096};
 }
+
+constexpr Defaults kQwen2Moe = {.vocabSize = 151936,
+                                .hiddenSize = 2048,
+                                .intermediateSize = 5632,
+                                .layers = 24,
+                                .heads = 16,
+                                .kvHeads = 16,
+                                .contextLength = 32768,
+                                .window = 4096};
 
 constexpr Defaults kMoe = {.vocabSize = 151936,
                            .hiddenSize = 2048,
@@ -73,6 +85,7 @@ constexpr Defaults kMoe = {.vocabSize = 151936,
 
 std::vector<Family> families::qwen() {
   return {{"qwen2", "Qwen2", describeQwen2, dense(0)},
+          {"qwen2_moe", "Qwen2Moe", describeQwen2Moe, kQwen2Moe},
           {"qwen3", "Qwen3", describeQwen3, dense(128)},
           {"qwen3_moe", "Qwen3Moe", describeQwen3Moe, kMoe}};
 }

@@ -5,13 +5,9 @@ namespace {
 
 ModelSpec describe(ModelConfig &config) {
   ModelSpec model = readLlamaDecoder(config);
-
-  // Despite the list's name, a 1 marks a layer that has RoPE.
-  const JsonField list = config["no_rope_layers"];
-  const auto marks = list ? config.perLayer(list, /*more=*/true) : std::vector<JsonField>();
-  const size_t interval = config["no_rope_layer_interval"].integer({1, kMaxPositions}, 4);
+  const std::vector<bool> rotates = readRopeLayers(config);
   for (size_t index = 0; index < config.layers; ++index)
-    if (list ? marks[index].integer({0, 1}) == 0 : (index + 1) % interval == 0)
+    if (!rotates[index])
       model.layers[index].attention().rope.reset();
   return withWindows(config, model, [&](size_t index) {
     return config["use_sliding_window"].boolean(false) && hasWindow(config) &&

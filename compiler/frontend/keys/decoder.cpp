@@ -66,19 +66,25 @@ Attention readHeads(ModelConfig &config) {
 
 Attention readAttention(ModelConfig &config) {
   Attention attention = readHeads(config);
-  attention.rope = readRope(config, ropeKeysOf(config));
+  attention.rope = readRope(config, ropeKeysOf(config), attention.keyDim);
   return attention;
 }
 
 GatedMlp readMlp(ModelConfig &config) {
   if (const std::string name = config["hidden_act"].text("silu"); name != "silu" && name != "swish")
     config["hidden_act"].reject("only silu is supported");
-  return {.width = config.intermediateSize, .activation = SwiGlu()};
+  return {.width = config.intermediateSize};
+}
+
+attnrt::WeightType readDeclaredType(const JsonField &file, attnrt::WeightType fallback) {
+  using enum attnrt::WeightType;
+  const JsonField type = file["dtype"] ? file["dtype"] : file["torch_dtype"];
+  if (!type)
+    return fallback;
+  return type.is("bfloat16") ? BF16 : (type.is("float16") ? F16 : F32);
 }
 
 ModelSpec readDecoder(ModelConfig &config, const Mixer &mixer, const FeedForward &feedForward) {
-  using enum attnrt::WeightType;
-  const JsonField type = config["dtype"] ? config["dtype"] : config["torch_dtype"];
   const Layer layer = {{config.norm("input_layernorm"), mixer},
                        {config.norm("post_attention_layernorm"), feedForward}};
   return {.vocabSize = config.vocabSize,
@@ -87,7 +93,7 @@ ModelSpec readDecoder(ModelConfig &config, const Mixer &mixer, const FeedForward
           .layers = std::vector(config.layers, layer),
           .finalNorm = config.norm("norm"),
           .tiedEmbeddings = config["tie_word_embeddings"].boolean(config.defaults.tiedEmbeddings),
-          .declaredType = type.is("bfloat16") ? BF16 : (type.is("float16") ? F16 : F32)};
+          .declaredType = readDeclaredType(config.file(), attnrt::WeightType::F32)};
 }
 
 ModelSpec readLlamaDecoder(ModelConfig &config) {

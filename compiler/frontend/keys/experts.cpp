@@ -1,7 +1,6 @@
 #include "compiler/frontend/keys/keys.h"
 
 namespace attnc {
-namespace {
 
 void readGroups(ModelConfig &config, const RouterDefaults &defaults, Experts &experts) {
   const JsonField groups = config["n_group"];
@@ -22,8 +21,6 @@ void readGroups(ModelConfig &config, const RouterDefaults &defaults, Experts &ex
     kept.reject(fmt::format("the kept groups hold {} experts, fewer than num_experts_per_tok, {}",
                             experts.keptGroups * size, experts.active));
 }
-
-} // namespace
 
 JsonField expertCountOf(ModelConfig &config, std::string_view ownKey) {
   for (const JsonField &count :
@@ -51,24 +48,54 @@ Experts readExperts(ModelConfig &config, const JsonField &countKey, GatedMlp mlp
 void readDeepseekRouter(ModelConfig &config, const RouterDefaults &defaults, Experts &experts) {
   const JsonField methodKey = config["topk_method"];
   const std::string method = methodKey.text(defaults.method);
-  experts.sigmoid = experts.biased = method == "noaux_tc";
-  experts.groupTop = experts.sigmoid ? 2 : 1;
-  if (!experts.sigmoid && method != "greedy" && method != "group_limited_greedy")
+  const bool sigmoid = experts.biased = method == "noaux_tc";
+  experts.score = sigmoid ? attnrt::ExpertScore::Sigmoid : attnrt::ExpertScore::Softmax;
+  experts.groupTop = sigmoid ? 2 : 1;
+  if (!sigmoid && method != "greedy" && method != "group_limited_greedy")
     methodKey.reject("expected greedy, group_limited_greedy or noaux_tc");
-  else if (!experts.sigmoid && defaults.method == "noaux_tc")
+  else if (!sigmoid && defaults.method == "noaux_tc")
     methodKey.reject("this type of model always routes by noaux_tc");
 
-  const std::string_view score = experts.sigmoid ? "sigmoid" : "softmax";
+  const std::string_view score = sigmoid ? "sigmoid" : "softmax";
   if (config["scoring_func"].text(score) != score)
     config["scoring_func"].reject(fmt::format("topk_method {} scores by {}", method, score));
   experts.normalise = config["norm_topk_prob"].boolean(defaults.normalise);
-  if (experts.normalise && !experts.sigmoid)
+  if (experts.normalise && !sigmoid)
     config["norm_topk_prob"].reject(
         "it is not supported for DeepSeek V2, whose own code and transformers disagree on it");
   experts.scale =
       static_cast<float>(config["routed_scaling_factor"].number({1e-6, 1e6}, defaults.scale));
   if (method != "greedy")
     readGroups(config, defaults, experts);
+}
+
+Experts readQwenExperts(ModelConfig &config, const GatedMlp &mlp,
+                        const QwenExpertDefaults &defaults) {
+  Experts experts = readExperts(config, expertCountOf(config, "num_experts"), mlp, defaults.count,
+                                defaults.active);
+  experts.expert.width = config["moe_intermediate_size"].integer(kExpertWidths, defaults.width);
+  experts.normalise = config["norm_topk_prob"].boolean(defaults.normalise);
+  if (defaults.sharedWidth == 0)
+    return experts;
+  const int64_t width = config["shared_expert_intermediate_size"].integer({0, kMaxIntermediateSize},
+                                                                          defaults.sharedWidth);
+  if (width != 0) {
+    experts.shared = {.name = "shared_expert", .width = width, .activation = mlp.activation};
+    experts.sharedGate = "shared_expert_gate";
+  }
+  return experts;
+}
+
+void routeQwenLayers(ModelConfig &config, const GatedMlp &mlp, const QwenExpertDefaults &defaults,
+                     ModelSpec &model) {
+  const JsonField count = expertCountOf(config, "num_experts");
+  const size_t step = config["decoder_sparse_step"].integer({1, kMaxLayers}, 1);
+  std::set<size_t> denseLayers;
+  for (const JsonField &entry : config["mlp_only_layers"].items())
+    denseLayers.insert(entry.integer({0, kMaxLayers}));
+  for (size_t index = step - 1; index < config.layers; index += step)
+    if (!count.equals("0") && !denseLayers.contains(index))
+      model.layers[index].feedForward.part = readQwenExperts(config, mlp, defaults);
 }
 
 } // namespace attnc

@@ -67,7 +67,7 @@ bool isClassOf(std::string_view name, std::string_view architecture) {
   const auto lower = [](unsigned char c) { return std::tolower(c); };
   const std::string_view rest = name.substr(std::min(architecture.size(), name.size()));
   return std::ranges::equal(name.substr(0, architecture.size()), architecture, {}, lower, lower) &&
-         (rest.starts_with("For") || rest.starts_with("Model"));
+         (rest.starts_with("For") || rest.starts_with("Model") || rest.starts_with("TextModel"));
 }
 
 } // namespace

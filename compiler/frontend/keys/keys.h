@@ -17,6 +17,9 @@ Attention readHeads(ModelConfig &config);
 /// Llama's feed-forward network, without biases.
 GatedMlp readMlp(ModelConfig &config);
 
+/// By the `dtype` of this object, if it has one.
+attnrt::WeightType readDeclaredType(const JsonField &file, attnrt::WeightType fallback);
+
 /// A model whose layers all have these parts, each after a norm.
 ModelSpec readDecoder(ModelConfig &config, const Mixer &mixer, const FeedForward &feedForward);
 /// The same with Llama's parts, and the biases of `attention_bias` and `mlp_bias`.
@@ -32,9 +35,31 @@ using RopeKeys = std::function<JsonField(std::string_view key)>;
 /// For a config in which all layers have the same RoPE, in any spelling.
 RopeKeys ropeKeysOf(ModelConfig &config);
 
-Rope readRope(const ModelConfig &config, const RopeKeys &keys);
+/// Without either object of RoPE's keys, some families assume a whole one.
+bool hasRopeObject(ModelConfig &config);
 
-/// To the length that YaRN gives: Qwen's users add it and leave max_position_embeddings as it was.
+/// Without `headDim`, it refuses what depends on that.
+Rope readRope(const ModelConfig &config, const RopeKeys &keys, int64_t headDim = 0);
+
+/// Where a family has its base for one type of layer, besides that type's object.
+struct OuterTheta {
+  /// Empty for nowhere.
+  std::string_view key;
+  double fallback = 0;
+};
+
+/// For a config with an object for each type of layer in `rope_parameters`. The older
+/// `rope_scaling` is for the full layers.
+Rope readRopeOfLayers(ModelConfig &config, bool slides, const OuterTheta &theta, int64_t headDim);
+
+/// Whether each layer has RoPE, by `no_rope_layers` or else `no_rope_layer_interval`.
+std::vector<bool> readRopeLayers(ModelConfig &config);
+
+/// By `llama_4_scaling_beta`, which is `fallback` in a config without RoPE's object.
+std::optional<Sharpening> readSharpening(ModelConfig &config, const Rope &rope, double fallback);
+
+/// To the length that YaRN or dynamic scaling gives: users add those and leave
+/// max_position_embeddings as it was.
 void extendContext(ModelSpec &model);
 
 // windows.cpp
@@ -58,9 +83,19 @@ ModelSpec withWindows(ModelConfig &config, ModelSpec model, const SlidingRule &r
 
 // latent.cpp
 
-LatentAttention readLatentAttention(ModelConfig &config);
+/// What transformers assumes for the keys that are left out. These are DeepSeek's.
+struct LatentDefaults {
+  int64_t queryRank = 1536;
+  int64_t latentDim = 512;
+  int64_t plainDim = 128;
+  int64_t valueDim = 128;
+  /// For a config without RoPE's object.
+  std::optional<Rope> rope;
+};
 
-Indexer readIndexer(ModelConfig &config, const LatentAttention &attention);
+LatentAttention readLatentAttention(ModelConfig &config, const LatentDefaults &defaults = {});
+
+Indexer readIndexer(ModelConfig &config, const LatentAttention &attention, int64_t heads = 64);
 
 // experts.cpp
 
@@ -83,6 +118,51 @@ struct RouterDefaults {
 };
 
 void readDeepseekRouter(ModelConfig &config, const RouterDefaults &defaults, Experts &experts);
+
+/// Reads `n_group` and `topk_group`, for groups that rank by `experts.groupTop`.
+void readGroups(ModelConfig &config, const RouterDefaults &defaults, Experts &experts);
+
+struct QwenExpertDefaults {
+  int64_t count = 0;
+  int64_t active = 0;
+  int64_t width = 0;
+  /// Of the gated shared expert; 0 if the family has none.
+  int64_t sharedWidth = 0;
+  bool normalise = false;
+};
+
+Experts readQwenExperts(ModelConfig &config, const GatedMlp &mlp,
+                        const QwenExpertDefaults &defaults);
+
+/// Gives them to the layers that `decoder_sparse_step` and `mlp_only_layers` choose.
+void routeQwenLayers(ModelConfig &config, const GatedMlp &mlp, const QwenExpertDefaults &defaults,
+                     ModelSpec &model);
+
+// deepseek.cpp
+
+/// What transformers assumes of the experts of a model in DeepSeek's style.
+struct MixtureDefaults {
+  int64_t denseLayers = 0;
+  int64_t predictionLayers = 0;
+  int64_t experts = 0;
+  std::optional<int64_t> active;
+  int64_t width = 0;
+  int64_t shared = 0;
+  RouterDefaults router;
+  void (*readRouter)(ModelConfig &, const RouterDefaults &, Experts &) = readDeepseekRouter;
+};
+
+/// A model whose first layers have `mlp` and the others routed and shared experts, with prediction
+/// layers after them.
+ModelSpec readDeepseekDecoder(ModelConfig &config, const Mixer &mixer, const GatedMlp &mlp,
+                              const MixtureDefaults &defaults);
+
+/// With FastDeploy's keys. `alsoFull` is as for readSlidingLayers.
+ModelSpec withDeepseekWindows(ModelConfig &config, ModelSpec model,
+                              std::string_view alsoFull = "attention");
+
+/// The same for latent attention with this indexer in every layer that has no window.
+ModelSpec withIndexers(ModelConfig &config, ModelSpec model, const Indexer &indexer);
 
 // moba.cpp
 

@@ -7,8 +7,9 @@ using namespace attn;
 using mlir::Value;
 
 RopeParameters toParameters(const Rope &rope) {
-  constexpr std::array kKinds = {RopeKind::Default, RopeKind::Linear, RopeKind::Llama3,
-                                 RopeKind::Yarn};
+  constexpr std::array kKinds = {RopeKind::Default, RopeKind::Linear,       RopeKind::Llama3,
+                                 RopeKind::Yarn,    RopeKind::Proportional, RopeKind::Dynamic,
+                                 RopeKind::LongRope};
   return {.kind = kKinds[static_cast<size_t>(rope.kind)],
           .theta = rope.theta,
           .factor = rope.factor,
@@ -20,7 +21,10 @@ RopeParameters toParameters(const Rope &rope) {
           .truncate = rope.truncate,
           .attentionFactor = rope.attentionFactor,
           .mscale = rope.mscale,
-          .mscaleAllDim = rope.mscaleAllDim};
+          .mscaleAllDim = rope.mscaleAllDim,
+          .rotatedPairs = rope.rotatedPairs,
+          .shortFactors = rope.shortFactors,
+          .longFactors = rope.longFactors};
 }
 
 } // namespace
@@ -35,7 +39,15 @@ Value AttentionWriter::swapTokensAndHeads(Value x) const {
 }
 
 Value AttentionWriter::angles() const {
-  return RopeTableOp::create(g.b, g.sequence, toParameters(*part.rope), part.keyDim);
+  return RopeTableOp::create(g.b, g.sequence, toParameters(*part.rope),
+                             part.rope->dim != 0 ? part.rope->dim : part.keyDim);
+}
+
+Value AttentionWriter::sharpen(Value queries) const {
+  if (!part.sharpening)
+    return queries;
+  const auto [beta, period, offset] = *part.sharpening;
+  return ScaleByPositionOp::create(g.b, queries, g.sequence, beta, period, offset);
 }
 
 Value AttentionWriter::append(Value keys, Value values) const {
@@ -79,41 +91,56 @@ Value AttentionWriter::select(Value queries, Value cache, Value latentQueries) c
 }
 
 Value AttentionWriter::weigh(Value scores, Value kept, Value positions) const {
-  return SoftmaxOp::create(g.b, MaskOp::create(g.b, g.scale(scores, part.scale), g.sequence,
-                                               part.window, kept, positions));
+  auto mask = MaskOp::create(g.b, g.cap(g.scale(scores, part.scale), part.cap), g.sequence,
+                             part.window, kept, positions);
+  mask.setChunked(part.chunked);
+  return SoftmaxOp::create(g.b, mask, part.sinks ? g.weight(*part.sinks, {part.heads}) : Value());
 }
 
-Value AttentionWriter::projectOut(Value heads, int64_t width) const {
+Value AttentionWriter::projectOut(Value heads, int64_t width, Value gate) const {
   const Extent shape[] = {kTokens, part.heads * GraphWriter::widthOf(heads)};
-  return g.project(Role::Output, part.output,
-                   ReshapeOp::create(g.b, swapTokensAndHeads(heads), shape), width);
+  Value x = ReshapeOp::create(g.b, swapTokensAndHeads(heads), shape);
+  if (gate)
+    x = GateOp::create(g.b, gate, x, Gating{GateFunction::Sigmoid});
+  return g.project(Role::Output, part.output, x, width);
 }
 
 Value addPart(const GraphWriter &g, const Attention &part, Value x, Value sum) {
   const AttentionWriter a = {g, part};
   const auto project = [&](Role role, const Attention::Input &input, int64_t heads) {
-    return a.splitHeads(
-        g.norm(input.norm, g.project(role, input.projection, x, heads * part.keyDim)), heads);
+    return g.norm(input.norm, g.project(role, input.projection, x, heads * part.keyDim));
   };
-  Value q = project(Role::Query, part.query, part.heads);
-  Value k = project(Role::Key, part.key, part.kvHeads);
-  Value v = project(Role::Value, part.value, part.kvHeads);
+  Value q = a.splitHeads(a.sharpen(project(Role::Query, part.query, part.heads)), part.heads);
+  Value k;
+  Value v;
+  if (!part.cacheOf) {
+    k = a.splitHeads(project(Role::Key, part.key, part.kvHeads), part.kvHeads);
+    v = part.keysAsValues
+            ? k
+            : a.splitHeads(project(Role::Value, part.value, part.kvHeads), part.kvHeads);
+  }
+  const Value gate = part.outputGate
+                         ? g.project(Role::Query, *part.outputGate, x, part.heads * part.keyDim)
+                         : Value();
   q = g.norm(part.query.headNorm, q);
-  k = g.norm(part.key.headNorm, k);
-  v = g.norm(part.value.headNorm, v);
+  if (k) {
+    k = g.norm(part.key.headNorm, k);
+    v = g.norm(part.value.headNorm, v);
+  }
   if (part.rope) {
     const Value angles = a.angles();
-    q = RopeOp::create(g.b, q, angles);
-    k = RopeOp::create(g.b, k, angles);
+    q = RopeOp::create(g.b, q, angles, part.rope->adjacent);
+    k = k ? RopeOp::create(g.b, k, angles, part.rope->adjacent) : k;
   }
-  const Value kv = a.append(k, v);
+  std::map<int64_t, Value> &caches = g.handover().caches;
+  const Value kv = caches[g.layer()] = k ? a.append(k, v) : caches.at(*part.cacheOf);
 
   const Value kept = a.select(q, kv);
   q = a.swapTokensAndHeads(q);
   const Value scores = GemmOp::create(g.b, q, a.readForEveryHead(kv, CacheStream::Keys), true);
   const Value weights = a.weigh(scores, kept);
   const Value heads = GemmOp::create(g.b, weights, a.readForEveryHead(kv, CacheStream::Values));
-  return g.add(sum, a.projectOut(heads, GraphWriter::widthOf(x)));
+  return g.add(sum, a.projectOut(heads, GraphWriter::widthOf(x), gate));
 }
 
 } // namespace attnc

@@ -1,56 +1,113 @@
 #include "compiler/frontend/graph_writer.h"
 
+#include <numbers>
+
 namespace attnc {
 namespace {
 
 using namespace attn;
 using mlir::Value;
 
-// An activation has two writers: one for a network, and one for routed experts.
-
-Value activate(const GraphWriter &g, SwiGlu, const GatedMlp &mlp, Value x) {
-  const Value gate = SiluOp::create(g.b, g.project(Role::Gate, mlp.gate, x, mlp.width));
-  return MulOp::create(g.b, gate, g.project(Role::Up, mlp.up, x, mlp.width));
+Gating gatingOf(const Activation &activation) {
+  return {static_cast<GateFunction>(activation.function), activation.slope, activation.limit,
+          activation.offset};
 }
 
-Value runExperts(const GraphWriter &g, SwiGlu, Value x, Value routes, Value gateUp, Value down) {
-  return ExpertsOp::create(g.b, x, routes, gateUp, down);
+Value activate(const GraphWriter &g, const GatedMlp &mlp, Value x) {
+  const Gating gating = gatingOf(mlp.activation);
+  const Value gate = g.project(Role::Gate, mlp.gate, x, mlp.width);
+  if (gating != Gating())
+    return GateOp::create(g.b, gate, g.project(Role::Up, mlp.up, x, mlp.width), gating);
+  const Value activated = SiluOp::create(g.b, gate);
+  return MulOp::create(g.b, activated, g.project(Role::Up, mlp.up, x, mlp.width));
 }
 
 Value route(const GraphWriter &g, const Experts &experts, Value x) {
-  const Value logits = g.projectExactly(Role::Router, "gate", x, experts.count);
+  const std::string &router = experts.router.name;
+  Value logits =
+      g.projectExactly(Role::Router, router, g.norm(experts.routerNorm, x), experts.count);
+  if (experts.router.biased)
+    logits = BiasAddOp::create(g.b, logits, g.weight(router + ".bias", {experts.count}));
+  logits = g.scale(logits, experts.logitScale);
   const Value bias =
-      experts.biased ? g.weight("gate.e_score_correction_bias", {experts.count}) : Value();
-  const auto routing = RoutingAttr::get(
-      g.b.getContext(), experts.sigmoid ? ExpertScore::Sigmoid : ExpertScore::Softmax,
-      experts.groups, experts.keptGroups, experts.groupTop, experts.normalise);
-  return RouteOp::create(g.b, logits, bias, routing, experts.active, experts.scale);
+      experts.biased ? g.weight(router + ".e_score_correction_bias", {experts.count}) : Value();
+  const Value gains = experts.gains ? g.weight(*experts.gains, {experts.count}) : Value();
+  const auto routing =
+      RoutingAttr::get(g.b.getContext(), static_cast<ExpertScore>(experts.score), experts.groups,
+                       experts.keptGroups, experts.groupTop, experts.normalise);
+  auto op = RouteOp::create(g.b, logits, bias, routing, experts.active, experts.scale);
+  if (gains)
+    op.getGainsMutable().assign(gains);
+  return op;
+}
+
+Value runExperts(const GraphWriter &g, const Experts &part, Value x, Value routes) {
+  const GatedMlp &mlp = part.expert;
+  const int64_t width = GraphWriter::widthOf(x);
+  const auto stack = [&](Role role, const Projection &matrix, int64_t rows, int64_t columns) {
+    return g.weight(role, "*." + matrix.name + ".weight", {part.count, rows, columns});
+  };
+  const auto biases = [&](const Projection &matrix, int64_t rows) {
+    return g.weight("*." + matrix.name + ".bias", {part.count, rows, 1});
+  };
+  const Value gate = stack(Role::Gate, mlp.gate, mlp.width, width);
+  const Value up = stack(Role::Up, mlp.up, mlp.width, width);
+  const Value gateUp =
+      g.pack(InterleaveRowsOp::create(g.b, gate, up), "0." + mlp.gate.name + ".weight");
+  const Value down =
+      g.pack(stack(Role::Down, mlp.down, width, mlp.width), "0." + mlp.down.name + ".weight");
+  Value gateUpBias;
+  if (mlp.gate.biased) {
+    const Value gateBias = biases(mlp.gate, mlp.width);
+    gateUpBias = InterleaveRowsOp::create(g.b, gateBias, biases(mlp.up, mlp.width));
+  }
+  const Value downBias = mlp.down.biased ? biases(mlp.down, width) : Value();
+
+  auto op = ExpertsOp::create(g.b, x, routes, gateUp, down);
+  if (gateUpBias)
+    op.getGateUpBiasMutable().assign(gateUpBias);
+  if (downBias)
+    op.getDownBiasMutable().assign(downBias);
+  op.setWeighsInput(part.weighsInput);
+  gatingOf(mlp.activation).setIn(op);
+  return op;
 }
 
 } // namespace
 
 Value addPart(const GraphWriter &g, const GatedMlp &part, Value x, Value sum) {
-  const Value hidden = std::visit([&](auto f) { return activate(g, f, part, x); }, part.activation);
-  return g.add(sum, g.project(Role::Down, part.down, hidden, GraphWriter::widthOf(x)));
+  return g.add(sum,
+               g.project(Role::Down, part.down, activate(g, part, x), GraphWriter::widthOf(x)));
 }
 
 Value addPart(const GraphWriter &g, const Experts &part, Value x, Value sum) {
   const Value routes = route(g, part, x);
-  const GatedMlp &mlp = part.expert;
-  const GraphWriter each = g.in(mlp.name);
-  const int64_t width = GraphWriter::widthOf(x);
-  const auto stack = [&](Role role, const Projection &matrix, int64_t rows, int64_t columns) {
-    return each.weight(role, "*." + matrix.name + ".weight", {part.count, rows, columns});
-  };
-  const Value gate = stack(Role::Gate, mlp.gate, mlp.width, width);
-  const Value up = stack(Role::Up, mlp.up, mlp.width, width);
-  const Value gateUp =
-      each.pack(InterleaveRowsOp::create(g.b, gate, up), "0." + mlp.gate.name + ".weight");
-  const Value down =
-      each.pack(stack(Role::Down, mlp.down, width, mlp.width), "0." + mlp.down.name + ".weight");
-  sum = g.add(sum, std::visit([&](auto f) { return runExperts(g, f, x, routes, gateUp, down); },
-                              mlp.activation));
-  return part.shared ? addPart(g.in(part.shared->name), *part.shared, x, sum) : sum;
+  x = g.norm(part.inputNorm, x);
+  sum = g.add(sum, runExperts(g.in(part.expert.name), part, x, routes));
+  if (!part.shared)
+    return sum;
+  if (!part.sharedGate)
+    return addPart(g.in(part.shared->name), *part.shared, x, sum);
+  const Value gate = g.projectExactly(Role::Router, *part.sharedGate, x, 1);
+  const Value shared = addPart(g.in(part.shared->name), *part.shared, x, Value());
+  return g.add(sum, GateOp::create(g.b, gate, shared, Gating{GateFunction::Sigmoid}));
+}
+
+Value addPart(const GraphWriter &g, const MlpBesideExperts &part, Value x, Value sum) {
+  const Value dense = addPart(g.in(part.mlp.name), part.mlp, g.norm(part.mlpBefore, x), Value());
+  sum = g.add(sum, g.norm(part.mlpAfter, dense));
+  const Value routed = addPart(g.in(part.experts.name), part.experts, x, Value());
+  return g.add(sum, g.norm(part.expertsAfter, routed));
+}
+
+Value addPart(const GraphWriter &g, const GatedEmbedding &part, Value x, Value sum) {
+  const Value gate = g.project(Role::Expansion, part.gate, x, part.width);
+  const Value own =
+      SliceOp::create(g.b, g.handover().layerEmbeddings, g.layer() * part.width, part.width);
+  // Here, the embedding's last factor can join a product.
+  const Value hidden = g.scale(GateOp::create(g.b, gate, own, gatingOf(part.activation)),
+                               1 / std::numbers::sqrt2_v<float>);
+  return g.add(sum, g.project(Role::Expansion, part.down, hidden, GraphWriter::widthOf(x)));
 }
 
 } // namespace attnc

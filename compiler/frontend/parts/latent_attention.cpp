@@ -20,18 +20,22 @@ std::pair<Value, Value> split(const GraphWriter &g, Value x, int64_t width) {
 /// The reference also scales the scores by positive constants, which changes no rank.
 Value selectKeys(const AttentionWriter &a, const Indexer &indexer, Value x, Value queryLatent,
                  Value angles) {
-  const auto [heads, dim, topK] = indexer;
+  const auto [heads, dim, topK, adjacent, repeats] = indexer;
+  Value &selected = a.g.handover().selectedKeys;
+  if (repeats)
+    return selected;
   const GraphWriter g = a.g.in("indexer");
   Value k = a.splitHeads(g.project(Role::Indexer, {"wk"}, x, dim), 1);
   const Value gain = g.weight("k_norm.weight", {dim});
   k = LayerNormOp::create(g.b, k, gain, g.weight("k_norm.bias", {dim}), kInnerEpsilon);
-  k = RopeOp::create(g.b, k, angles);
+  k = RopeOp::create(g.b, k, angles, adjacent);
   const CacheLayerOp cache = g.declareCache("indexer", {.heads = 1, .keyDim = dim});
   const Value keys = CacheAppendOp::create(g.b, cache, g.sequence, k, Value());
   Value q = a.splitHeads(g.project(Role::Indexer, {"wq_b"}, queryLatent, heads * dim), heads);
-  q = RopeOp::create(g.b, q, angles);
-  return DsaSelectOp::create(g.b, q, g.projectExactly(Role::Indexer, "weights_proj", x, heads),
-                             keys, topK);
+  q = RopeOp::create(g.b, q, angles, adjacent);
+  selected = DsaSelectOp::create(g.b, q, g.projectExactly(Role::Indexer, "weights_proj", x, heads),
+                                 keys, topK);
+  return selected;
 }
 
 } // namespace
@@ -47,7 +51,7 @@ Value addPart(const GraphWriter &g, const LatentAttention &part, Value x, Value 
                          g.project(Role::Query, {"q_a_proj", part.biased}, x, part.queryRank));
   const Value q = g.project(Role::Query, {part.queryRank != 0 ? "q_b_proj" : "q_proj"}, queryLatent,
                             heads * (part.plainDim + part.keyDim));
-  auto [qn, qr] = split(g, a.splitHeads(q, heads), part.plainDim);
+  auto [qn, qr] = split(g, a.splitHeads(a.sharpen(q), heads), part.plainDim);
   const Value stored =
       g.project(Role::Value, {"kv_a_proj_with_mqa", part.biased}, x, rank + part.keyDim);
   auto [c, kr] = split(g, a.splitHeads(stored, 1), rank);

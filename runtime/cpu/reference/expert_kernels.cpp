@@ -12,7 +12,9 @@ Row probabilities(const kernel::Route &route, int64_t token) {
   if (route.score == kernel::Route::Score::Softmax)
     return softmax(p);
   for (double &value : p)
-    value = 1 / (1 + std::exp(-value));
+    value = route.score == kernel::Route::Score::Sigmoid
+                ? 1 / (1 + std::exp(-value))
+                : std::sqrt(std::max(value, 0.0) + std::log1p(std::exp(-std::abs(value))));
   return p;
 }
 
@@ -33,30 +35,47 @@ std::vector<int64_t> candidatesOf(const kernel::Route &route, const Row &ranks) 
   return candidates;
 }
 
+std::vector<int64_t> chosenBy(const kernel::Route &route, int64_t token, Row ranks) {
+  std::vector<int64_t> chosen;
+  if (route.chosen != nullptr) {
+    for (const double index : readRow(rowAt(*route.chosen, token), rowLength(*route.chosen)))
+      chosen.push_back(indexFrom(static_cast<float>(index), std::ssize(ranks) - 1));
+    return chosen;
+  }
+  for (size_t e = 0; route.bias != nullptr && e < ranks.size(); ++e)
+    ranks[e] += route.bias[e];
+  const std::vector<int64_t> candidates = candidatesOf(route, ranks);
+  Row candidateRanks;
+  for (const int64_t expert : candidates)
+    candidateRanks.push_back(ranks[expert]);
+  for (const int64_t i : bestOf(candidateRanks, rowLength(*route.out)))
+    chosen.push_back(candidates[i]);
+  return chosen;
+}
+
+Row affine(const MatrixStack &stack, const float *biases, int64_t expert, const Row &input) {
+  Row y = product(stack[expert], input);
+  for (size_t n = 0; biases != nullptr && n < y.size(); ++n)
+    y[n] += biases[expert * y.size() + n];
+  return y;
+}
+
 } // namespace
 
 void run(const kernel::Route &route, const Step &) {
   const Tensor &out = *route.out;
   for (int64_t t = 0; t < out.shape[0]; ++t) {
     const Row p = probabilities(route, t);
-    Row ranks = p;
-    for (size_t e = 0; route.bias != nullptr && e < p.size(); ++e)
-      ranks[e] += route.bias[e];
-
-    const std::vector<int64_t> candidates = candidatesOf(route, ranks);
-    Row candidateRanks;
-    for (const int64_t expert : candidates)
-      candidateRanks.push_back(ranks[expert]);
-    const std::vector<int64_t> chosen = bestOf(candidateRanks, out.shape[2]);
-
+    const std::vector<int64_t> chosen = chosenBy(route, t, p);
     double sum = 1e-20; // as in DeepSeek's own code, against sigmoids that all underflow
-    for (const int64_t i : chosen)
-      sum += p[candidates[i]];
+    for (const int64_t expert : chosen)
+      sum += p[expert];
     for (size_t i = 0; i < chosen.size(); ++i) {
-      const int64_t expert = candidates[chosen[i]];
+      const int64_t expert = chosen[i];
+      const double gain = route.gains != nullptr ? route.gains[expert] : 1;
       rowAt(out, t, 0)[i] = static_cast<float>(expert);
       rowAt(out, t, 1)[i] =
-          static_cast<float>(route.scale * p[expert] / (route.normalise ? sum : 1));
+          static_cast<float>(route.scale * gain * p[expert] / (route.normalise ? sum : 1));
     }
   }
 }
@@ -65,20 +84,23 @@ void run(const kernel::Experts &experts, const Step &) {
   const Tensor &routes = *experts.routes;
   const int64_t width = rowLength(*experts.out);
   for (int64_t t = 0; t < routes.shape[0]; ++t) {
-    const Row input = readRow(rowAt(*experts.input, t), width);
     Row out =
         experts.residual != nullptr ? readRow(rowAt(*experts.residual, t), width) : Row(width);
     for (int64_t i = 0; i < routes.shape[2]; ++i) {
       const int64_t expert = indexFrom(rowAt(routes, t, 0)[i], experts.down.count - 1);
-      const Row y = product(experts.gateUp[expert], input);
+      const double weight = rowAt(routes, t, 1)[i];
+      Row input = readRow(rowAt(*experts.input, t), width);
+      for (double &value : input)
+        value *= experts.weighsInput ? weight : 1;
+      const Row y = affine(experts.gateUp, experts.gateUpBias, expert, input);
       Row hidden(experts.down.first.columns);
       for (int64_t n = 0; n < std::ssize(hidden); ++n) {
         const int64_t gate = n + roundDown(n, format::kPanelRows);
-        hidden[n] = silu(y[gate]) * y[gate + format::kPanelRows];
+        hidden[n] = gated(y[gate], y[gate + format::kPanelRows], experts.gating);
       }
-      const Row result = product(experts.down[expert], hidden);
+      const Row result = affine(experts.down, experts.downBias, expert, hidden);
       for (int64_t n = 0; n < width; ++n)
-        out[n] += rowAt(routes, t, 1)[i] * result[n];
+        out[n] += (experts.weighsInput ? 1 : weight) * result[n];
     }
     writeRow(out, rowAt(*experts.out, t));
   }

@@ -27,7 +27,7 @@ struct Pairs {
 Row rotated(const Row &row, const Tensor *angles, int64_t token, Pairs pairs = {});
 Row product(const Matrix &matrix, const Row &input);
 Row softmax(Row scores);
-double silu(double x);
+double gated(double gate, double up, const Gating &gating);
 /// The indices of the `count` best scores, ascending. A tie goes to the lower, and NaN ranks last.
 std::vector<int64_t> bestOf(const Row &scores, int64_t count);
 
@@ -52,6 +52,9 @@ void run(const kernel::Copy &copy, const Step &step);
 void run(const kernel::SelectRows &select, const Step &step);
 void run(const kernel::Unary &unary, const Step &step);
 void run(const kernel::Binary &binary, const Step &step);
+void run(const kernel::Gate &gate, const Step &step);
+void run(const kernel::ScaleBy &scale, const Step &step);
+void run(const kernel::ScaleByPosition &scale, const Step &step);
 void run(const kernel::BiasAdd &add, const Step &step);
 void run(const kernel::RopeTable &table, const Step &step);
 void run(const kernel::Rope &rope, const Step &step);

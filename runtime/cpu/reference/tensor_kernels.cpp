@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 namespace attnrt::reference {
@@ -21,6 +22,12 @@ void fill(const Tensor &out, Formula formula) {
     for (int64_t column = 0; column < rowLength(out); ++column)
       rowAt(out, row)[column] = static_cast<float>(formula(row, column));
 }
+
+double residualAt(const Tensor *residual, int64_t row, int64_t column) {
+  return residual != nullptr ? rowAt(*residual, row)[column] : 0;
+}
+
+double silu(double x) { return x / (1 + std::exp(-x)); }
 
 } // namespace
 
@@ -66,7 +73,18 @@ Row product(const Matrix &matrix, const Row &input) {
   return out;
 }
 
-double silu(double x) { return x / (1 + std::exp(-x)); }
+double gated(double gate, double up, const Gating &gating) {
+  if (const double limit = gating.limit; limit > 0) {
+    gate = std::min(gate, limit);
+    up = std::clamp(up, -limit, limit);
+  }
+  const double z = gating.slope * gate;
+  const double share =
+      gating.function == GateFunction::Gelu
+          ? (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (z + 0.044715 * z * z * z))) / 2
+          : 1 / (1 + std::exp(-z));
+  return (gating.function == GateFunction::Sigmoid ? 1 : gate) * share * (up + gating.offset);
+}
 
 std::vector<int64_t> bestOf(const Row &scores, int64_t count) {
   std::vector<int64_t> order(scores.size());
@@ -95,12 +113,16 @@ void run(const kernel::Embed &embed, const Step &step) {
   for (int64_t t = 0; t < std::ssize(step.tokens); ++t)
     format::unpackRow(embed.table.type, embed.table.data, embed.table.columns, step.tokens[t],
                       rowAt(*embed.out, t));
+  fill(*embed.out, [&](int64_t t, int64_t j) { return embed.alpha * rowAt(*embed.out, t)[j]; });
 }
 
 void run(const kernel::RmsNorm &norm, const Step &) {
-  for (int64_t i = 0; i < rowCount(*norm.out); ++i)
-    writeRow(normalised(readRow(rowAt(*norm.input, i), rowLength(*norm.input)), norm.norm),
-             rowAt(*norm.out, i));
+  for (int64_t i = 0; i < rowCount(*norm.out); ++i) {
+    Row row = normalised(readRow(rowAt(*norm.input, i), rowLength(*norm.input)), norm.norm);
+    for (int64_t j = 0; j < std::ssize(row); ++j)
+      row[j] += residualAt(norm.residual, i, j);
+    writeRow(row, rowAt(*norm.out, i));
+  }
 }
 
 void run(const kernel::Linear &linear, const Step &) {
@@ -124,11 +146,10 @@ void run(const kernel::Linear &linear, const Step &) {
     const int64_t row = linear.swiglu ? n + roundDown(n, format::kPanelRows) : n;
     const Row y = project(row);
     const Row up = linear.swiglu ? project(row + format::kPanelRows) : Row();
-    for (int64_t t = 0; t < std::ssize(y); ++t) {
-      const double residual = linear.residual != nullptr ? rowAt(*linear.residual, t)[n] : 0;
+    for (int64_t t = 0; t < std::ssize(y); ++t)
       rowAt(*linear.out, t)[n] =
-          static_cast<float>((linear.swiglu ? silu(y[t]) * up[t] : y[t]) + residual);
-    }
+          static_cast<float>((linear.swiglu ? gated(y[t], up[t], linear.gating) : y[t]) +
+                             residualAt(linear.residual, t, n));
   }
 }
 
@@ -206,6 +227,25 @@ void run(const kernel::Binary &binary, const Step &) {
   }
 }
 
+void run(const kernel::Gate &gate, const Step &) {
+  fill(*gate.out, [&](int64_t i, int64_t j) {
+    return gated(rowAt(*gate.gate, i)[j % rowLength(*gate.gate)], rowAt(*gate.up, i)[j],
+                 gate.gating) +
+           residualAt(gate.residual, i, j);
+  });
+}
+
+void run(const kernel::ScaleBy &scale, const Step &) {
+  fill(*scale.out, [&](int64_t i, int64_t j) { return rowAt(*scale.input, i)[j] * *scale.factor; });
+}
+
+void run(const kernel::ScaleByPosition &scale, const Step &step) {
+  fill(*scale.out, [&](int64_t t, int64_t j) {
+    const int64_t periods = (step.positions[t] + scale.offset) / scale.period;
+    return rowAt(*scale.input, t)[j] * (1 + scale.beta * std::log(1 + periods));
+  });
+}
+
 void run(const kernel::BiasAdd &add, const Step &) {
   fill(*add.out, [&](int64_t i, int64_t j) { return rowAt(*add.input, i)[j] + add.bias[j]; });
 }
@@ -213,7 +253,8 @@ void run(const kernel::BiasAdd &add, const Step &) {
 void run(const kernel::RopeTable &table, const Step &step) {
   const int64_t half = rowLength(*table.out) / 2;
   fill(*table.out, [&](int64_t t, int64_t i) {
-    const double angle = static_cast<float>(step.positions[t]) * table.frequencies[i % half];
+    const double angle =
+        static_cast<float>(step.positions[t] - table.delay) * table.frequencies[i % half];
     return table.amplitude * (i < half ? std::cos(angle) : std::sin(angle));
   });
 }

@@ -14,12 +14,33 @@ ATTN_INLINE void copyBlocks(OperandRow from, OperandRow to, int64_t blocks) {
                      blockBytes(Kind));
 }
 
+/// Each seat has its own multiple of the token's input, which is made where its result will be.
+void scatterWeighted(const ExpertJob &job, int64_t token) {
+  const float *input = rowAt(*job.experts->input, token);
+  const int64_t width = rowLength(*job.experts->input);
+  const int64_t active = rowLength(*job.experts->routes);
+  for (int64_t i = 0; i < active; ++i) {
+    const ExpertSeat seat = job.seats[token * active + i];
+    const ExpertBatch &batch = job.batches[seat.batch];
+    const float weight = rowAt(*job.experts->routes, token, 1)[i];
+    float *weighted = batch.results + seat.row * job.resultStride;
+    forEachVector(width, [&](int64_t column, int64_t count) {
+      store(weighted + column, load(input + column, count) * weight, count);
+    });
+    encodeColumns({weighted, 0}, batch.input, {seat.row, seat.row + 1}, {0, width});
+  }
+}
+
 } // namespace
 
 void scatterTokens(const ExpertJob &job, Range tokens) {
   const Tensor &input = *job.experts->input;
   const int64_t active = rowLength(*job.experts->routes);
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
+    if (job.experts->weighsInput) {
+      scatterWeighted(job, token);
+      continue;
+    }
     const ExpertSeat *seats = job.seats + token * active;
     const Operand &first = job.batches[seats[0].batch].input;
     encodeColumns({rowAt(input, token), 0}, first, {seats[0].row, seats[0].row + 1},
@@ -37,11 +58,12 @@ void mixExperts(const ExpertJob &job, Range tokens) {
   const int64_t active = rowLength(*experts.routes);
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
     const float *results[limits::kActiveExperts];
+    float weights[limits::kActiveExperts];
     for (int64_t i = 0; i < active; ++i) {
       const ExpertSeat seat = job.seats[token * active + i];
       results[i] = job.batches[seat.batch].results + seat.row * job.resultStride;
+      weights[i] = experts.weighsInput ? 1 : rowAt(*experts.routes, token, 1)[i];
     }
-    const float *weights = rowAt(*experts.routes, token, 1);
     const float *residual = experts.residual != nullptr ? rowAt(*experts.residual, token) : nullptr;
     float *out = rowAt(*experts.out, token);
     forEachVector(rowLength(*experts.out), [&](int64_t column, int64_t count) {

@@ -20,6 +20,7 @@ void finishPair(const kernel::Linear &linear, int64_t pair, Range rows, const fl
   const int64_t width = linear.swiglu ? kPanelRows : kPairRows;
   const int64_t first = pair * width;
   const F alpha = splat(linear.alpha);
+  const Gating gating = linear.gating;
   forEachVector(lesser(width, linear.out->shape[1] - first), [&](int64_t i, int64_t count) {
     const auto bias = [&](int64_t column) {
       return linear.bias != nullptr ? load(linear.bias + pair * kPairRows + column, count) : F{};
@@ -30,7 +31,7 @@ void finishPair(const kernel::Linear &linear, int64_t pair, Range rows, const fl
       const float *sum = sums + (row - rows.begin) * kPairRows + i;
       F y = fma(load(sum), alpha, firstBias);
       if (linear.swiglu)
-        y = silu(y) * fma(load(sum + kPanelRows), alpha, upBias);
+        y = gated(y, fma(load(sum + kPanelRows), alpha, upBias), gating);
       if (const Tensor *residual = linear.residual)
         y += load(residual->data + row * residual->strides[0] + first + i, count);
       store(linear.out->data + row * linear.out->strides[0] + first + i, y, count);

@@ -27,7 +27,25 @@ ATTN_INLINE F exp2(F x, F shift = F{}) {
   return exponent < -100.0F ? F{} : timesPowerOfTwo(y, exponent);
 }
 
-ATTN_INLINE F silu(F x) { return x < -80.0F ? x * 0.0F : x / (1.0F + exp2(x * -kLog2E)); }
+ATTN_INLINE F timesSigmoid(F x, F z) {
+  return z < -80.0F ? x * 0.0F : x / (1.0F + exp2(z * -kLog2E));
+}
+
+ATTN_INLINE F silu(F x) { return timesSigmoid(x, x); }
+
+/// The comparisons let a NaN through. GELU's (1 + tanh(u)) / 2 is sigmoid(2u).
+ATTN_INLINE F gated(F gate, F up, const Gating &gating) {
+  if (gating.limit > 0) {
+    const F limit = splat(gating.limit);
+    gate = gate > limit ? limit : gate;
+    up = up > limit ? limit : (up < -limit ? -limit : up);
+  }
+  F z = gate * gating.slope;
+  if (gating.function == GateFunction::Gelu)
+    z *= fma(z * z, splat(0.0713548163F), splat(1.5957691216F));
+  return timesSigmoid(gating.function == GateFunction::Sigmoid ? splat(1.0F) : gate, z) *
+         (up + gating.offset);
+}
 
 /// Within 2e-7, and near 0 within that of its own size.
 ATTN_INLINE F tanh(F x) {

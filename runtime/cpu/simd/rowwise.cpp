@@ -21,9 +21,44 @@ ATTN_INLINE void combine(const Tensor &lhs, RhsRow rhsRow, const Tensor &out, Ra
   }
 }
 
+/// out[row] = term(i, count) + residual[row], where the residual may be null or `out` itself.
+ATTN_INLINE void addToResidual(const Tensor *residual, const Tensor &out, int64_t row, auto term) {
+  const float *sums = residual != nullptr ? rowAt(*residual, row) : nullptr;
+  float *target = rowAt(out, row);
+  forEachVector(rowLength(out), [&](int64_t i, int64_t count) {
+    const F y = term(i, count);
+    store(target + i, sums != nullptr ? y + load(sums + i, count) : y, count);
+  });
+}
+
 void run(const kernel::RmsNorm &norm, Range rows) {
-  for (int64_t row = rows.begin; row < rows.end; ++row)
-    normalise(rowAt(*norm.input, row), rowLength(*norm.out), norm.norm, rowAt(*norm.out, row));
+  const float *gain = norm.norm.gain;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float *input = rowAt(*norm.input, row);
+    const float factor = inverseRms(input, rowLength(*norm.out), norm.norm.epsilon);
+    addToResidual(norm.residual, *norm.out, row, [&](int64_t i, int64_t count) {
+      return load(input + i, count) * factor * load(gain + i, count);
+    });
+  }
+}
+
+void run(const kernel::Gate &gate, Range rows) {
+  const Gating gating = gate.gating;
+  const bool isShared = rowLength(*gate.gate) == 1;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const float *gates = rowAt(*gate.gate, row);
+    const float *up = rowAt(*gate.up, row);
+    addToResidual(gate.residual, *gate.out, row, [&](int64_t i, int64_t count) {
+      return gated(isShared ? splat(*gates) : load(gates + i, count), load(up + i, count), gating);
+    });
+  }
+}
+
+void run(const kernel::ScaleBy &scale, Range rows) {
+  const float factor = *scale.factor;
+  combine(
+      *scale.input, [&](int64_t row) { return rowAt(*scale.input, row); }, *scale.out, rows,
+      [&](F x, F) { return x * factor; });
 }
 
 void run(const kernel::LayerNorm &norm, Range rows) {

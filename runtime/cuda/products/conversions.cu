@@ -136,6 +136,7 @@ struct Embed {
   static constexpr int kMaxThreads = kThreads;
   Weights table;
   const int32_t *tokens;
+  float alpha;
   Rows out;
 
   __device__ void run() const {
@@ -149,7 +150,7 @@ struct Embed {
 #pragma unroll
     for (int i = 0; i < 8; ++i)
       if (first + i < table.columns)
-        out.at(blockIdx.x, 0)[first + i] = x[i];
+        out.at(blockIdx.x, 0)[first + i] = alpha * x[i];
   }
 };
 
@@ -196,7 +197,7 @@ struct FinishStrip {
 #pragma unroll
     for (int i = 0; i < kPairsEach; ++i)
       if (pairedRow(pairOf(i)) < strip.rows)
-        finishPair(product.epilogue, item, strip.first / 2 + pairOf(i), pairs[i], factor);
+        finishPair(product, item, strip.first / 2 + pairOf(i), pairs[i], factor);
   }
 };
 
@@ -246,7 +247,7 @@ void run(const kernel::Embed &embed, const int32_t *tokens, Queue &queue) {
   queue.run({.grid = {static_cast<unsigned>(embed.out->shape[0]),
                       static_cast<unsigned>(ceilDiv(items, threads))},
              .block = threads},
-            Embed{table, tokens, rowsOf(embed.out)});
+            Embed{table, tokens, embed.alpha, rowsOf(embed.out)});
 }
 
 void rearrange(const Matrix &panels, std::byte *to, Queue &queue) {

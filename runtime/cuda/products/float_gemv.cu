@@ -85,7 +85,7 @@ struct FloatGemv {
         total.y += shared.sums[warp][t][kPairs + pair];
         square += shared.squares[warp][t];
       }
-      finishPair(product.epilogue, job.item(product, t), firstPair + pair, total,
+      finishPair(product, job.item(product, t), firstPair + pair, total,
                  normFactor(product, square));
     }
   }

@@ -146,10 +146,17 @@ __device__ __forceinline__ int pairedRow(int i) { return i + i / kPanel * kPanel
 
 /// Stores the results of the matrix's rows pairedRow(pair) and, a panel below, its partner. These
 /// are SwiGLU's gate and up.
-__device__ __forceinline__ void finishPair(const Epilogue &epilogue, Item item, int pair,
-                                           float2 sums, float factor) {
+__device__ __forceinline__ void finishPair(const Product &product, Item item, int pair, float2 sums,
+                                           float factor) {
+  const Epilogue &epilogue = product.epilogue;
+  const float *bias = epilogue.bias;
+  if (bias != nullptr && product.routes.data != nullptr)
+    bias += int64_t{epilogue.biasStride} *
+            clampedIndex(*product.routes.at(item.token, item.head), product.weights.count - 1);
+  if (epilogue.factors.data != nullptr)
+    factor *= *epilogue.factors.at(item.token, item.head);
   const auto affine = [&](int row, float sum) {
-    return epilogue.alpha * factor * sum + (epilogue.bias != nullptr ? epilogue.bias[row] : 0);
+    return epilogue.alpha * factor * sum + (bias != nullptr ? bias[row] : 0);
   };
   const auto store = [&](int column, float y) {
     if (epilogue.residual.data != nullptr)
@@ -159,7 +166,7 @@ __device__ __forceinline__ void finishPair(const Epilogue &epilogue, Item item, 
   const int row = pairedRow(pair);
   if (epilogue.swiglu) {
     if (pair < epilogue.width)
-      store(pair, silu(affine(row, sums.x)) * affine(row + kPanel, sums.y));
+      store(pair, gated(affine(row, sums.x), affine(row + kPanel, sums.y), epilogue.gating));
     return;
   }
   if (row < epilogue.width)

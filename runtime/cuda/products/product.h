@@ -76,8 +76,13 @@ struct Epilogue {
   Rows residual;
   int width = 0;
   float alpha = 1;
+  /// With routes, [matrices][biasStride].
   const float *bias = nullptr;
   bool swiglu = false;
+  Gating gating;
+  int biasStride = 0;
+  /// If present, a further alpha for each (token, head).
+  Rows factors;
 };
 
 /// The entries [first, first + count) of Product::order, which all use one matrix.

@@ -24,7 +24,8 @@ Product productOf(const kernel::Linear &linear) {
                        .width = static_cast<int>(linear.out->shape[1]),
                        .alpha = linear.alpha,
                        .bias = linear.bias,
-                       .swiglu = linear.swiglu}};
+                       .swiglu = linear.swiglu,
+                       .gating = linear.gating}};
 }
 
 Product productOf(const kernel::HeadLinear &linear) {
@@ -156,18 +157,27 @@ struct RoutedProducts {
 
   RoutedProducts(const kernel::Experts &experts, float *hidden, float *results) {
     const int64_t active = experts.routes->shape[2];
-    const auto half = [&](const MatrixStack &matrices, Rows input, float *out, int64_t width) {
-      return Product{
-          .weights = weightsOf(matrices),
-          .tokens = static_cast<int>(experts.out->shape[0]),
-          .heads = static_cast<int>(active),
-          .input = input,
-          .epilogue = {.out = {out, active * width, width}, .width = static_cast<int>(width)},
-          .routes = {experts.routes->data, experts.routes->strides[0], 1}};
+    const auto half = [&](const MatrixStack &matrices, const float *biases, Rows input, float *out,
+                          int64_t width) {
+      return Product{.weights = weightsOf(matrices),
+                     .tokens = static_cast<int>(experts.out->shape[0]),
+                     .heads = static_cast<int>(active),
+                     .input = input,
+                     .epilogue = {.out = {out, active * width, width},
+                                  .width = static_cast<int>(width),
+                                  .bias = biases,
+                                  .biasStride = static_cast<int>(matrices.first.rows)},
+                     .routes = {experts.routes->data, experts.routes->strides[0], 1}};
     };
-    gateUp = half(experts.gateUp, rowsOf(experts.input), hidden, experts.down.first.columns);
+    gateUp = half(experts.gateUp, experts.gateUpBias, rowsOf(experts.input), hidden,
+                  experts.down.first.columns);
     gateUp.epilogue.swiglu = true;
-    down = half(experts.down, gateUp.epilogue.out, results, experts.out->shape[1]);
+    gateUp.epilogue.gating = experts.gating;
+    if (experts.weighsInput && hidden != nullptr)
+      gateUp.epilogue.factors = {gateUp.routes.data + experts.routes->strides[1],
+                                 gateUp.routes.tokenStride, 1};
+    down =
+        half(experts.down, experts.downBias, gateUp.epilogue.out, results, experts.out->shape[1]);
     routes = down.tokens * active;
   }
 };

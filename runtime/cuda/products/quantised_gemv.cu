@@ -75,8 +75,7 @@ struct QuantisedGemv {
         total.y += partials[warp].sums[i / kPanel][i % kPanel].y;
         squares += partials[warp].squares;
       }
-      finishPair(product.epilogue, job.item(product, i / kPanel),
-                 job.rowBlock * kPanel + i % kPanel, total,
+      finishPair(product, job.item(product, i / kPanel), job.rowBlock * kPanel + i % kPanel, total,
                  Tokens == 1 ? normFactor(product, squares) : 1);
     }
   }

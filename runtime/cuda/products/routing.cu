@@ -25,6 +25,7 @@ struct Route {
   static constexpr int kMaxThreads = 256;
   kernel::Route rule; // whose tensors are the host's
   Rows logits;
+  Rows given;
   Rows out;
   int experts;
   int active;
@@ -37,9 +38,32 @@ struct Route {
     float *p = sharedMemory<float>() + kWarpSize; // [experts]
     float *ranks = p + experts;                   // [experts]; NaN outside the kept groups
     float *groupRanks = ranks + experts;          // [groups]
-    int *chosen = reinterpret_cast<int *>(groupRanks + rule.groups); // [active], best first
+    int *chosen = reinterpret_cast<int *>(groupRanks + rule.groups); // [active]
 
     score(p);
+    if (given.data == nullptr)
+      choose(p, ranks, groupRanks, chosen);
+    else
+      for (int i = threadIdx.x; i < active; i += blockDim.x)
+        chosen[i] = clampedIndex(given.at(blockIdx.x, 0)[i], experts - 1);
+    __syncthreads();
+
+    for (int i = threadIdx.x; i < active; i += blockDim.x) {
+      float sum = 1e-20F;
+      int lower = 0;
+      for (int j = 0; j < active; ++j) {
+        sum += p[chosen[j]];
+        lower += chosen[j] < chosen[i] ? 1 : 0;
+      }
+      const int place = given.data == nullptr ? lower : i;
+      const float gain = rule.gains != nullptr ? rule.gains[chosen[i]] : 1;
+      out.at(blockIdx.x, 0)[place] = static_cast<float>(chosen[i]);
+      out.at(blockIdx.x, 1)[place] = rule.scale * gain * p[chosen[i]] / (rule.normalise ? sum : 1);
+    }
+  }
+
+  /// Best first.
+  __device__ void choose(const float *p, float *ranks, float *groupRanks, int *chosen) const {
     for (int e = threadIdx.x; e < experts; e += blockDim.x)
       ranks[e] = nanLast(p[e] + (rule.bias != nullptr ? rule.bias[e] : 0));
     __syncthreads();
@@ -49,18 +73,6 @@ struct Route {
       if (!isnan(ranks[e]))
         if (const int place = placeOf(ranks, experts, e); place < active)
           chosen[place] = e;
-    __syncthreads();
-
-    for (int i = threadIdx.x; i < active; i += blockDim.x) {
-      float sum = 1e-20F;
-      int place = 0;
-      for (int j = 0; j < active; ++j) {
-        sum += p[chosen[j]];
-        place += chosen[j] < chosen[i] ? 1 : 0;
-      }
-      out.at(blockIdx.x, 0)[place] = static_cast<float>(chosen[i]);
-      out.at(blockIdx.x, 1)[place] = rule.scale * p[chosen[i]] / (rule.normalise ? sum : 1);
-    }
   }
 
   __device__ void score(float *p) const {
@@ -68,6 +80,11 @@ struct Route {
     if (rule.score == kernel::Route::Score::Sigmoid) {
       for (int e = threadIdx.x; e < experts; e += blockDim.x)
         p[e] = 1 / (1 + expf(-row[e]));
+      return;
+    }
+    if (rule.score == kernel::Route::Score::SqrtSoftplus) {
+      for (int e = threadIdx.x; e < experts; e += blockDim.x)
+        p[e] = sqrtf(row[e] > 20 ? row[e] : log1pf(expf(row[e])));
       return;
     }
     float largest = -INFINITY, sum = 0;
@@ -164,6 +181,7 @@ struct Combine {
   Rows out;
   int active;
   int width;
+  bool weighs;
 
   __device__ void run() const {
     const int token = blockIdx.x, column = blockIdx.y * blockDim.x + threadIdx.x;
@@ -172,8 +190,8 @@ struct Combine {
     float sum = residual.data != nullptr ? residual.at(token, 0)[column] : 0;
 #pragma unroll 8
     for (int i = 0; i < active; ++i)
-      sum = fmaf(routes.at(token, 1)[i], results[(int64_t{token} * active + i) * width + column],
-                 sum);
+      sum = fmaf(weighs ? routes.at(token, 1)[i] : 1,
+                 results[(int64_t{token} * active + i) * width + column], sum);
     out.at(token, 0)[column] = sum;
   }
 };
@@ -181,7 +199,10 @@ struct Combine {
 } // namespace
 
 void run(const kernel::Route &route, Queue &queue) {
-  const Route kernel = {route, rowsOf(route.logits), rowsOf(route.out),
+  const Route kernel = {route,
+                        rowsOf(route.logits),
+                        rowsOf(route.chosen),
+                        rowsOf(route.out),
                         static_cast<int>(route.logits->shape[1]),
                         static_cast<int>(route.out->shape[2])};
   queue.run({.grid = static_cast<unsigned>(route.out->shape[0]),
@@ -204,7 +225,8 @@ void combineRoutes(const kernel::Experts &experts, const float *results, Queue &
                       static_cast<unsigned>(ceilDiv(width, threads))},
              .block = threads},
             Combine{results, rowsOf(experts.routes), rowsOf(experts.residual), rowsOf(experts.out),
-                    static_cast<int>(experts.routes->shape[2]), static_cast<int>(width)});
+                    static_cast<int>(experts.routes->shape[2]), static_cast<int>(width),
+                    !experts.weighsInput});
 }
 
 } // namespace attnrt::cuda::products

@@ -87,7 +87,7 @@ struct TiledGemm {
     __syncthreads();
     for (int i = threadIdx.x; i < job.count * kPairs; i += kMaxThreads) {
       const Item item = job.item(product, i / kPairs);
-      finishPair(product.epilogue, item, job.rowBlock * kPairs + i % kPairs,
+      finishPair(product, item, job.rowBlock * kPairs + i % kPairs,
                  shared.sums[i / kPairs][i % kPairs], operandFactor(product.operand, item));
     }
   }

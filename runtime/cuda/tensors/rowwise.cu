@@ -32,12 +32,55 @@ struct Elementwise {
   }
 };
 
+struct Gate {
+  static constexpr int kMaxThreads = kRowThreads;
+  Strided gate;
+  Strided up;
+  Gating gating;
+  Strided residual;
+  Strided out;
+
+  __device__ void run() const {
+    const float *gates = gate.row(), *x = up.row(), *sums = residual.row();
+    float *result = out.row();
+    for (int i = threadIdx.x; i < out.length; i += blockDim.x)
+      result[i] =
+          gated(gates[gate.length == 1 ? 0 : i], x[i], gating) + (sums != nullptr ? sums[i] : 0);
+  }
+};
+
+/// By `*weight` if there is one, and else by the row's position.
+struct ScaleRows {
+  static constexpr int kMaxThreads = kRowThreads;
+  Strided input;
+  Strided out;
+  const float *weight = nullptr;
+  const int32_t *positions = nullptr;
+  float beta = 0;
+  int64_t period = 1;
+  int64_t offset = 0;
+
+  __device__ float factorAt(int position) const {
+    const int64_t periods = (position + offset) / period;
+    return 1 + beta * log1pf(static_cast<float>(periods));
+  }
+
+  __device__ void run() const {
+    const float factor = weight != nullptr ? *weight : factorAt(positions[blockIdx.x]);
+    const float *x = input.row();
+    float *result = out.row();
+    for (int i = threadIdx.x; i < out.length; i += blockDim.x)
+      result[i] = factor * x[i];
+  }
+};
+
 /// A LayerNorm if it has a bias.
 struct Normalise {
   static constexpr int kMaxThreads = kRowThreads;
   Strided input;
   Norm norm;
   const float *bias;
+  Strided residual;
   Strided out;
 
   __device__ void run() const {
@@ -51,9 +94,10 @@ struct Normalise {
     for (int i = threadIdx.x; i < out.length; i += blockDim.x)
       squares = fmaf(x[i] - mean, x[i] - mean, squares);
     const float factor = inverseRms(blockSum(squares), out.length, norm.epsilon);
+    const float *added = bias != nullptr ? bias : residual.row();
     float *result = out.row();
     for (int i = threadIdx.x; i < out.length; i += blockDim.x)
-      result[i] = (x[i] - mean) * factor * norm.gain[i] + (bias != nullptr ? bias[i] : 0);
+      result[i] = (x[i] - mean) * factor * norm.gain[i] + (added != nullptr ? added[i] : 0);
   }
 };
 
@@ -85,6 +129,7 @@ struct RopeTable {
   const int32_t *positions;
   const float *frequencies;
   float amplitude;
+  int64_t delay;
   Strided out;
 
   __device__ void run() const {
@@ -92,7 +137,8 @@ struct RopeTable {
     for (int i = threadIdx.x; i < half; i += blockDim.x) {
       // Unlike __sincosf, this is within 2 ulp at any angle.
       float sine, cosine;
-      sincosf(__fmul_rn(static_cast<float>(positions[blockIdx.x]), frequencies[i]), &sine, &cosine);
+      sincosf(__fmul_rn(static_cast<float>(positions[blockIdx.x] - delay), frequencies[i]), &sine,
+              &cosine);
       out.row()[i] = amplitude * cosine;
       out.row()[half + i] = amplitude * sine;
     }
@@ -163,11 +209,11 @@ struct Mask {
 } // namespace
 
 void run(const kernel::RmsNorm &norm, Queue &queue) {
-  runOnRows(*norm.out, Normalise{norm.input, norm.norm, nullptr, norm.out}, queue);
+  runOnRows(*norm.out, Normalise{norm.input, norm.norm, nullptr, norm.residual, norm.out}, queue);
 }
 
 void run(const kernel::LayerNorm &norm, Queue &queue) {
-  runOnRows(*norm.out, Normalise{norm.input, norm.norm, norm.bias, norm.out}, queue);
+  runOnRows(*norm.out, Normalise{norm.input, norm.norm, norm.bias, {}, norm.out}, queue);
 }
 
 void run(const kernel::Copy &copy, Queue &queue) {
@@ -207,6 +253,14 @@ void run(const kernel::Binary &binary, Queue &queue) {
   runOnRows(*binary.out, work, queue);
 }
 
+void run(const kernel::Gate &gate, Queue &queue) {
+  runOnRows(*gate.out, Gate{gate.gate, gate.up, gate.gating, gate.residual, gate.out}, queue);
+}
+
+void run(const kernel::ScaleBy &scale, Queue &queue) {
+  runOnRows(*scale.out, ScaleRows{scale.input, scale.out, scale.factor}, queue);
+}
+
 void run(const kernel::BiasAdd &add, Queue &queue) {
   const Tensor bias = {.data = const_cast<float *>(add.bias), .rank = 1};
   run(kernel::Binary{.lhs = add.input, .rhs = &bias, .out = add.out}, queue);
@@ -231,8 +285,17 @@ void run(const kernel::SelectRows &select, const StepView &step, Queue &queue) {
 }
 
 void run(const kernel::RopeTable &table, const StepView &step, Queue &queue) {
-  runOnRows(*table.out,
-            RopeTable{step.device.positions, table.frequencies, table.amplitude, table.out}, queue);
+  runOnRows(
+      *table.out,
+      RopeTable{step.device.positions, table.frequencies, table.amplitude, table.delay, table.out},
+      queue);
+}
+
+void run(const kernel::ScaleByPosition &scale, const StepView &step, Queue &queue) {
+  runOnRows(*scale.out,
+            ScaleRows{scale.input, scale.out, nullptr, step.device.positions, scale.beta,
+                      scale.period, scale.offset},
+            queue);
 }
 
 void run(const kernel::Mask &mask, const StepView &step, Queue &queue) {

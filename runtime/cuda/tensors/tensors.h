@@ -13,6 +13,8 @@ void run(const kernel::Gemm &gemm, Queue &queue);
 void run(const kernel::Copy &copy, Queue &queue);
 void run(const kernel::Unary &unary, Queue &queue);
 void run(const kernel::Binary &binary, Queue &queue);
+void run(const kernel::Gate &gate, Queue &queue);
+void run(const kernel::ScaleBy &scale, Queue &queue);
 void run(const kernel::BiasAdd &add, Queue &queue);
 void run(const kernel::Rope &rope, Queue &queue);
 void run(const kernel::Softmax &softmax, Queue &queue);
@@ -20,6 +22,7 @@ void run(const kernel::MergeStreams &merge, Queue &queue);
 void run(const kernel::UpdateStreams &update, Queue &queue);
 void run(const kernel::SelectRows &select, const StepView &step, Queue &queue);
 void run(const kernel::RopeTable &table, const StepView &step, Queue &queue);
+void run(const kernel::ScaleByPosition &scale, const StepView &step, Queue &queue);
 void run(const kernel::Mask &mask, const StepView &step, Queue &queue);
 
 /// A GreedyRow in device memory.
