@@ -5,15 +5,22 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from bench.deepseek_shapes import DeepseekShape
 from bench.process import log, run
-from bench.shapes import Shape
 from bench.workload import Rates, Workload
 
 # Random weights repeat themselves, which would flatter speculation.
 PLAIN = "--no-speculation"
+
+
+class Configured(Protocol):
+    """A shape of any family."""
+
+    @property
+    def name(self) -> str: ...
+
+    def config(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class Engine:
         flags = [] if speculates else [PLAIN]
         return [self.tools / "attn-serve", plan, "--threads", self.threads, *flags]
 
-    def config(self, shape: Shape | DeepseekShape) -> Path:
+    def config(self, shape: Configured) -> Path:
         path = self.cache / shape.name / "config.json"
         text = json.dumps(shape.config(), indent=2)
         if not path.exists() or path.read_text() != text:
@@ -53,7 +60,7 @@ class Engine:
             run([self.attnc, model, *flags, "-o", path])
         return path
 
-    def random_plan(self, shape: Shape | DeepseekShape, weights: str, *flags: str) -> Path:
+    def random_plan(self, shape: Configured, weights: str, *flags: str) -> Path:
         return self.plan(
             self.config(shape).parent, "--random-weights", "--weight-type", weights, *flags
         )
@@ -80,6 +87,13 @@ class Engine:
         for kernel, total in re.findall(r"^(\w+) +\d+ +([\d.]+) ", table, re.MULTILINE):
             times[kernel] += float(total) / (work.decode * work.repeat)
         return dict(times)
+
+    def decode_bytes(self, plan: Path, work: Workload, depth: int) -> float:
+        """What one decode step reads and writes, by the profile's count."""
+        command = self._bench(plan, replace(work, prefill=0, depths=(depth,)))
+        total = run([*command, "--profile"], notes=True).rpartition("decode kernel")[2]
+        row = next(line.split() for line in total.splitlines() if line.endswith(" total"))
+        return float(row[1]) * float(row[3]) * 1e6 / (work.decode * work.repeat)
 
     def tokenize(self, plan: Path, text: str) -> list[int]:
         ids: list[int] = json.loads(run(self.runtime(plan, "--tokenize", "--prompt"), text))

@@ -1,41 +1,14 @@
-"""A DeepSeek V2 with random weights, as a Q4_K_M GGUF.
+"""A DeepSeek V2 with random weights, as a GGUF in the types that llama-quantize chooses for
+Q4_K_M."""
 
-Its blocks are written directly in the types that llama-quantize chooses, which saves quantising
-billions of weights.
-"""
-
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
 import gguf
-import numpy as np
 from gguf import GGMLQuantizationType as Type
 
 from bench.deepseek_shapes import DeepseekShape
-from bench.process import creating
-
-# Tensors repeat this many blocks. It is a prime, so that their rows differ.
-POOL_BLOCKS = 20011
-# For rows that are not whole blocks of 256.
-FALLBACKS = {Type.Q4_K: Type.Q5_0, Type.Q6_K: Type.Q8_0}
-
-
-def _blocks(kind: Type, deviation: float, rng: np.random.Generator) -> np.ndarray:
-    """Random codes, under scales of random sign, so that the weights have a mean of 0."""
-    blocks = rng.integers(0, 256, (POOL_BLOCKS, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
-    halves = blocks.view(np.float16)
-    signs = rng.choice([-1.0, 1.0], POOL_BLOCKS)
-
-    def set_scales(size: float) -> None:
-        halves[:, -1 if kind == Type.Q6_K else 0] = size * signs
-        if kind == Type.Q4_K:  # Every part of a block has one scale, and an offset of 7.5 codes.
-            halves[:, 1] = 7.5 * size * signs
-            blocks[:, 4:16] = 0xFF
-
-    set_scales(1)
-    set_scales(deviation / gguf.dequantize(blocks[:256], kind).std())
-    return blocks
+from bench.random_gguf import GgufTensor, write_random_gguf
 
 
 def _down_type(layer: int, layers: int) -> Type:
@@ -44,7 +17,7 @@ def _down_type(layer: int, layers: int) -> Type:
     return Type.Q6_K if more_bits else Type.Q4_K
 
 
-def _tensors(shape: DeepseekShape) -> Iterator[tuple[str, tuple[int, ...], Type]]:
+def _tensors(shape: DeepseekShape) -> Iterator[GgufTensor]:
     hidden, heads, latent = shape.hidden, shape.heads, shape.latent
     yield "token_embd", (shape.vocab, hidden), Type.Q4_K
     yield "output_norm", (hidden,), Type.F32
@@ -82,7 +55,6 @@ def _describe(writer: gguf.GGUFWriter, shape: DeepseekShape) -> None:
     writer.add_feed_forward_length(shape.intermediate)
     writer.add_layer_norm_rms_eps(1e-6)
     writer.add_vocab_size(shape.vocab)
-    writer.add_tokenizer_model("no_vocab")
 
     # llama.cpp runs the absorbed form: one KV head, whose key is the latent and the RoPE key.
     writer.add_head_count(shape.heads)
@@ -104,23 +76,5 @@ def _describe(writer: gguf.GGUFWriter, shape: DeepseekShape) -> None:
 
 
 def write_deepseek_gguf(path: Path, shape: DeepseekShape) -> None:
-    """As with attnc's random weights, embeddings have a deviation of 1 and a matrix keeps the size
-    of its input. Tokens then stay distinct through the layers, and spread over the experts."""
-    rng = np.random.default_rng(0)
-    with creating(path) as partial:
-        writer = gguf.GGUFWriter(partial, "deepseek2")
-        _describe(writer, shape)
-        for name, sizes, kind in _tensors(shape):
-            deviation = 1 if name == "token_embd" else 1 / math.sqrt(sizes[-1])
-            if kind == Type.F32:
-                values = np.ones(sizes) if len(sizes) == 1 else rng.normal(0, deviation, sizes)
-                writer.add_tensor(f"{name}.weight", values.astype(np.float32))
-                continue
-            stored = kind if sizes[-1] % 256 == 0 else FALLBACKS[kind]
-            byte_shape = gguf.quant_shape_to_byte_shape(sizes, stored)
-            blocks = np.resize(_blocks(stored, deviation, rng), byte_shape)
-            writer.add_tensor(f"{name}.weight", blocks, raw_dtype=stored)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+    tensors = ((f"{name}.weight", sizes, kind) for name, sizes, kind in _tensors(shape))
+    write_random_gguf(path, "deepseek2", lambda writer: _describe(writer, shape), tensors)

@@ -5,7 +5,7 @@ function(attnc_add_vector_kernels target name)
   cmake_parse_arguments(ARG "INT8_DOT;BF16_DOT" "BITS;NEEDS" "FLAGS" ${ARGN})
   set(sources attention cache encode experts indexer kernels latents linear pairs queries rowwise
               pools streams tile_product)
-  list(APPEND sources float_tiles integer_tiles gather sketch top_k)
+  list(APPEND sources float_tiles integer_tiles gather sketch top_k convolution delta_rule)
   list(TRANSFORM sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/runtime/cpu/simd/\\0.cpp")
   add_library(attnrt_${name} OBJECT ${sources})
   target_compile_definitions(attnrt_${name} PRIVATE ATTN_TARGET=${name} ATTN_VECTOR_BITS=${ARG_BITS}

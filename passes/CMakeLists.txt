@@ -12,6 +12,7 @@ attnc_add_mlir_library(attnc_passes
     fuse_attention.cpp
     fuse_bias.cpp
     fuse_norm.cpp
+    fuse_recurrence.cpp
     fuse_residual.cpp
     fuse_rope.cpp
     fuse_swiglu.cpp

@@ -163,6 +163,16 @@ def FuseNorm : Attn_Pass<"attn-fuse-norm"> {
   }];
 }
 
+def FuseRecurrence : Attn_Pass<"attn-fuse-recurrence"> {
+  let summary = "Fuse SiLU into a convolution, and a norm and a gate into the delta rule (-O2)";
+  let description = [{
+    It does not fire when the result has another user. The norm comes before the gate, which must be
+    a plain SiLU of each value.
+
+    Examples: `test/lit/recurrent/fuse.mlir`.
+  }];
+}
+
 def FuseResidual : Attn_Pass<"attn-fuse-residual"> {
   let summary = "Fuse an addition into the projection, experts, norm or gate before it (-O2)";
   let description = [{

@@ -27,6 +27,7 @@ void buildOptimisationPipeline(mlir::OpPassManager &manager, int level) {
     step.addPass(createRemoveCopies());
     step.addPass(mlir::createCanonicalizerPass());
     step.addPass(createFuseRope());
+    step.addPass(createFuseRecurrence());
     // A bias must join its projection before that is merged, and a norm has one user only after.
     step.addPass(createFuseBias());
     step.addPass(createFuseSwiglu());

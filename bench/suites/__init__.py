@@ -9,6 +9,7 @@ from bench.suites.compiling import compiling
 from bench.suites.constraints import constraints
 from bench.suites.deepseek import deepseek
 from bench.suites.dense import dense
+from bench.suites.families import families
 from bench.suites.levels import levels
 from bench.suites.long_context import long_context
 from bench.suites.quality import quality
@@ -33,4 +34,5 @@ SUITES: dict[str, Callable[[Context], Iterator[Table]]] = {
     "recall": recall,
     "weights": quantisation,
     "deepseek": deepseek,
+    "families": families,
 }

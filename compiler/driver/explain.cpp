@@ -61,7 +61,13 @@ int64_t bytesPerSummary(const fb::CacheLayerT &cache) {
   return int64_t{sizeof(float)} * cache.heads * scoredDim(cache);
 }
 
+int64_t bytesOfState(const fb::CacheLayerT &cache) {
+  return cache.state_size * int64_t{sizeof(float)};
+}
+
 std::string describeCache(const fb::CacheLayerT &cache) {
+  if (cache.entry_size != 0)
+    return exactBytes(bytesOfState(cache)) + " of recurrent state, whatever the context";
   std::string text = fmt::format("{} bytes per token ({} values in {})", bytesPerToken(cache),
                                  cache.heads * (int64_t{cache.key_dim} + cache.value_dim),
                                  encodingOf(cache.type).name);
@@ -79,6 +85,16 @@ std::string describeCache(const fb::CacheLayerT &cache) {
     text += fmt::format(", and {} bytes of summary per {} tokens", bytesPerSummary(cache),
                         cache.summary_block);
   return text;
+}
+
+std::optional<int> writtenLayer(const fb::KernelUnion &kernel) {
+  if (const auto *append = kernel.AsCacheAppend())
+    return append->layer;
+  if (const auto *conv = kernel.AsCausalConv())
+    return conv->layer;
+  if (const auto *rule = kernel.AsDeltaRule())
+    return rule->layer;
+  return std::nullopt;
 }
 
 /// How much of an Experts launch's weights one token reads.
@@ -165,8 +181,8 @@ std::map<int64_t, Section> gatherSections(const Program &program,
   const auto addLaunches = [&](const auto &entry, bool predicts) {
     for (const auto &launch : entry.launches) {
       const int64_t layer = launch->model_layer < 0 ? kOutsideLayers : launch->model_layer;
-      if (const fb::CacheAppendT *append = launch->kernel.AsCacheAppend()) {
-        sections[layer].caches.push_back(describeCache(*entry.cache_layers[append->layer]));
+      if (const std::optional<int> cache = writtenLayer(launch->kernel)) {
+        sections[layer].caches.push_back(describeCache(*entry.cache_layers[*cache]));
         sections[layer].predicts = predicts;
       }
       if (const fb::ExpertsT *experts = launch->kernel.AsExperts())
@@ -249,7 +265,7 @@ std::string renderTotals(const Program &program) {
     const int64_t kept =
         cache->window == 0 ? plan.context_length : std::min(cache->window, plan.context_length);
     perToken += bytesPerToken(*cache);
-    fullContext += bytesPerToken(*cache) * kept;
+    fullContext += bytesPerToken(*cache) * kept + bytesOfState(*cache);
     if (cache->summary_block != 0)
       fullContext += bytesPerSummary(*cache) * (kept / cache->summary_block);
   }

@@ -59,6 +59,13 @@ public:
       atMost(op, "the head size", resultDim(2), limits::kHeadDim);
     if (llvm::isa<plan::RouteOp, plan::ExpertsOp>(op))
       experts(op);
+    if (auto conv = llvm::dyn_cast<plan::CausalConvOp>(*op))
+      atMost(op, "the number of taps", conv.getFilter().getType().getRows(), limits::kTaps);
+    if (auto rule = llvm::dyn_cast<plan::DeltaRuleOp>(*op)) {
+      atMost(op, "the number of heads", resultDim(1), limits::kHeads);
+      atMost(op, "the head size", std::max(rule.getKeys().getType().getDim(2).factor, resultDim(2)),
+             limits::kRecurrentDim);
+    }
     if (llvm::isa<plan::RopeTableOp>(op))
       atMost(op, "the head size", resultDim(1), limits::kHeadDim);
   }
@@ -107,7 +114,7 @@ mlir::LogicalResult checkLimits(plan::ProgramOp program) {
                llvm::range_size(program->getBlock()->getOps<plan::ProgramOp>()) - 1,
                limits::kPredictors);
   check.atMost(program, "the number of cache layers",
-               llvm::range_size(program.getOps<plan::CacheAppendOp>()), limits::kCacheLayers);
+               llvm::range_size(program.getOps<attn::WritesState>()), limits::kCacheLayers);
   check.atMost(program, "the number of slots", llvm::range_size(program.getOps<plan::SlotOp>()),
                limits::kSlots);
   for (const attn::CacheLayerOp layer : program->getBlock()->getOps<attn::CacheLayerOp>())

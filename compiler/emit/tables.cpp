@@ -119,4 +119,9 @@ int32_t Tables::addLayer(plan::CacheAppendOp op) {
   return layers_[op.getLayerAttr()] = append(entry_.cache_layers, layer);
 }
 
+int32_t Tables::addState(int64_t stateSize, int64_t entrySize) {
+  return append(entry_.cache_layers,
+                fb::CacheLayerT{.state_size = stateSize, .entry_size = entrySize});
+}
+
 } // namespace attnc::emit

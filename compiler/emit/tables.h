@@ -29,6 +29,8 @@ public:
   /// Adds the layer, which is appended to once and before it is read.
   int32_t addLayer(plan::CacheAppendOp append);
   int32_t layer(mlir::FlatSymbolRefAttr name) const { return layers_.at(name); }
+  /// Adds a recurrent layer, for the one launch that uses it.
+  int32_t addState(int64_t stateSize, int64_t entrySize);
 
 private:
   /// A matrix's name, file and packed type.

@@ -53,7 +53,9 @@ public:
 
   llvm::SmallVector<Value, 2> writePredictor(size_t index, Value given) {
     const PredictionLayer &part = spec_.predictionLayers[index];
-    const GraphWriter g = model_.inLayer(static_cast<int64_t>(spec_.layers.size() + index));
+    const auto number = static_cast<int64_t>(spec_.layers.size() + index);
+    const GraphWriter g =
+        part.module.empty() ? model_.inLayer(number) : top_.in(part.module).asLayer(number);
     const Value tokens =
         g.norm(part.tokenNorm,
                embed(part.embedding ? byToken(g, Role::Embedding, *part.embedding) : table()));
@@ -66,7 +68,7 @@ public:
     };
     Value x = project(tokens, 0);
     x = g.add(x, project(g.norm(part.stateNorm, given), width));
-    x = writeLayer(g, part.layer, x);
+    x = writeLayer(g.in(part.layerModule), part.layer, x);
 
     Value states = g.norm(part.finalNorm, x);
     // The last layer's only go back into itself, for a further guess.

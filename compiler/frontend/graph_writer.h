@@ -36,7 +36,11 @@ public:
   }
 
   GraphWriter inLayer(int64_t index) const {
-    GraphWriter inner = in("layers." + std::to_string(index));
+    return in("layers." + std::to_string(index)).asLayer(index);
+  }
+
+  GraphWriter asLayer(int64_t index) const {
+    GraphWriter inner = *this;
     inner.layer_ = index;
     return inner;
   }
@@ -144,6 +148,7 @@ private:
 mlir::Value addPart(const GraphWriter &g, const Attention &part, mlir::Value x, mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const LatentAttention &part, mlir::Value x,
                     mlir::Value sum);
+mlir::Value addPart(const GraphWriter &g, const DeltaNet &part, mlir::Value x, mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const GatedMlp &part, mlir::Value x, mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const Experts &part, mlir::Value x, mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const MlpBesideExperts &part, mlir::Value x,

@@ -177,8 +177,27 @@ struct LatentAttention : CachedAttention {
   std::optional<Indexer> indexer;
 };
 
+/// attn.causal_conv and attn.delta_rule, whose result is normalised and gated. The names are
+/// Qwen3.5's.
+struct DeltaNet {
+  std::string name = "linear_attn";
+  int64_t keyHeads = 0;
+  int64_t heads = 0;
+  int64_t keyDim = 0;
+  int64_t valueDim = 0;
+  int64_t taps = 0;
+  /// Projects to the queries, the keys and the values: by all its rows, or by these in turn.
+  std::string input = "in_proj_qkv";
+  std::vector<Rows> inputRows;
+  Projection gate = {"in_proj_z"};
+  Projection strength = {"in_proj_b"};
+  Projection decay = {"in_proj_a"};
+  Norm norm;
+  Projection output = {"out_proj"};
+};
+
 /// What lets a token see earlier ones.
-using Mixer = std::variant<Attention, LatentAttention>;
+using Mixer = std::variant<Attention, LatentAttention, DeltaNet>;
 
 /// What joins the gate and up projections, as in attn.gate: by default silu(gate) * up.
 struct Activation {
@@ -275,9 +294,19 @@ struct Layer {
   /// The tensor of one value that multiplies the layer's result.
   std::optional<std::string> scalar;
 
-  CachedAttention &attention() {
-    return std::visit([](auto &part) -> CachedAttention & { return part; }, mixer.part);
+  /// Null if the mixer is recurrent.
+  CachedAttention *findAttention() {
+    return std::visit(
+        []<class Part>(Part &part) -> CachedAttention * {
+          if constexpr (std::is_base_of_v<CachedAttention, Part>)
+            return &part;
+          else
+            return nullptr;
+        },
+        mixer.part);
   }
+  /// Of a layer that is known to have it.
+  CachedAttention &attention() { return *findAttention(); }
   bool hasIndexer() const {
     const auto *latent = std::get_if<LatentAttention>(&mixer.part);
     return latent != nullptr && latent->indexer;
@@ -297,6 +326,9 @@ struct PredictionLayer {
   /// Without them, it uses the model's.
   std::optional<std::string> embedding = "embed_tokens";
   std::optional<std::string> head = "shared_head.head";
+  /// If they are not numbered on: the module that has all this, and the layer's within that.
+  std::string module;
+  std::string layerModule;
 };
 
 /// A model with every spelling and default of its config resolved.
@@ -323,6 +355,15 @@ struct ModelSpec {
   attnrt::WeightType declaredType = attnrt::WeightType::F32;
   /// What the checkpoint may have, and the model does not run.
   std::vector<std::string> skippedModules;
+
+  /// Of the layers that have it.
+  std::vector<CachedAttention *> attentions() {
+    std::vector<CachedAttention *> all;
+    for (Layer &layer : layers)
+      if (CachedAttention *attention = layer.findAttention())
+        all.push_back(attention);
+    return all;
+  }
 };
 
 } // namespace attnc

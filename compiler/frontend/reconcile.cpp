@@ -13,7 +13,8 @@ namespace {
 using attnrt::Status;
 
 std::string moduleOf(const ModelSpec &spec, size_t predictionLayer) {
-  return fmt::format("model.layers.{}", spec.layers.size() + predictionLayer);
+  const std::string &own = spec.predictionLayers[predictionLayer].module;
+  return own.empty() ? fmt::format("model.layers.{}", spec.layers.size() + predictionLayer) : own;
 }
 
 /// Fine-tuning and converting usually drop prediction layers, and keep the config that names them.
@@ -22,7 +23,9 @@ size_t countPresent(ModelSpec &spec, const Checkpoint &checkpoint, const Warn &w
     PredictionLayer &part = spec.predictionLayers[index];
     const CachedAttention &attention = part.layer.attention();
     std::vector names = {part.join, part.tokenNorm.name, part.stateNorm.name, part.finalNorm.name,
-                         attention.name + "." + attention.output.name};
+                         fmt::format("{}{}{}.{}", part.layerModule,
+                                     part.layerModule.empty() ? "" : ".", attention.name,
+                                     attention.output.name)};
     for (std::string &name : names)
       name = fmt::format("{}.{}.weight", moduleOf(spec, index), name);
     const auto isThere = [&](const std::string &name) { return checkpoint.has(name); };
@@ -55,7 +58,7 @@ Status reconcilePredictionLayers(ModelSpec &spec, Checkpoint *checkpoint, const 
          {std::pair{&part.embedding, kEmbeddingTensor},
           {&part.head, spec.tiedEmbeddings ? kEmbeddingTensor : kOutputTensor}}) {
       bool shared = true;
-      if (checkpoint != nullptr) {
+      if (checkpoint != nullptr && *own) {
         ATTN_ASSIGN(shared, checkpoint->dropCopy(
                                 fmt::format("{}.{}.weight", moduleOf(spec, index), **own), models));
       }

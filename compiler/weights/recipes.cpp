@@ -58,6 +58,9 @@ private:
       return headRows(parts[0], rows.getType().getShape(), rows.getStart(), rows.getTranspose());
     if (auto rows = llvm::dyn_cast<attn::TakeRowsOp>(op))
       return takeRows(parts[0], rows.getStart(), rows.getCounts(), rows.getStrides());
+    if (llvm::isa<attn::TapRowsOp>(op))
+      return headRows(parts[0], std::array<int64_t, 3>{1, parts[0]->columns(), parts[0]->rows()}, 0,
+                      /*transpose=*/true);
     if (auto columns = llvm::dyn_cast<attn::SliceColumnsOp>(op))
       return sliceColumns(parts[0], columns.getStart(), columns.getType().getColumns());
     return fail("{} cannot be a part of a weight", op->getName().getStringRef().str());

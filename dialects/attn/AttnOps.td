@@ -56,5 +56,6 @@ include "dialects/attn/AttentionOps.td"
 include "dialects/attn/LatentOps.td"
 include "dialects/attn/PoolOps.td"
 include "dialects/attn/StreamOps.td"
+include "dialects/attn/RecurrentOps.td"
 
 #endif

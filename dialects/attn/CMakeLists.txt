@@ -24,6 +24,7 @@ attnc_add_mlir_library(attnc_attn_dialect
     names.cpp
     ops.cpp
     pool_ops.cpp
+    recurrent_ops.cpp
     rope.cpp
     stream_ops.cpp
     view_ops.cpp

@@ -79,6 +79,17 @@ struct LatentStacks {
   mlir::Value queryDown;
 };
 
+/// What every attn.delta_rule has.
+struct DeltaOperands {
+  mlir::Value queries;
+  mlir::Value keys;
+  mlir::Value values;
+  mlir::Value decay;
+  mlir::Value strength;
+  mlir::Value logRate;
+  mlir::Value decayBias;
+};
+
 /// Which of the earlier keys the queries of fused attention see: all, or what one of these says.
 struct VisibleKeys {
   std::optional<int64_t> window;

@@ -18,6 +18,11 @@ struct PageSizes {
   int64_t summaryPageBytes = 0;
 };
 
+/// Of a recurrent layer whose numbers have so many bytes.
+inline PageSizes statePageSizes(const CacheLayer &layer, int64_t numberBytes = sizeof(float)) {
+  return {.tokenPageBytes = (layer.stateSize + kJournalEntries * layer.entrySize) * numberBytes};
+}
+
 /// Memory for pages that the host cannot touch.
 struct PageMemory {
   /// What it gives lasts as long as the backend.

@@ -69,7 +69,11 @@ struct CacheLayer {
   bool tied = false;
   int64_t stride = 1;     // a power of two
   int64_t sketchBits = 0; // 0, 1, 2 or 4
+  /// A recurrent layer has only these: the floats of its state, and of an entry of its journal.
+  int64_t stateSize = 0;
+  int64_t entrySize = 0;
 
+  bool isRecurrent() const { return entrySize > 0; }
   /// The length of what a query scores, and of a summary: a key, or [values | keys] if latent.
   [[gnu::always_inline]] int64_t scoredDim() const { return latent ? valueDim + keyDim : keyDim; }
   /// The length of what an append normalises.

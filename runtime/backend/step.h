@@ -16,12 +16,34 @@ inline constexpr int64_t kPageEntries = 64;
 /// trail in the summary page: for each position p, in entry p % kTrailEntries, the sum before p.
 inline constexpr int64_t kTrailEntries = 32;
 
+/// A recurrent layer's page holds its state after a multiple of this many tokens, and a journal
+/// with an entry for each token since. A page is only ever appended to: a later state goes to
+/// another. So a step can be cut back or run twice, and a page can be shared.
+inline constexpr int64_t kStateBlock = 16;
+/// A block of settled tokens, and as many that may be cut back.
+inline constexpr int64_t kJournalEntries = 2 * kStateBlock;
+
+/// The token pages of a recurrent layer.
+enum StatePage : uint8_t { kStateBefore, kStateAfter, kStateSnapshot, kStatePages };
+
+/// How many tokens are in the state of each of those.
+struct StatePositions {
+  /// The journal has the rest up to the step's first. At 0 the state is zero, and is not stored.
+  int64_t before = 0;
+  /// The step leaves this state, and the journal from there on. If it equals `before`, the two
+  /// pages are one.
+  int64_t after = 0;
+  /// One between the two that it leaves as well, without a journal; 0 for none.
+  int64_t snapshot = 0;
+};
+
 enum class Phase : uint8_t { Prefill, Decode };
 
 /// One sequence's pages in one cache layer. They cover the step's new tokens, and are given to
 /// kernels uncleared.
 struct BlockTable {
   /// Position p is in tokenPages[p / kPageEntries]; null once that page is behind the window.
+  /// A recurrent layer's are indexed by StatePage.
   std::byte *const *tokenPages = nullptr;
   /// Block b's summary is in summaryPages[b / kPageEntries].
   std::byte *const *summaryPages = nullptr;
@@ -35,6 +57,7 @@ struct StepSequence {
   const BlockTable *tables = nullptr; // [cache layers]
   /// Its first position has been written before, so its block's sum starts from the trail.
   bool wasCutBack = false;
+  StatePositions state;
 };
 
 struct Step {

@@ -213,6 +213,22 @@ struct IndexJob {
   Rows scores;  // [tokens][entries, in whole tiles of 64]
 };
 
+/// All of a sequence's tokens, in some value heads of one key head.
+struct DeltaTask {
+  const kernel::DeltaRule *rule;
+  const StepSequence *sequence;
+  Range heads;
+  const Operand *sink; // as in LinearTask; a head then makes whole blocks
+  float *scratch;      // deltaScratchFloats
+};
+
+/// A block's keys and queries, its keys transposed, and their products; one head's updates and
+/// results in the block; and a state for each head.
+[[gnu::always_inline]] constexpr int64_t deltaScratchFloats(int64_t heads, int64_t keyDim,
+                                                            int64_t valueDim) {
+  return kStateBlock * (3 * keyDim + 2 * kStateBlock + 2 * valueDim) + heads * keyDim * valueDim;
+}
+
 /// Keys in a tile: a page, or a smaller MoBA block.
 [[gnu::always_inline]] inline int64_t tileKeys(const CacheLayer &layer, AttentionKernel kind) {
   return kind == AttentionKernel::Moba ? lesser(layer.summaryBlock, kPageEntries) : kPageEntries;
@@ -266,6 +282,10 @@ struct VectorKernels {
   void (*scoreIndexKeys)(const IndexJob &, Range pages, float *widened);
   /// Writes one token's positions, using `listed[scores.stride + kListOvershoot]`.
   void (*listIndexedKeys)(const IndexJob &, int64_t token, int32_t *listed);
+
+  /// `tokens` are within the sequence's part of the step.
+  void (*convolve)(const kernel::CausalConv &, const StepSequence &, Range tokens, Range channels);
+  void (*deltaRule)(const DeltaTask &);
 
   /// Runs a rowwise kernel, which is the alternative of Kernel with that index. It is not passed as
   /// a Kernel, since the library's code for variants must not be compiled for one instruction set.

@@ -5,6 +5,7 @@
 #include "runtime/cpu/expert_runner.h"
 #include "runtime/cpu/index_runner.h"
 #include "runtime/cpu/linear_runner.h"
+#include "runtime/cpu/recurrent_runner.h"
 #include "runtime/cpu/routing.h"
 #include "runtime/cpu/strided_kernels.h"
 #include "runtime/support/errors.h"
@@ -26,11 +27,14 @@ class VectorBackend final : public Backend {
 public:
   VectorBackend(const InstructionSet &set, std::shared_ptr<ThreadPool> pool)
       : name_(set.name), pool_(std::move(pool)), workers_{*pool_, *set.kernels, watcher_},
-        linear_(workers_), experts_(workers_), attention_(workers_), index_(workers_) {}
+        linear_(workers_), experts_(workers_), attention_(workers_), index_(workers_),
+        recurrent_(workers_) {}
 
   std::string name() const override { return "cpu/" + name_; }
 
   PageSizes pageSizes(const CacheLayer &layer) const override {
+    if (layer.isRecurrent())
+      return statePageSizes(layer);
     const PageLayout page = pageLayout(layer);
     return {layer.heads * (page.headBytes + page.sketchBytes),
             layer.summaryBlock > 0 ? layer.heads * page.summaryHeadBytes : 0};
@@ -43,6 +47,7 @@ public:
     ATTN_TRY(linear_.begin(program_));
     ATTN_TRY(experts_.begin(program_));
     ATTN_TRY(index_.begin(program_, step));
+    ATTN_TRY(recurrent_.begin(program_, step));
     return attention_.begin(program_, step);
   }
 
@@ -91,6 +96,14 @@ private:
   void run(const kernel::Pool &pool) { attention_.run(pool); }
   void run(const kernel::DsaSelect &select) { index_.run(select); }
 
+  void run(const kernel::CausalConv &conv) { recurrent_.run(conv); }
+
+  void run(const kernel::DeltaRule &rule) {
+    const kernel::Linear *consumer =
+        rowLength(*rule.out) % format::kBlockColumns == 0 ? consumerOf(*rule.out) : nullptr;
+    recurrent_.run(rule, consumer != nullptr ? linear_.sinkFor(*consumer) : nullptr);
+  }
+
   void run(const kernel::Route &route) {
     workers_.forRows(route.logits->shape[0], rowLength(*route.logits),
                      [&](Range tokens) { routeTokens(route, tokens); });
@@ -116,6 +129,7 @@ private:
   ExpertRunner experts_;
   AttentionRunner attention_;
   IndexRunner index_;
+  RecurrentRunner recurrent_;
   std::span<const Kernel> program_;
   Step step_;
   const Kernel *next_ = nullptr;

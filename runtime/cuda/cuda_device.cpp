@@ -6,6 +6,7 @@
 #include "runtime/cuda/graph_cache.h"
 #include "runtime/cuda/inspector.h"
 #include "runtime/cuda/products/products.h"
+#include "runtime/cuda/recurrent/recurrent.h"
 #include "runtime/cuda/step_uploader.h"
 #include "runtime/cuda/tensors/tensors.h"
 #include "runtime/support/errors.h"
@@ -31,6 +32,8 @@ void dispatch(const Kernel &kernel, const StepView &step, Queue &queue) {
     tensors::run(kernel, queue);
   else if constexpr (requires { tensors::run(kernel, step, queue); })
     tensors::run(kernel, step, queue);
+  else if constexpr (requires { recurrent::run(kernel, step, queue); })
+    recurrent::run(kernel, step, queue);
   else
     attention::run(kernel, step, queue);
 }
@@ -58,7 +61,7 @@ public:
   int64_t budgetBytes() const override { return allocator_.budgetBytes(); }
 
   PageSizes pageSizes(const CacheLayer &layer) const override {
-    return attention::pageSizes(layer);
+    return layer.isRecurrent() ? statePageSizes(layer) : attention::pageSizes(layer);
   }
 
   int64_t bytesOf(const MatrixStack &matrices) const override {

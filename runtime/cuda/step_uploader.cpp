@@ -28,14 +28,14 @@ int64_t arrayBytes(const StepLimits &limits) {
 } // namespace
 
 std::vector<StepUploader::Column> StepUploader::columnsOf(std::span<const Kernel> program) {
-  std::map<int, int64_t> summaryBlocks;
+  std::map<int, Column> byIndex;
   for (const Kernel &kernel : program)
     if (const CacheLayer *layer = layerOf(kernel))
-      summaryBlocks[layer->index] = layer->summaryBlock;
+      byIndex[layer->index] = {layer->index, layer->summaryBlock, layer->isRecurrent()};
   std::vector<Column> columns;
-  columns.reserve(summaryBlocks.size());
-  for (const auto &[index, block] : summaryBlocks)
-    columns.push_back({index, block});
+  columns.reserve(byIndex.size());
+  for (const auto &[index, column] : byIndex)
+    columns.push_back(column);
   return columns;
 }
 
@@ -65,7 +65,8 @@ Result<DeviceSequence> StepUploader::uploadTables(const StepSequence &sequence, 
                            .tokenCount = static_cast<int32_t>(sequence.tokenCount),
                            .firstPosition = static_cast<int32_t>(sequence.firstPosition),
                            .phase = sequence.phase,
-                           .wasCutBack = sequence.wasCutBack};
+                           .wasCutBack = sequence.wasCutBack,
+                           .state = sequence.state};
   if (columns_.empty())
     return result;
   const int64_t length = sequence.firstPosition + sequence.tokenCount;
@@ -86,12 +87,15 @@ Result<DeviceSequence> StepUploader::uploadTables(const StepSequence &sequence, 
     firstChanged = std::min(firstChanged, entry);
     changedEnd = std::max(changedEnd, entry + 1);
   };
-  for (const auto &[index, block] : columns_)
+  for (const auto &[index, block, isRecurrent] : columns_)
     for (int64_t page = 0; block > 0 && page * block * kPageEntries < length; ++page)
       update(summaries + page * layers + index, sequence.tables[index].summaryPages[page]);
-  for (int64_t page = 0; page * kPageEntries < length; ++page)
+  const int64_t pages = ceilDiv(length, kPageEntries);
+  for (int64_t page = 0; page < greater(pages, kStatePages); ++page)
     for (const Column &column : columns_)
-      update(tokens + page * layers + column.index, sequence.tables[column.index].tokenPages[page]);
+      if (page < (column.isRecurrent ? int64_t{kStatePages} : pages))
+        update(tokens + page * layers + column.index,
+               sequence.tables[column.index].tokenPages[page]);
   if (firstChanged < changedEnd)
     queue.copy(static_cast<void *>(tables_.onDevice(firstChanged)),
                static_cast<const void *>(firstChanged), (changedEnd - firstChanged) * kEntryBytes,

@@ -30,6 +30,7 @@ private:
   struct Column {
     int index = 0;
     int64_t summaryBlock = 0;
+    bool isRecurrent = false;
   };
 
   static std::vector<Column> columnsOf(std::span<const Kernel> program);

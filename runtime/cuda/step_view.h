@@ -14,6 +14,7 @@ struct DeviceSequence {
   int32_t firstPosition = 0;
   Phase phase = Phase::Prefill;
   bool wasCutBack = false;
+  StatePositions state;
   int64_t layers = 0;
   // [pages][layers], so that a step's new entries are adjacent. Those behind a window, or past the
   // sequence's end, hold garbage.

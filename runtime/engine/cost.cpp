@@ -179,7 +179,28 @@ public:
     return {.bytes = tokenBytes(k.layer) * tokens(), .flops = 6 * elements(*k.out) * k.layer.heads};
   }
 
+  Cost operator()(const kernel::CausalConv &k) const {
+    return {.bytes = stateBytes(k.layer), .flops = 2.0 * k.taps * elements(*k.out)};
+  }
+
+  Cost operator()(const kernel::DeltaRule &k) const {
+    // A key and a query read the state, and the key writes it.
+    return {.bytes = stateBytes(k.layer), .flops = 6 * tokens() * k.layer.stateSize};
+  }
+
 private:
+  double stateBytes(const CacheLayer &layer) const {
+    double floats = 0;
+    for (const StepSequence &sequence : step_.sequences) {
+      const StatePositions &state = sequence.state;
+      floats +=
+          1.0 * layer.stateSize * ((state.before > 0) + (state.after > state.before)) +
+          1.0 * layer.entrySize *
+              lesser(sequence.firstPosition + sequence.tokenCount - state.before, kJournalEntries);
+    }
+    return floats * kFloatBytes;
+  }
+
   /// A query and a key meet in `pairTerms` products; Dsa lists at most `listed` keys.
   void addAttention(Cost &cost, const kernel::Attention &k, const StepSequence &sequence,
                     int64_t pairTerms, int64_t listed) const {

@@ -24,6 +24,14 @@ Tensor rowsOf(Tensor tensor, const StepSequence &sequence) {
   return tensor;
 }
 
+/// What shows a fault in all that a launch has written to the cache.
+const Tensor &witnessOf(const Program &program, size_t writer) {
+  const auto *append = std::get_if<kernel::CacheAppend>(&program.kernels[writer]);
+  if (append == nullptr)
+    return program.tensors[program.launches[writer].output];
+  return append->values != nullptr ? *append->values : *append->keys;
+}
+
 /// Uniform in [-1, 1), from a hash of a counter: no value waits for the one before it.
 void fillRandomly(const Tensor &tensor, uint32_t &counter) {
   for (int64_t row = 0; row < rowCount(tensor); ++row) {
@@ -89,7 +97,8 @@ Status Executor::begin(Group group) {
                                    .firstPosition = entry->sequence->length(),
                                    .phase = entry->phase,
                                    .tables = entry->sequence->tables(),
-                                   .wasCutBack = entry->sequence->wasCutBack()};
+                                   .wasCutBack = entry->sequence->wasCutBack(),
+                                   .state = entry->sequence->statePositions()};
     if (sequence.firstToken + sequence.tokenCount > INT32_MAX)
       return fail("a step has more than {} tokens; use a smaller --chunk", INT32_MAX);
     sequences_.push_back(sequence);
@@ -165,8 +174,7 @@ Status Executor::launch(size_t first, size_t end, Observer *observer) {
 /// A chunk without logits would hide its fault in the cache, and a later step would blame
 /// attention. Whatever it has spoilt reaches the last values that it stores.
 Status Executor::checkLastCached(Group group) {
-  const auto &append = std::get<kernel::CacheAppend>(program_.kernels[cacheWritesEnd_ - 1]);
-  const Tensor &values = append.values != nullptr ? *append.values : *append.keys;
+  const Tensor &values = witnessOf(program_, cacheWritesEnd_ - 1);
   ATTN_ASSIGN(const bool suspect, backend_->mayBeNonFinite(values));
   if (!suspect)
     return {};
@@ -274,7 +282,7 @@ void Executor::keepLogits(Group group, int64_t batchOutputs) {
 
 Error Executor::explainNonFinite(SequenceStep &entry) {
   // A sequence computes the same values alone. Its keys are added to their block summaries a second
-  // time, which is why its neighbours stay out of it.
+  // time, which is why its neighbours stay out of it. A recurrent layer still has the state before.
   SequenceStep *const alone = &entry;
   if (const Status status = begin({&alone, 1}); !status)
     return status.error();

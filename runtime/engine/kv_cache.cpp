@@ -4,6 +4,7 @@
 #include "runtime/support/arithmetic.h"
 #include "runtime/support/errors.h"
 
+#include <algorithm>
 #include <iterator>
 #include <utility>
 
@@ -23,6 +24,8 @@ int64_t KvCache::Layer::firstVisiblePage(int64_t position) const {
 }
 
 int64_t KvCache::Layer::mostTokenPages(const SequenceLimits &limits) const {
+  if (shape.isRecurrent())
+    return limits.length > kStateBlock ? 2 : 1;
   const int64_t all = ceilDiv(limits.length, kPageEntries);
   if (shape.window == 0)
     return all;
@@ -44,6 +47,10 @@ KvCache::KvCache(std::span<const CacheLayer> layers, const Backend &backend, int
         {.shape = layer,
          .tokenClass = pool_.addSize(roundUp(sizes.tokenPageBytes, kPageAlignment), memory),
          .summaryClass = pool_.addSize(roundUp(sizes.summaryPageBytes, kPageAlignment), memory)});
+    if (layer.isRecurrent()) {
+      recurrentLayers_.push_back(layers_.size() - 1);
+      stateBytes_ += pool_.pageBytes(layers_.back().tokenClass);
+    }
   }
   pages_.reserve(kTableEntriesUpFront);
 }
@@ -78,7 +85,8 @@ bool KvCache::hasRoomFor(const SequenceLimits &limits, const Prefix &prefix) con
         needed -= pool_.pageBytes(pages_[id].sizeClass);
   };
   for (size_t i = 0; i < prefix.layers.size(); ++i) {
-    discount(prefix.layers[i].tokens, kPageEntries);
+    if (!layers_[i].shape.isRecurrent())
+      discount(prefix.layers[i].tokens, kPageEntries);
     if (const int64_t block = layers_[i].shape.summaryBlock; block > 0)
       discount(prefix.layers[i].summaries, block * kPageEntries);
   }
@@ -157,7 +165,9 @@ Sequence::Sequence(KvCache &cache, const SequenceLimits &limits)
     table.addresses.reserve(lesser(count, kTableEntriesUpFront));
   };
   for (size_t i = 0; i < layers_.size(); ++i) {
-    makeRoom(tokenTable(i), ceilDiv(limits.length, kPageEntries));
+    makeRoom(tokenTable(i), cache.layers_[i].shape.isRecurrent()
+                                ? int64_t{kStatePages}
+                                : ceilDiv(limits.length, kPageEntries));
     makeRoom(summaryTable(i), cache.layers_[i].summaryPages(limits.length));
   }
   cache_.pool_.expect(cache_.sequences_ + 1);
@@ -166,6 +176,7 @@ Sequence::Sequence(KvCache &cache, const SequenceLimits &limits)
 }
 
 Sequence::~Sequence() {
+  dropSnapshot();
   for (size_t i = 0; i < layers_.size(); ++i)
     for (const Table &table : {tokenTable(i), summaryTable(i)})
       for (size_t index = 0; index < table.ids.size(); ++index)
@@ -206,6 +217,7 @@ void Sequence::put(const Table &table, size_t index, PageId page) {
 
 Status Sequence::adopt(const Prefix &prefix) {
   length_ = prefix.length;
+  state_ = {.before = prefix.statePosition, .after = prefix.statePosition};
   const auto share = [&](const Table &table, std::span<const PageId> pages) {
     for (size_t index = 0; index < pages.size(); ++index)
       put(table, index, pages[index]);
@@ -217,10 +229,14 @@ Status Sequence::adopt(const Prefix &prefix) {
   // Only now, since making room for a copy may release pages of the prefix.
   for (size_t i = 0; i < prefix.layers.size(); ++i) {
     const int64_t block = cache_.layers_[i].shape.summaryBlock;
-    if (length_ % kPageEntries != 0)
+    if (length_ % kPageEntries != 0 || cache_.layers_[i].shape.isRecurrent())
       ATTN_TRY(makeLastPagePrivate(tokenTable(i)));
     if (block > 0 && length_ % (block * kPageEntries) != 0)
       ATTN_TRY(makeLastPagePrivate(summaryTable(i)));
+  }
+  for (const size_t i : cache_.recurrentLayers_) {
+    layers_[i].pages.tokens.resize(kStatePages, kNoPage);
+    layers_[i].tokenAddresses.resize(kStatePages);
   }
   return {};
 }
@@ -273,6 +289,71 @@ void Sequence::shrink(const Table &table, int64_t count) {
   }
 }
 
+void Sequence::advance(int64_t count) {
+  length_ += count;
+  wasCutBack_ = false;
+  if (state_.after == std::exchange(state_.before, state_.after))
+    return;
+  for (const size_t i : cache_.recurrentLayers_) {
+    const Table table = tokenTable(i);
+    std::swap(table.ids[kStateBefore], table.ids[kStateAfter]);
+    std::swap(table.addresses[kStateBefore], table.addresses[kStateAfter]);
+    put(table, kStateAfter, kNoPage);
+  }
+}
+
+int64_t Sequence::mostTentative() const {
+  return cache_.recurrentLayers_.empty() ? kTrailEntries - 1 : kJournalEntries - kStateBlock;
+}
+
+void Sequence::dropSnapshot() {
+  if (std::exchange(state_.snapshot, 0) == 0)
+    return;
+  for (const size_t i : cache_.recurrentLayers_)
+    put(tokenTable(i), kStateSnapshot, kNoPage);
+  cache_.reservedBytes_ -= cache_.stateBytes_;
+}
+
+Status Sequence::takeStatePages(StatePage place) {
+  for (const size_t i : cache_.recurrentLayers_) {
+    const Table table = tokenTable(i);
+    if (table.ids[place] != kNoPage)
+      continue;
+    ATTN_ASSIGN(const PageId page, cache_.take(table.sizeClass, true));
+    put(table, place, page);
+  }
+  return {};
+}
+
+Status Sequence::prepareStates(int64_t length) {
+  dropSnapshot();
+  // The last settled token stays in the journal, so that a prompt can be run again from there.
+  state_.after =
+      roundDown(greater(lesser(length, firstTentative_) - 1, state_.before), kStateBlock);
+  if (length - state_.after > kJournalEntries)
+    return fail("a recurrent layer cannot hold {} tentative tokens", length - firstTentative_);
+  ATTN_TRY(takeStatePages(kStateBefore));
+  if (state_.after == state_.before) {
+    for (const size_t i : cache_.recurrentLayers_) {
+      put(tokenTable(i), kStateAfter, kNoPage);
+      layers_[i].tokenAddresses[kStateAfter] = layers_[i].tokenAddresses[kStateBefore];
+    }
+    return {};
+  }
+  ATTN_TRY(takeStatePages(kStateAfter));
+
+  const auto point = std::ranges::find_if(snapshotPoints_, [&](int64_t position) {
+    return position > length_ && position < state_.after;
+  });
+  if (point == snapshotPoints_.end() || cache_.stateBytes_ > cache_.unreservedBytes())
+    return {};
+  cache_.reservedBytes_ += cache_.stateBytes_;
+  state_.snapshot = *point;
+  if (!takeStatePages(kStateSnapshot))
+    dropSnapshot(); // it would only have saved time
+  return {};
+}
+
 void Sequence::cutBack(int64_t length) {
   firstTentative_ = INT64_MAX;
   if (length >= length_)
@@ -281,6 +362,8 @@ void Sequence::cutBack(int64_t length) {
   // The next token begins a block or has its trail, in a summary page that stays.
   wasCutBack_ = true;
   for (size_t i = 0; i < layers_.size(); ++i) {
+    if (cache_.layers_[i].shape.isRecurrent())
+      continue; // the rest of its journal is simply overwritten
     shrink(tokenTable(i), ceilDiv(length, kPageEntries));
     shrink(summaryTable(i), cache_.layers_[i].summaryPages(length));
   }
@@ -296,12 +379,13 @@ Status Sequence::prepare(int64_t count) {
     Layer &own = layers_[i];
     while (own.firstKept < layer.firstVisiblePage(lesser(length_, firstTentative_)))
       put(tokenTable(i), own.firstKept++, kNoPage);
-    ATTN_TRY(grow(tokenTable(i), ceilDiv(length, kPageEntries)));
+    if (!layer.shape.isRecurrent())
+      ATTN_TRY(grow(tokenTable(i), ceilDiv(length, kPageEntries)));
     ATTN_TRY(grow(summaryTable(i), layer.summaryPages(length)));
     tables_[i] = {.tokenPages = own.tokenAddresses.data(),
                   .summaryPages = own.summaryAddresses.data()};
   }
-  return {};
+  return cache_.recurrentLayers_.empty() ? Status() : prepareStates(length);
 }
 
 } // namespace attnrt

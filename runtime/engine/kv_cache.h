@@ -18,7 +18,7 @@ inline constexpr PageId kNoPage = -1;
 
 /// One layer's pages, in the order of a BlockTable.
 struct LayerPages {
-  std::vector<PageId> tokens; // kNoPage behind a window
+  std::vector<PageId> tokens; // kNoPage behind a window; of a recurrent layer, by StatePage
   std::vector<PageId> summaries;
 };
 
@@ -28,6 +28,8 @@ struct Prefix {
   /// A multiple of every layer's summary block, since a running sum cannot be rewound.
   int64_t length = 0;
   std::vector<LayerPages> layers; // none if the length is 0
+  /// The tokens in the states of recurrent layers, which have one page each.
+  int64_t statePosition = 0;
 };
 
 /// The most that a sequence will ask of the cache, until it reserves more.
@@ -58,18 +60,26 @@ public:
   /// [cache layers], valid until the next prepare().
   const BlockTable *tables() const { return tables_.data(); }
   /// After the step: counts those tokens.
-  void advance(int64_t count) {
-    length_ += count;
-    wasCutBack_ = false;
-  }
+  void advance(int64_t count);
 
   /// Lets cutBack() take back the tokens from position `first` on. They, and any step that has
   /// some, must be no more than a chunk and than kTrailEntries. Said again after each cutBack(), it
   /// holds.
   void makeTentative(int64_t first) { firstTentative_ = first; }
+  /// How many may be tentative at once.
+  int64_t mostTentative() const;
   /// Keeps the first `length` tokens, all but tentative ones among them.
   void cutBack(int64_t length);
   bool wasCutBack() const { return wasCutBack_; }
+
+  /// Between steps, `before` is the present state.
+  const StatePositions &statePositions() const { return state_; }
+  /// A step that passes over some of these multiples of kStateBlock leaves a snapshot of the
+  /// recurrent layers at the one that is listed first, if the cache has room for it.
+  void wantSnapshotsAt(std::vector<int64_t> positions) { snapshotPoints_ = std::move(positions); }
+  std::span<const int64_t> snapshotPoints() const { return snapshotPoints_; }
+  /// Gives back the last step's snapshot, and the room for it.
+  void dropSnapshot();
 
 private:
   friend class KvCache;
@@ -94,6 +104,9 @@ private:
   Table summaryTable(size_t layer);
   Status adopt(const Prefix &prefix);
   Status makeLastPagePrivate(const Table &table);
+  Status prepareStates(int64_t length);
+  /// Puts a new page there in each recurrent layer.
+  Status takeStatePages(StatePage place);
   Status grow(const Table &table, int64_t count);
   void shrink(const Table &table, int64_t count);
   /// Replaces an entry. Either page may be kNoPage.
@@ -106,11 +119,13 @@ private:
   int64_t length_ = 0;
   int64_t firstTentative_ = INT64_MAX;
   bool wasCutBack_ = false;
+  StatePositions state_;
+  std::vector<int64_t> snapshotPoints_;
   int64_t bytesInUse_ = 0;
   int64_t peakBytes_ = 0;
 };
 
-/// The paged cache of keys, values and block summaries.
+/// The paged cache of keys, values, block summaries and recurrent states.
 ///
 /// A sequence reserves what it can need up to its limits, so that no step finds the cache full. A
 /// reservation is only a number: pages are taken as tokens arrive.
@@ -136,6 +151,8 @@ public:
   KvCache &operator=(const KvCache &) = delete;
 
   std::span<const Layer> layers() const { return layers_; }
+  /// The indices of those that are recurrent.
+  std::span<const size_t> recurrentLayers() const { return recurrentLayers_; }
 
   /// What a sequence reserves if it shares nothing. One that needs more than limitBytes() can never
   /// run.
@@ -182,6 +199,8 @@ private:
 
   const Backend &backend_;
   std::vector<Layer> layers_;
+  std::vector<size_t> recurrentLayers_;
+  int64_t stateBytes_ = 0; // a page of each of those
   PagePool pool_;
   std::vector<Page> pages_; // [PageId]
   PageId firstUnused_ = kNoPage;

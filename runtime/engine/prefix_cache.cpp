@@ -4,6 +4,7 @@
 #include "runtime/support/arithmetic.h"
 
 #include <iterator>
+#include <utility>
 
 namespace attnrt {
 namespace {
@@ -11,6 +12,12 @@ namespace {
 /// A partly filled page may save a single token, so there are at most this many more of them than
 /// of whole ones.
 constexpr size_t kSpareEnds = 32;
+
+/// A chat's next prompt drops the last few tokens of this one, and another question about a
+/// document more. So snapshots lie this far before a prompt's end, and ever so many times as far.
+constexpr int64_t kNearestSnapshot = 16;
+constexpr int64_t kSnapshotSpacing = 32;
+static_assert(kPageEntries % kStateBlock == 0);
 
 int64_t commonLength(std::span<const int32_t> a, std::span<const int32_t> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
@@ -95,15 +102,28 @@ PrefixCache::Path PrefixCache::follow(const Text &text, int64_t most) const {
   return path;
 }
 
-int64_t PrefixCache::usableLength(const Path &path) const {
+int64_t PrefixCache::attendableLength(const Path &path, int64_t most) const {
   const std::span<const KvCache::Layer> layers = cache_.layers();
-  int64_t usable = roundDown(path.length, block_);
+  int64_t usable = roundDown(most, block_);
   // Each missing page that the next query would see moves the end to before that page.
   for (int64_t page = ceilDiv(usable, kPageEntries) - 1; page >= 0; --page)
     for (size_t i = 0; i < layers.size() && page * kPageEntries < usable; ++i)
-      if (path.nodes[page]->tokenPages[i] == kNoPage && page >= layers[i].firstVisiblePage(usable))
+      if (path.nodes[page]->tokenPages[i] == kNoPage && !layers[i].shape.isRecurrent() &&
+          page >= layers[i].firstVisiblePage(usable))
         usable = roundDown(page * kPageEntries, block_);
   return usable;
+}
+
+int64_t PrefixCache::usableLength(const Path &path) const {
+  if (cache_.recurrentLayers().empty())
+    return attendableLength(path, path.length);
+  for (int64_t page = std::ssize(path.nodes) - 1; page >= 0; --page)
+    if (const std::optional<Snapshot> &snapshot = path.nodes[page]->snapshot) {
+      const int64_t length = attendableLength(path, lesser(path.length, (page + 1) * kPageEntries));
+      if (length >= snapshot->position && length > page * kPageEntries)
+        return length;
+    }
+  return 0;
 }
 
 PrefixCache::Match PrefixCache::match(const Text &text, int64_t most) const {
@@ -118,6 +138,11 @@ Prefix PrefixCache::find(const Text &text, int64_t most) const {
   for (size_t i = 0; i < cache_.layers().size() && pages > 0; ++i) {
     const KvCache::Layer &layer = cache_.layers()[i];
     LayerPages &own = prefix.layers.emplace_back();
+    if (layer.shape.isRecurrent()) {
+      own.tokens = {path.nodes[pages - 1]->tokenPages[i]};
+      prefix.statePosition = path.nodes[pages - 1]->snapshot.value_or(Snapshot()).position;
+      continue;
+    }
     own.tokens.assign(pages, kNoPage);
     for (int64_t page = layer.firstVisiblePage(prefix.length); page < pages; ++page)
       own.tokens[page] = path.nodes[page]->tokenPages[i];
@@ -141,7 +166,7 @@ PrefixCache::Nodes::iterator PrefixCache::touch(Roots::iterator root, Children &
   const std::vector<PageId> none(cache_.layers().size(), kNoPage);
   // These join the others once nothing can fail.
   Nodes added;
-  Ends addedEnds;
+  NodeList addedEnds;
   const auto node = added.insert(added.end(), {.tokens = {tokens.begin(), tokens.end()},
                                                .root = root,
                                                .siblings = &siblings,
@@ -165,6 +190,38 @@ bool PrefixCache::isWorthKeeping(const KvCache::Layer &layer, int64_t page,
          });
 }
 
+std::vector<int64_t> PrefixCache::snapshotPoints(int64_t promptLength, int64_t seen) {
+  std::vector<int64_t> points = {roundDown(seen, kPageEntries)};
+  for (int64_t back = kNearestSnapshot; 2 * back <= promptLength; back *= kSnapshotSpacing)
+    points.push_back(roundDown(promptLength - back, kPageEntries));
+  return points;
+}
+
+void PrefixCache::keepStates(Nodes::iterator node, const Sequence &sequence, int64_t length) {
+  if (!node->snapshot) {
+    const StatePositions &state = sequence.statePositions();
+    const bool isPresent = length >= state.before;
+    if (!isPresent && length != state.snapshot)
+      return;
+    node->snapshot = {.position = isPresent ? state.before : state.snapshot,
+                      .place = snapshots_.insert(snapshots_.begin(), node)};
+    for (const size_t i : cache_.recurrentLayers())
+      cache_.retain(node->tokenPages[i] =
+                        sequence.pages(i).tokens[isPresent ? kStateBefore : kStateSnapshot]);
+  }
+  node->snapshot->lastUse = insertions_;
+  snapshots_.splice(snapshots_.begin(), snapshots_, node->snapshot->place);
+}
+
+void PrefixCache::dropSnapshot(Node &node) {
+  if (!node.snapshot)
+    return;
+  for (const size_t i : cache_.recurrentLayers())
+    cache_.release(std::exchange(node.tokenPages[i], kNoPage));
+  snapshots_.erase(node.snapshot->place);
+  node.snapshot.reset();
+}
+
 void PrefixCache::insert(const Sequence &sequence, const Text &text,
                          std::span<const int64_t> resumePoints) {
   const auto keep = [&](PageId &slot, PageId page) {
@@ -177,11 +234,21 @@ void PrefixCache::insert(const Sequence &sequence, const Text &text,
   const auto root = roots_.try_emplace(std::string(text.salt)).first;
   Children *siblings = &root->second;
   auto place = nodes_.begin();
+  ++insertions_;
   for (int64_t page = 0; page * kPageEntries < std::ssize(text.tokens); ++page) {
     const auto node = touch(root, *siblings, pageOf(text.tokens, page), place);
     siblings = &node->children;
     place = std::next(node);
+    node->lastUse = insertions_;
+    const int64_t length = page * kPageEntries + std::ssize(node->tokens);
+    if (!cache_.recurrentLayers().empty() &&
+        std::ranges::count(resumePoints, length) +
+                std::ranges::count(sequence.snapshotPoints(), length) >
+            0)
+      keepStates(node, sequence, length);
     for (size_t i = 0; i < layers.size(); ++i) {
+      if (layers[i].shape.isRecurrent())
+        continue;
       const LayerPages &pages = sequence.pages(i);
       if (node->tokenPages[i] == kNoPage && isWorthKeeping(layers[i], page, resumePoints))
         keep(node->tokenPages[i], pages.tokens[page]);
@@ -192,6 +259,7 @@ void PrefixCache::insert(const Sequence &sequence, const Text &text,
 }
 
 void PrefixCache::erase(Nodes::iterator leaf) {
+  dropSnapshot(*leaf);
   for (const std::vector<PageId> *pages : {&leaf->tokenPages, &leaf->summaryPages})
     for (const PageId page : *pages)
       cache_.release(page);
@@ -206,7 +274,11 @@ void PrefixCache::erase(Nodes::iterator leaf) {
 bool PrefixCache::evictOldest() {
   if (nodes_.empty())
     return false;
-  erase(std::prev(nodes_.end()));
+  Node *stalest = snapshots_.empty() ? nullptr : &*snapshots_.back();
+  if (stalest != nullptr && stalest->snapshot && stalest->snapshot->lastUse < nodes_.back().lastUse)
+    dropSnapshot(*stalest);
+  else
+    erase(std::prev(nodes_.end()));
   return true;
 }
 

@@ -325,6 +325,32 @@ void readFields(const fb::ScaleByPosition &entry, kernel::ScaleByPosition &k, La
   reader.output("out", entry.out(), k.out);
 }
 
+void readFields(const fb::CausalConv &entry, kernel::CausalConv &k, LaunchReader &reader) {
+  reader.recurrentLayer("layer", entry.layer(), k.layer);
+  reader.input("input", entry.input(), k.input);
+  reader.weight("filter_weight", entry.filter_weight(), k.filter);
+  k.taps = entry.taps();
+  k.silu = entry.silu();
+  reader.output("out", entry.out(), k.out);
+}
+
+void readFields(const fb::DeltaRule &entry, kernel::DeltaRule &k, LaunchReader &reader) {
+  reader.recurrentLayer("layer", entry.layer(), k.layer);
+  reader.input("queries", entry.queries(), k.queries);
+  reader.input("keys", entry.keys(), k.keys);
+  reader.input("values", entry.values(), k.values);
+  reader.input("decay", entry.decay(), k.decay);
+  reader.input("strength", entry.strength(), k.strength);
+  reader.weight("log_rate_weight", entry.log_rate_weight(), k.logRate);
+  reader.weight("decay_bias_weight", entry.decay_bias_weight(), k.decayBias);
+  if (entry.norm_gain_weight() != kAbsent)
+    reader.weight("norm_gain_weight", entry.norm_gain_weight(), k.norm.gain);
+  if (entry.gate() != kAbsent)
+    reader.input("gate", entry.gate(), k.gate);
+  reader.epsilon("norm_epsilon", entry.norm_epsilon(), k.norm.epsilon);
+  reader.output("out", entry.out(), k.out);
+}
+
 /// Calls `visit` with the launch's table and an empty kernel of its kind.
 Kernel visitEntry(const fb::Launch &launch, auto &&visit) {
   switch (launch.kernel_type()) {
@@ -390,6 +416,10 @@ Kernel visitEntry(const fb::Launch &launch, auto &&visit) {
     return visit(*launch.kernel_as_ScaleBy(), kernel::ScaleBy());
   case fb::Kernel::ScaleByPosition:
     return visit(*launch.kernel_as_ScaleByPosition(), kernel::ScaleByPosition());
+  case fb::Kernel::CausalConv:
+    return visit(*launch.kernel_as_CausalConv(), kernel::CausalConv());
+  case fb::Kernel::DeltaRule:
+    return visit(*launch.kernel_as_DeltaRule(), kernel::DeltaRule());
   case fb::Kernel::NONE:
     break;
   }

@@ -317,6 +317,31 @@ struct ScaleByPosition {
   const Tensor *out = nullptr;
 };
 
+struct CausalConv {
+  static constexpr KernelTraits kTraits = {.index = 31, .writesState = true};
+  CacheLayer layer;
+  const Tensor *input = nullptr;
+  const float *filter = nullptr;
+  int64_t taps = 0;
+  bool silu = false;
+  const Tensor *out = nullptr;
+};
+
+struct DeltaRule {
+  static constexpr KernelTraits kTraits = {.index = 32, .writesState = true};
+  CacheLayer layer;
+  const Tensor *queries = nullptr;
+  const Tensor *keys = nullptr;
+  const Tensor *values = nullptr;
+  const Tensor *decay = nullptr;
+  const Tensor *strength = nullptr;
+  const float *logRate = nullptr;
+  const float *decayBias = nullptr;
+  Norm norm;
+  const Tensor *gate = nullptr;
+  const Tensor *out = nullptr;
+};
+
 } // namespace kernel
 
 using Kernel = std::variant<
@@ -350,4 +375,6 @@ using Kernel = std::variant<
     kernel::SketchSelect,
     kernel::Gate,
     kernel::ScaleBy,
-    kernel::ScaleByPosition>;
+    kernel::ScaleByPosition,
+    kernel::CausalConv,
+    kernel::DeltaRule>;

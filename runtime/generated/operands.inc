@@ -218,3 +218,22 @@ void forEachOperand(kernel::ScaleByPosition &k, auto &&visit) {
   visit(k.out);
 }
 
+void forEachOperand(kernel::CausalConv &k, auto &&visit) {
+  visit(k.input);
+  visit(k.filter, k.taps * rowLength(*k.out));
+  visit(k.out);
+}
+
+void forEachOperand(kernel::DeltaRule &k, auto &&visit) {
+  visit(k.queries);
+  visit(k.keys);
+  visit(k.values);
+  visit(k.decay);
+  visit(k.strength);
+  visit(k.logRate, rowLength(*k.decay));
+  visit(k.decayBias, rowLength(*k.decay));
+  visit(k.norm.gain, rowLength(*k.out));
+  visit(k.gate);
+  visit(k.out);
+}
+

@@ -64,6 +64,18 @@ int64_t listedPositions(const Program &program, const Kernel &launched) {
   return program.views[latent->positions - program.tensors.data()].shape[1].factor;
 }
 
+void describeState(const Program &program, const Kernel &launched, LayerInfo &layer) {
+  layer.cacheType = encodingOf(CacheType::F32).name;
+  layer.stateBytes += layerOf(launched)->stateSize * int64_t{sizeof(float)};
+  layer.prefillAttention = layer.decodeAttention = "recurrent";
+  if (const auto *rule = std::get_if<kernel::DeltaRule>(&launched)) {
+    const auto &values = program.views[rule->values - program.tensors.data()].shape;
+    layer.kvHeads = values[1].factor;
+    layer.keyDim = program.views[rule->keys - program.tensors.data()].shape[2].factor;
+    layer.valueDim = values[2].factor;
+  }
+}
+
 /// What tied attention sees besides its window.
 std::string describePools(const Program &program, const Kernel &launched) {
   const auto *tied = std::get_if<kernel::TiedAttention>(&launched);
@@ -81,11 +93,16 @@ std::string describePools(const Program &program, const Kernel &launched) {
 std::vector<LayerInfo> describeLayers(const Program &program) {
   std::map<int, LayerInfo> byCache;
   std::map<int, int> cacheOfLayer;
+  std::map<int, int> stateOfLayer;
   std::map<int, const CacheLayer *> indexerOfLayer;
   for (size_t i = 0; i < program.kernels.size(); ++i) {
     const Kernel &launched = program.kernels[i];
     const CacheLayer *cache = layerOf(launched);
-    if (std::holds_alternative<kernel::Pool>(launched)) {
+    if (cache != nullptr && cache->isRecurrent()) {
+      // A layer's convolution and its recurrence make one entry.
+      const auto first = stateOfLayer.try_emplace(program.launches[i].layer, cache->index).first;
+      describeState(program, launched, byCache[first->second]);
+    } else if (std::holds_alternative<kernel::Pool>(launched)) {
       byCache.erase(cache->index);
     } else if (cache != nullptr && cache->tied && cache->stride > 1) {
       continue;

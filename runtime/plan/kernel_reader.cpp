@@ -430,6 +430,42 @@ void check(const kernel::UpdateStreams &k, LaunchReader &r) {
   r.expectRange("iterations", k.iterations, 1, limits::kSinkhornIterations);
 }
 
+void checkState(LaunchReader &r, const CacheLayer &layer, int64_t stateSize, int64_t entrySize) {
+  r.require(layer.stateSize == stateSize && layer.entrySize == entrySize,
+            "cache layer {} has a `state_size` of {} and an `entry_size` of {}, expected {} and {}",
+            layer.index, layer.stateSize, layer.entrySize, stateSize, entrySize);
+}
+
+void check(const kernel::CausalConv &k, LaunchReader &r) {
+  const int64_t channels = checkPerToken(r, k.input);
+  r.expectRange("taps", k.taps, 1, limits::kTaps);
+  r.expectShape(k.filter, k.taps, channels);
+  r.expectShape(k.out, r.shape(k.input));
+  checkState(r, k.layer, (k.taps - 1) * channels, channels);
+}
+
+void check(const kernel::DeltaRule &k, LaunchReader &r) {
+  const auto [keyHeads, keyDim] = checkPerHead(r, k.keys, "key size");
+  const auto [heads, valueDim] = checkPerHead(r, k.values, "value size");
+  for (const int64_t size : {keyDim, valueDim})
+    r.require(size % limits::kRecurrentDimStep == 0 && size <= limits::kRecurrentDim,
+              "it has heads of size {}, expected a multiple of {} up to {}", size,
+              limits::kRecurrentDimStep, limits::kRecurrentDim);
+  if (r.failed())
+    return;
+  r.require(heads % keyHeads == 0, "`values` has {} heads, expected a multiple of the keys' {}",
+            heads, keyHeads);
+  r.expectShape(k.queries, r.shape(k.keys));
+  r.expectShape(k.decay, {kTokens, {heads}});
+  r.expectShape(k.strength, {kTokens, {heads}});
+  r.expectLength(k.logRate, heads);
+  r.expectLength(k.decayBias, heads);
+  r.expectLength(k.norm.gain, valueDim);
+  r.expectShape(k.gate, r.shape(k.values));
+  r.expectShape(k.out, r.shape(k.values));
+  checkState(r, k.layer, heads * keyDim * valueDim, keyHeads * keyDim + heads * (valueDim + 1));
+}
+
 } // namespace
 
 Kernel readKernel(const fb::Launch &launch, LaunchReader &reader) {

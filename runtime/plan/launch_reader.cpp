@@ -93,10 +93,12 @@ void LaunchReader::residual(std::string_view field, int index, const Tensor *&me
   member = &program_.tensors[launch_.output];
 }
 
-bool LaunchReader::layer(std::string_view field, int index, CacheLayer &member) {
+bool LaunchReader::layer(std::string_view field, int index, CacheLayer &member, bool isRecurrent) {
   check(checkIndex(field, index, std::ssize(program_.layers), "cache layers"));
   if (!failed())
     member = program_.layers[index];
+  require(member.isRecurrent() == isRecurrent, "cache layer {} is {}recurrent", index,
+          isRecurrent ? "not " : "");
   return !failed();
 }
 
@@ -110,6 +112,13 @@ void LaunchReader::layerToAppend(std::string_view field, int index, CacheLayer &
 void LaunchReader::layerToRead(std::string_view field, int index, CacheLayer &member) {
   if (layer(field, index, member))
     require(written_.layers[index], "it reads cache layer {} before any CacheAppend to it", index);
+}
+
+void LaunchReader::recurrentLayer(std::string_view field, int index, CacheLayer &member) {
+  if (!layer(field, index, member, true))
+    return;
+  require(!written_.layers[index], "cache layer {} is the state of an earlier launch", index);
+  written_.layers[index] = true;
 }
 
 const PlanWeight *LaunchReader::weightAt(std::string_view field, int index, bool packed,

@@ -40,6 +40,7 @@ public:
 
   void layerToAppend(std::string_view field, int index, CacheLayer &member);
   void layerToRead(std::string_view field, int index, CacheLayer &member);
+  void recurrentLayer(std::string_view field, int index, CacheLayer &member);
 
   void weight(std::string_view field, int index, const float *&member);
   void weight(std::string_view field, int index, Matrix &member);
@@ -125,7 +126,7 @@ private:
   void check(const Status &status);
   /// These fail as a whole once there is an error.
   bool tensor(std::string_view field, int index, const Tensor *&member);
-  bool layer(std::string_view field, int index, CacheLayer &member);
+  bool layer(std::string_view field, int index, CacheLayer &member, bool isRecurrent = false);
   const PlanWeight *weightAt(std::string_view field, int index, bool packed, const void *member);
   void expectUnitStride(std::string_view field, int index);
   void expectWeight(const void *member, std::initializer_list<int64_t> expected);

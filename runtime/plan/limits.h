@@ -21,6 +21,10 @@ inline constexpr int64_t kSinkhornIterations = 1000;
 /// A sketch covers so many keys, and a budget must leave room for those that have none yet.
 inline constexpr int64_t kSketchedKeys = 64;
 constexpr bool isSketchBits(int64_t bits) { return bits == 1 || bits == 2 || bits == 4; }
+inline constexpr int64_t kTaps = 16;
+/// A recurrent head's keys and values are a multiple of the first, up to the second.
+inline constexpr int64_t kRecurrentDimStep = 16;
+inline constexpr int64_t kRecurrentDim = 256;
 /// Of the vocabulary, a weight, or the factor of a view's dimension.
 inline constexpr int64_t kDimension = int64_t{1} << 24;
 /// Of a view's offset, or the factor of a stride or slot size.

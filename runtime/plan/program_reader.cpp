@@ -26,7 +26,18 @@ Status readEach(std::string_view noun, const flatbuffers::Vector<Entry> *entries
   return {};
 }
 
+/// Its kernel's rules check the sizes.
+Result<CacheLayer> readRecurrentLayer(const fb::CacheLayer &entry, int index) {
+  ATTN_TRY(checkRange("entry_size", entry.entry_size(), 1, limits::kElements));
+  if (entry.heads() != 0)
+    return fail("it has both `heads` and a recurrent state");
+  return CacheLayer{
+      .index = index, .stateSize = entry.state_size(), .entrySize = entry.entry_size()};
+}
+
 Result<CacheLayer> readLayer(const fb::CacheLayer &entry, const PlanInfo &info, int index) {
+  if (entry.state_size() != 0 || entry.entry_size() != 0)
+    return readRecurrentLayer(entry, index);
   ATTN_TRY(checkEnum("type", entry.type()));
   CacheLayer layer = {.index = index,
                       .type = static_cast<CacheType>(entry.type()),

@@ -153,12 +153,13 @@ Proposal Generation::proposal(RequestId id) {
   // All of a step's rows are under the same bans.
   const int64_t untilBansEnd = request_.minTokens - drawnTokens();
   const int64_t draws = untilBansEnd > 0 ? lesser(remaining, untilBansEnd) : remaining;
-  Proposal proposal = {
-      .request = id,
-      .text = text(),
-      .sampling = &sampling_,
-      .remaining = remaining,
-      .most = takesGuesses_ && unreadTokens() == 1 ? lesser(draws - 1, kMostGuesses) : 0};
+  Proposal proposal = {.request = id,
+                       .text = text(),
+                       .sampling = &sampling_,
+                       .remaining = remaining,
+                       .most = takesGuesses_ && unreadTokens() == 1
+                                   ? lesser(draws - 1, sequence_->mostTentative())
+                                   : 0};
   const auto [forced, certain] = matcher_ ? matcher_->forced() : grammar::Matcher::Forced();
   for (size_t i = 0; i < forced.size() && std::cmp_less(i, proposal.most); ++i)
     proposal.guesses.push_back({forced[i], i < certain ? &certainOdds_ : &likelyOdds_});

@@ -64,6 +64,7 @@ public:
   /// tokens had been in earlier sequences. Returns how many this adds to its cached tokens.
   int64_t start(std::unique_ptr<Sequence> sequence, int64_t seenLength);
   const Sequence &sequence() const { return *sequence_; }
+  Sequence &sequence() { return *sequence_; }
   int64_t seenLength() const { return seenLength_; }
   /// False if the cache has no room for the last token drawn.
   bool reserveNextToken() { return reserve(0); }

@@ -319,6 +319,7 @@ int64_t Scheduler::absorb(size_t part, double seconds, bool stepHasGuesses) {
   }
   if (step.phase == Phase::Prefill)
     share(generation, false);
+  generation.sequence().dropSnapshot();
   const std::span<const int32_t> drawn = generation.text().tokens.subspan(known);
   if (part < proposals_.size())
     Speculator::judge(proposals_[part], drawn);
@@ -404,6 +405,8 @@ bool Scheduler::start(Queue::iterator entry) {
     ATTN_ASSIGN(auto sequence, cache_.open(limits, prefix));
     if (generation.fillerTokens() > 0)
       ATTN_TRY(executor_.fillCache(*sequence, generation.fillerTokens(), running_.size()));
+    if (generation.fillerTokens() == 0 && prefixes_)
+      sequence->wantSnapshotsAt(PrefixCache::snapshotPoints(generation.promptLength(), seenLength));
     stats_.cachedTokens += generation.start(std::move(sequence), seenLength);
     return true;
   });

@@ -96,6 +96,7 @@ void DraftModel::startChains(std::span<Proposal> proposals) {
     Reader &reader = readers_[proposal.request];
     if (reader.failed || !makeRoom(reader, proposal))
       continue;
+    proposal.most = lesser(proposal.most, reader.sequence->mostTentative());
     const std::span<const int32_t> unread = proposal.text.tokens.subspan(reader.settled);
     const int64_t count = lesser(std::ssize(unread), room);
     Chain &chain = chains_.emplace_back(Chain{.proposal = &proposal,

@@ -88,6 +88,7 @@ INSTANTIATE_TEST_SUITE_P(
         Architecture{"SmallBlocks", {.layers = {{.mobaBlock = 16}, {}}}},
         Architecture{"LargeBlocks", {.layers = {{.mobaBlock = 128}, {}}}},
         Architecture{"DenseDecode", {.layers = {{.mobaBlock = 16, .decodesDensely = true}, {}}}},
+        Architecture{"Recurrent", {.layers = {{.recurrent = true}, {}, {}, {}}}},
         Architecture{"Unfused",
                      {.fused = false, .layers = {{.mobaBlock = 16, .decodesDensely = true}, {}}}}),
     [](const auto &info) { return info.param.name; });
@@ -106,6 +107,7 @@ int64_t cachedInSecondTurn(const TinyModelOptions &options) {
 TEST(PrefixReuseOfAnswers, HoldsUnlessTheyWereDecodedWithOtherSettings) {
   EXPECT_EQ(cachedInSecondTurn({}), 299); // the last token drawn was never run
   EXPECT_EQ(cachedInSecondTurn({.layers = {{.window = 20}}}), 299);
+  EXPECT_EQ(cachedInSecondTurn({.layers = {{.recurrent = true}}}), 299);
   EXPECT_EQ(cachedInSecondTurn({.layers = {{.mobaBlock = 16}}}), 288);
   EXPECT_EQ(cachedInSecondTurn({.layers = {{.mobaBlock = 16, .decodesDensely = true}}}), 96);
 }
@@ -154,6 +156,19 @@ TEST(PrefixReuseOfPrompts, DoesNotConfirmAGuessAtOneToken) {
                   known / 64 * 64);
       }
     }
+  }
+}
+
+TEST(PrefixReuseOfPrompts, GoesOnFromASnapshotThatAChunkLeftInPassing) {
+  for (const TinyLayer &other : {TinyLayer{}, {.window = 20}, {.mobaBlock = 16}}) {
+    const Model model = open(tinyModel({.layers = {{.recurrent = true}, other}}));
+    Harness harness(model);
+    cachedTokensOf(harness, {.prompt = joined(randomPrompt(230), {1, 2}), .maxTokens = 9});
+    const Request request = {.prompt = joined(randomPrompt(230), {3, 4, 5}), .maxTokens = 30};
+    const Record &record = harness.submit(request);
+    harness.drain();
+    EXPECT_EQ(record.completion.cachedTokens, 192);
+    EXPECT_TRUE(record.logits == runAlone(model, request).logits);
   }
 }
 

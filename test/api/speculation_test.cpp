@@ -286,6 +286,7 @@ INSTANTIATE_TEST_SUITE_P(
                      {.layers = {{.mobaBlock = 16}, {}}, .cacheType = fb::CacheType::F16}},
         Architecture{"LargeBlocks", {.layers = {{.mobaBlock = 64}, {}}}},
         Architecture{"DenseDecode", {.layers = {{.mobaBlock = 16, .decodesDensely = true}, {}}}},
+        Architecture{"Recurrent", {.layers = {{.recurrent = true}, {}, {}, {}}}},
         Architecture{"Latents", {}, "latent-q8.bin"}, Architecture{"Indexer", {}, "dsa-O2.bin"},
         Architecture{"Unfused",
                      {.fused = false, .layers = {{.mobaBlock = 16}, {.window = 9}, {}}}}),

@@ -216,6 +216,19 @@ TEST_P(EitherPlan, ANormThatOverflowsIsAnErrorAndNotZeros) {
   EXPECT_TRUE(failsWith(engine.run({engine.open(), randomTokens(4, 1)}).status, "kernel lm_head"));
 }
 
+TEST(Executor, FindsAFaultInTheLastRecurrentLayerEvenWithoutLogits) {
+  PlanBuilder poisoned = tinyModel({.layers = {{.recurrent = true}, {.recurrent = true}}});
+  const fb::DeltaRuleT &last = *poisoned.find("layers.2.delta_rule").kernel.AsDeltaRule();
+  std::memcpy(&poisoned.weightSection[poisoned.plan.weights[last.decay_bias_weight]->offset],
+              std::array{NAN}.data(), sizeof(float));
+  poisoned.reseal();
+  Engine engine(poisoned);
+  for (const int64_t outputs : {0, 1})
+    EXPECT_TRUE(
+        failsWith(engine.run({engine.open(), randomTokens(40, 1), Phase::Prefill, outputs}).status,
+                  "first in the DeltaRule kernel layers.2.delta_rule"));
+}
+
 TEST(Executor, SeesANonFiniteValueAtAnyIndex) {
   for (size_t size = 1; size < 40; ++size)
     for (size_t i = 0; i < size; ++i)

@@ -14,6 +14,7 @@ namespace {
 
 const std::string kTrained = "predictors/deepseek-v3-trained";
 const std::string kRandom = "predictors/deepseek-v3.2";
+const std::string kRecurrent = "predictors/qwen3.5-moe";
 constexpr int64_t kVocabulary = 61;
 constexpr int64_t kAmple = 1 << 30;
 
@@ -88,6 +89,7 @@ protected:
                          .phase = phase,
                          .outputs = phase == Phase::Decode ? std::ssize(tokens) : 0,
                          .wantsStates = true};
+    reading.sequence->makeTentative(end);
     target->run({&step, 1});
     ASSERT_TRUE(succeeded(step.status));
     reading.sequence->cutBack(end);
@@ -219,7 +221,7 @@ TEST_P(Layers, MakeNoGuessesWithoutRoom) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Layers,
-                         testing::Combine(testing::Values(kTrained, kRandom),
+                         testing::Combine(testing::Values(kTrained, kRandom, kRecurrent),
                                           testing::Values(0, 1, 2)));
 
 /// attnc's flags.

@@ -39,7 +39,9 @@ public:
                      fb::RopeTableT{.frequencies = {1, 0.1F, 0.01F, 0.001F}});
     for (const TinyLayer &layer : options_.layers) {
       prefix_ = "layers." + std::to_string(plan.cache_layers.size()) + ".";
-      hidden = decoderLayer(hidden, layer);
+      hidden = layer.recurrent ? addDeltaNet(hidden) : addAttention(hidden, layer);
+      hidden =
+          addProjection("down_proj", hidden, normedLinear("gate_up", hidden, kT, kFfn, true), kFfn);
     }
     prefix_.clear();
     if (options_.fused)
@@ -164,7 +166,44 @@ private:
     return launch("contiguous", {kT, kHeads, kHeadDim}, fb::CopyT{.input = x});
   }
 
-  int decoderLayer(int hidden, const TinyLayer &layer) {
+  int addState(int64_t stateSize, int64_t entrySize) {
+    builder_.plan.cache_layers.push_back(std::make_unique<fb::CacheLayerT>(
+        fb::CacheLayerT{.state_size = stateSize, .entry_size = entrySize}));
+    return static_cast<int>(builder_.plan.cache_layers.size()) - 1;
+  }
+
+  /// One key head and two value heads.
+  int addDeltaNet(int hidden) {
+    constexpr int kDim = 16, kChannels = 4 * kDim, kWidth = kChannels + 4, kTaps = 4;
+    const int projected = normedLinear("in_proj", hidden, kT, kWidth);
+    const int mixed =
+        launch("conv1d", {kT, kChannels},
+               fb::CausalConvT{.layer = addState((kTaps - 1) * kChannels, kChannels),
+                               .input = builder_.view(projected, {kT, kChannels}, {kWidth, 1}),
+                               .filter_weight = builder_.dense(
+                                   {kTaps, kChannels}, randomValues(kTaps * kChannels, 0, 1)),
+                               .taps = kTaps,
+                               .silu = true});
+    const auto heads = [&](int first, int count) {
+      return builder_.view(mixed, {kT, count, kDim}, {kChannels, kDim, 1}, first * kDim);
+    };
+    const int result = launch(
+        "delta_rule", {kT, 2, kDim},
+        fb::DeltaRuleT{.layer = addState(2 * kDim * kDim, 3 * kDim + 2),
+                       .queries = heads(0, 1),
+                       .keys = heads(1, 1),
+                       .values = heads(2, 2),
+                       .decay = builder_.view(projected, {kT, 2}, {kWidth, 1}, kChannels),
+                       .strength = builder_.view(projected, {kT, 2}, {kWidth, 1}, kChannels + 2),
+                       .log_rate_weight = builder_.dense({2}, randomValues(2, -4, 1)),
+                       .decay_bias_weight = builder_.dense({2}, randomValues(2, 0, 1)),
+                       .norm_gain_weight = builder_.dense({kDim}, randomValues(kDim, 1, 0.3F)),
+                       .norm_epsilon = kEpsilon});
+    return addProjection("out_proj", hidden, builder_.view(result, {kT, 2 * kDim}, {2 * kDim, 1}),
+                         2 * kDim);
+  }
+
+  int addAttention(int hidden, const TinyLayer &layer) {
     const auto index = static_cast<int>(builder_.plan.cache_layers.size());
     builder_.plan.cache_layers.push_back(
         std::make_unique<fb::CacheLayerT>(fb::CacheLayerT{.type = options_.cacheType,
@@ -182,10 +221,8 @@ private:
     const int values = slice(kKvHeads, kQueryWidth + kKvWidth);
     const int context = options_.fused ? fusedAttention(index, layer, queries, keys, values)
                                        : plainAttention(index, layer, queries, keys, values);
-    hidden = addProjection(
-        "o_proj", hidden, builder_.view(context, {kT, kQueryWidth}, {kQueryWidth, 1}), kQueryWidth);
-    return addProjection("down_proj", hidden, normedLinear("gate_up", hidden, kT, kFfn, true),
-                         kFfn);
+    return addProjection("o_proj", hidden,
+                         builder_.view(context, {kT, kQueryWidth}, {kQueryWidth, 1}), kQueryWidth);
   }
 
   const TinyModelOptions &options_;

@@ -12,6 +12,8 @@ struct TinyLayer {
   int mobaBlock = 0; // 0 for no MoBA
   int mobaTopK = 3;  // the first block, the current one, and the best others
   bool decodesDensely = false;
+  /// A gated delta net in the place of attention.
+  bool recurrent = false;
 };
 
 struct TinyModelOptions {

@@ -44,6 +44,7 @@ Json describeLayers(const std::vector<LayerInfo> &all) {
          {"key_dim", layer.keyDim},
          {"value_dim", layer.valueDim},
          {"latent", layer.latent},
+         {"state_bytes", layer.stateBytes},
          {"indexer", layer.indexerKeyDim == 0 ? Json()
                                               : Json{{"kv_type", layer.indexerCacheType},
                                                      {"key_dim", layer.indexerKeyDim}}},

@@ -20,6 +20,9 @@ std::string describeDevice(const std::string &device, int threads) {
 }
 
 std::string describeCache(const LayerInfo &layer) {
+  if (layer.stateBytes > 0)
+    return fmt::format("{} of {} state, {} heads of {} x {}", formatBytes(layer.stateBytes),
+                       layer.cacheType, layer.kvHeads, layer.keyDim, layer.valueDim);
   std::string text = layer.latent ? fmt::format("{} cache, a latent of {} + a RoPE key of {} (MLA)",
                                                 layer.cacheType, layer.valueDim, layer.keyDim)
                                   : fmt::format("{} cache, {} KV heads of {} + {}", layer.cacheType,

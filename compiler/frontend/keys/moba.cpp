@@ -138,6 +138,8 @@ Status attachGates(const std::filesystem::path &path, int64_t blockSize, ModelSp
   const std::string file = path.string();
   bool found = false;
   for (size_t index = 0; index < spec.layers.size(); ++index) {
+    if (spec.layers[index].findAttention() == nullptr)
+      continue;
     CachedAttention &layer = spec.layers[index].attention();
     const std::vector<int64_t> shape = {layer.kvHeads, blockSize, layer.summaryDim()};
     const std::string ending = fmt::format("layers.{}.self_attn.attn_gate.weight", index);
@@ -183,14 +185,15 @@ Status readMoba(const JsonField &config, const std::filesystem::path &checkpoint
     readOwnKeys(own, std::ssize(spec.layers), request);
   ATTN_TRY(config.status());
 
-  for (Layer &layer : spec.layers)
-    if (layer.attention().window == 0)
-      layer.attention().moba = request.moba;
+  for (CachedAttention *attention : spec.attentions())
+    if (attention->window == 0)
+      attention->moba = request.moba;
   for (const int64_t index : request.denseLayers)
-    spec.layers[index].attention().moba.reset();
+    if (CachedAttention *attention = spec.layers[index].findAttention())
+      attention->moba.reset();
   if (const Moba &moba = request.moba; !moba.gateFile.empty())
     ATTN_TRY(attachGates(checkpointFolder / moba.gateFile, moba.blockSize, spec));
-  if (std::ranges::none_of(spec.layers, [](Layer &layer) { return !!layer.attention().moba; }))
+  if (std::ranges::none_of(spec.attentions(), [](CachedAttention *each) { return !!each->moba; }))
     warn("MoBA applies to no layer: each has a window, is in dense_layers or has no gate");
   return {};
 }

@@ -189,8 +189,8 @@ std::optional<Sharpening> readSharpening(ModelConfig &config, const Rope &rope, 
 }
 
 void extendContext(ModelSpec &model) {
-  for (Layer &layer : model.layers)
-    if (const auto &rope = layer.attention().rope;
+  for (CachedAttention *attention : model.attentions())
+    if (const auto &rope = attention->rope;
         rope && (rope->kind == Rope::Kind::Yarn || rope->kind == Rope::Kind::Dynamic)) {
       const double length = rope->factor * static_cast<double>(rope->originalContext);
       model.contextLength = std::max(model.contextLength,

@@ -68,6 +68,8 @@ attnrt::Status readSketch(const JsonField &config, ModelSpec &spec) {
 
   bool applies = false;
   for (int64_t index = 0; index < layers; ++index) {
+    if (spec.layers[index].findAttention() == nullptr)
+      continue;
     CachedAttention &attention = spec.layers[index].attention();
     if (spec.layers[index].hasIndexer())
       own.reject("this model's indexer already selects the keys");

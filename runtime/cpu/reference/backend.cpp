@@ -8,7 +8,8 @@ public:
   std::string name() const override { return "cpu/reference"; }
 
   PageSizes pageSizes(const CacheLayer &layer) const override {
-    return reference::pageSizes(layer);
+    return layer.isRecurrent() ? statePageSizes(layer, sizeof(double))
+                               : reference::pageSizes(layer);
   }
 
   void load(std::span<const Kernel> program) override { program_ = program; }

@@ -60,6 +60,9 @@ void run(const kernel::RopeTable &table, const Step &step);
 void run(const kernel::Rope &rope, const Step &step);
 void run(const kernel::Softmax &kernel, const Step &step);
 
+void run(const kernel::CausalConv &conv, const Step &step);
+void run(const kernel::DeltaRule &rule, const Step &step);
+
 void run(const kernel::CacheAppend &append, const Step &step);
 void run(const kernel::CacheRead &read, const Step &step);
 void run(const kernel::MobaSelect &select, const Step &step);

@@ -21,6 +21,8 @@ constinit const VectorKernels kKernels = {
     .prepareIndexQueries = prepareIndexQueries,
     .scoreIndexKeys = scoreIndexKeys,
     .listIndexedKeys = listIndexedKeys,
+    .convolve = convolve,
+    .deltaRule = deltaRule,
     .rowwise = rowwise,
 };
 

@@ -74,6 +74,10 @@ void prepareIndexQueries(const IndexJob &job, int64_t token);
 void scoreIndexKeys(const IndexJob &job, Range pages, float *widened);
 void listIndexedKeys(const IndexJob &job, int64_t token, int32_t *listed);
 
+void convolve(const kernel::CausalConv &conv, const StepSequence &sequence, Range tokens,
+              Range channels);
+void deltaRule(const DeltaTask &task);
+
 void run(const kernel::MergeStreams &merge, Range rows);
 void run(const kernel::UpdateStreams &update, Range rows);
 void rowwise(int index, const void *kernel, Range rows);

@@ -38,6 +38,8 @@ struct LayerInfo {
   /// For people: "dense", "unfused", or a kernel with its parameters, such as "swa (window 1024)".
   std::string prefillAttention;
   std::string decodeAttention;
+  /// Of a recurrent layer's state, which it keeps in the place of keys and values; else 0.
+  int64_t stateBytes = 0;
 
   bool operator==(const LayerInfo &) const = default;
 };

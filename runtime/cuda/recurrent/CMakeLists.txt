@@ -1,0 +1,1 @@
+attnc_cuda_sources(convolution.cu delta_rule.cu)
