@@ -1,3 +1,4 @@
+add_subdirectory(adapters)
 add_subdirectory(checkpoint)
 add_subdirectory(driver)
 add_subdirectory(emit)

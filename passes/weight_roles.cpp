@@ -24,6 +24,12 @@ WeightOp findPart(LinearOp linear, WeightRole role) {
   return nullptr;
 }
 
+/// A tensor with all that adapters do to it.
+Value adapted(Value weight) {
+  const auto user = llvm::find_if(weight.getUsers(), llvm::IsaPred<AdaptOp>);
+  return user == weight.getUsers().end() ? weight : adapted((*user)->getResult(0));
+}
+
 /// The gain of the norm that makes the projection's input, fused or not; else null.
 Value findGain(LinearOp linear) {
   auto norm = skipNeutralOps(linear.getInput()).getDefiningOp<RmsNormOp>();
@@ -44,11 +50,11 @@ WeightRoles::WeightRoles(func::FuncOp function) {
   function.walk([&](LinearOp linear) {
     for (const WeightRole role : {WeightRole::Value, WeightRole::Up})
       if (WeightOp reader = findPart(linear, role))
-        linearReaders_.try_emplace({linear.getInput(), linear.getNormGain()}, reader);
+        linearReaders_.try_emplace({linear.getInput(), linear.getNormGain()}, adapted(reader));
     if (WeightOp part = findPart(linear, WeightRole::Gate))
-      gate = part;
+      gate = adapted(part);
     if (WeightOp part = findPart(linear, WeightRole::Up))
-      up = part;
+      up = adapted(part);
     if (findPart(linear, WeightRole::Down) && gate && up)
       gatedProducts_[linear] = {std::exchange(gate, nullptr), std::exchange(up, nullptr)};
   });

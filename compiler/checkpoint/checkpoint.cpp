@@ -1,5 +1,6 @@
 #include "compiler/checkpoint/checkpoint.h"
 
+#include "compiler/checkpoint/file_list.h"
 #include "compiler/checkpoint/row_source.h"
 #include "compiler/checkpoint/turned_rows.h"
 #include "compiler/support/paths.h"
@@ -28,15 +29,12 @@ constexpr std::string_view kIndexFile = "model.safetensors.index.json";
 constexpr std::string_view kModelPrefix = "model.";
 constexpr std::string_view kLayerPrefix = "model.layers.";
 constexpr size_t kMaxTensors = 500'000;
-constexpr std::string_view kMergeAdvice =
-    "merge the adapter into its base model with PEFT's merge_and_unload, and save that in a folder "
-    "of its own";
 
 /// What to do about a file that holds weights in a form that cannot be read; empty for others.
 std::string_view adviceFor(const fs::path &file) {
   const std::string name = file.filename().string();
   if (name.starts_with("adapter_model."))
-    return "is an adapter: merge it into its base model and save that";
+    return "is an adapter: with its adapter_config.json, give it with --lora";
   if (name.ends_with(".gguf"))
     return "is GGUF: download the original model's safetensors instead";
   if (name.starts_with("model-") && name.ends_with(".safetensors"))
@@ -114,6 +112,19 @@ std::string unwrap(std::string_view name) {
   return plain;
 }
 
+/// transformers would apply an adapter in the model's folder, but it is often left there once
+/// merged.
+Status refuseAdapter(const fs::path &folder) {
+  if (isAdapterFolder(folder))
+    return fail("{}: the folder has an adapter, not a whole model; give it with --lora",
+                folder.string());
+  if (isListed(folder / kAdapterConfigFile))
+    return fail("{}: the weights beside it would be compiled without this adapter; move it to a "
+                "folder of its own, and give that with --lora unless they already have it merged",
+                (folder / kAdapterConfigFile).string());
+  return {};
+}
+
 Result<TensorMap> withCanonicalNames(TensorMap tensors) {
   // A model that was saved without its output head has no "model." before its names.
   const bool bare = std::ranges::any_of(tensors, [](const auto &entry) {
@@ -123,9 +134,10 @@ Result<TensorMap> withCanonicalNames(TensorMap tensors) {
   while (!tensors.empty()) {
     auto node = tensors.extract(tensors.begin());
     if (node.key().find(".lora_") != std::string::npos)
-      return fail("{}: tensor '{}' is an adapter's; {}", node.mapped().file->path, node.key(),
-                  kMergeAdvice);
-    node.key() = canonicalName(unwrap(node.key()));
+      return fail("{}: tensor '{}' is an adapter's; save that with PEFT's save_pretrained, and "
+                  "give it with --lora",
+                  node.mapped().file->path, node.key());
+    node.key() = nameInModel(node.key());
     if (bare && node.key() != kOutputTensor)
       node.key().insert(0, kModelPrefix);
     if (const auto added = renamed.insert(std::move(node)); !added.inserted)
@@ -210,17 +222,7 @@ std::string_view partOf(std::string_view name) {
 Checkpoint::Checkpoint(fs::path folder, TensorMap tensors, BlockShape fp8Blocks)
     : folder_(std::move(folder)), fp8Blocks_(fp8Blocks), tensors_(std::move(tensors)) {}
 
-Status refuseAdapter(const fs::path &folder) {
-  const fs::path adapter = folder / kAdapterConfigFile;
-  if (!isListed(adapter))
-    return {};
-  if (!isListed(folder / kSingleFile) && !isListed(folder / kIndexFile))
-    return fail("{}: the folder has an adapter, not a whole model; {}", folder.string(),
-                kMergeAdvice);
-  return fail("{}: the weights beside it would be compiled without this adapter; {}. If they "
-              "already have it merged, or it is not wanted, move this file away",
-              adapter.string(), kMergeAdvice);
-}
+std::string nameInModel(std::string_view name) { return canonicalName(unwrap(name)); }
 
 Result<Checkpoint> Checkpoint::open(const fs::path &folder, BlockShape fp8Blocks) {
   ATTN_TRY(refuseAdapter(folder));

@@ -12,10 +12,9 @@ namespace attnc {
 
 inline constexpr std::string_view kEmbeddingTensor = "model.embed_tokens.weight";
 inline constexpr std::string_view kOutputTensor = "lm_head.weight";
-inline constexpr std::string_view kAdapterConfigFile = "adapter_config.json";
 
-/// Fails if the folder has a PEFT adapter, which transformers would apply and the compiler cannot.
-attnrt::Status refuseAdapter(const std::filesystem::path &folder);
+/// The name by which the model knows a tensor, whatever it was wrapped in when it was saved.
+std::string nameInModel(std::string_view name);
 
 /// The weights in a folder, as one safetensors file or as shards with an index.
 class Checkpoint {

@@ -38,10 +38,15 @@ void addSentenceModules(std::set<std::string> &names, const fs::path &folder) {
 
 } // namespace
 
+bool isAdapterFolder(const fs::path &folder) {
+  return isListed(folder / kAdapterConfigFile) && !isListed(folder / kWeightsFile) &&
+         !isListed(folder / kShardIndexFile);
+}
+
 std::set<std::string> listDescriptionFiles(const fs::path &folder, const fs::path &config,
                                            const std::vector<attnrt::Override> &overrides) {
   std::set<std::string> names = {kConfigFile,
-                                 "adapter_config.json",
+                                 kAdapterConfigFile,
                                  "additional_chat_templates/tool_use.jinja",
                                  "chat_template.jinja",
                                  "chat_template.json",
@@ -53,8 +58,11 @@ std::set<std::string> listDescriptionFiles(const fs::path &folder, const fs::pat
                                  "special_tokens_map.json",
                                  "tokenizer.json",
                                  "tokenizer_config.json"};
+  const bool adapts = isAdapterFolder(folder);
+  if (adapts)
+    names.insert(kAdapterWeightsFile);
   // Only once the first files are here is it known that tokenizer.json is not among them.
-  if (isPresent(config) && !isListed(folder / "tokenizer.json")) {
+  if ((adapts || isPresent(config)) && !isListed(folder / "tokenizer.json")) {
     names.insert(std::begin(kVocabularyFiles), std::end(kVocabularyFiles));
     names.insert("added_tokens.json");
   }

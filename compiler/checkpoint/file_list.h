@@ -14,8 +14,13 @@ namespace attnc {
 inline constexpr const char *kConfigFile = "config.json";
 inline constexpr const char *kWeightsFile = "model.safetensors";
 inline constexpr const char *kShardIndexFile = "model.safetensors.index.json";
+inline constexpr const char *kAdapterConfigFile = "adapter_config.json";
+inline constexpr const char *kAdapterWeightsFile = "adapter_model.safetensors";
 
-/// All but the model's weights.
+/// Whether it has a PEFT adapter, and no model's weights.
+bool isAdapterFolder(const std::filesystem::path &folder);
+
+/// All but the model's weights. An adapter's are among them, since even its IR needs those.
 std::set<std::string> listDescriptionFiles(const std::filesystem::path &folder,
                                            const std::filesystem::path &config,
                                            const std::vector<attnrt::Override> &overrides);

@@ -227,4 +227,31 @@ Result<fb::TextT> readText(const fs::path &folder, const JsonField &config, int6
   return text;
 }
 
+Status adoptAdapterText(const fs::path &folder, const JsonField &config, int64_t vocabSize,
+                        fb::TextT &text, const Warn &warn) {
+  std::vector<std::string> warnings;
+  ATTN_ASSIGN(fb::TextT own, readText(folder, config, vocabSize, [&](const std::string &warning) {
+                warnings.push_back(warning);
+              }));
+  if (!own.tokenizer.empty()) { // Or else the base's serves, and there is nothing to warn of.
+    std::ranges::for_each(warnings, warn);
+    text.tokenizer = std::move(own.tokenizer);
+  }
+  if (!own.eos_token.empty()) {
+    text.bos_token = std::move(own.bos_token);
+    text.eos_token = std::move(own.eos_token);
+    text.other_tokens = std::move(own.other_tokens);
+  }
+  if (!own.chat_template.empty()) {
+    text.chat_template = std::move(own.chat_template);
+    text.tool_chat_template = std::move(own.tool_chat_template);
+  }
+  if (isListed(folder / "generation_config.json"))
+    text.request_defaults = std::move(own.request_defaults);
+  for (const int32_t id : own.stop_ids)
+    if (std::ranges::count(text.stop_ids, id) == 0)
+      text.stop_ids.push_back(id);
+  return {};
+}
+
 } // namespace attnc

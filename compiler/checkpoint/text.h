@@ -14,4 +14,9 @@ attnrt::Result<attnrt::fb::TextT> readText(const std::filesystem::path &folder,
                                            const attnrt::JsonField &config, int64_t vocabSize,
                                            const Warn &warn);
 
+/// Takes over the tokenizer, chat templates and sampling defaults that were saved with an adapter.
+attnrt::Status adoptAdapterText(const std::filesystem::path &folder,
+                                const attnrt::JsonField &config, int64_t vocabSize,
+                                attnrt::fb::TextT &text, const Warn &warn);
+
 } // namespace attnc

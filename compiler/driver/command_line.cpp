@@ -2,11 +2,13 @@
 
 #include "compiler/frontend/limits.h"
 #include "compiler/support/console.h"
+#include "compiler/support/paths.h"
 #include "runtime/support/errors.h"
 
 #include <CLI/CLI.hpp>
 
 #include <charconv>
+#include <cmath>
 
 namespace attnc {
 
@@ -20,6 +22,7 @@ using attnrt::WeightType;
 namespace {
 
 constexpr int64_t kMaxThreads = 1024;
+constexpr size_t kMaxAdapters = 7;
 
 constexpr struct {
   const char *flag;
@@ -106,11 +109,23 @@ Status addObjectOverrides(const std::string &name, const std::string &text,
   return {};
 }
 
+/// DIR or DIR:SCALE. A path that exists keeps its colon.
+Result<AdapterChoice> parseAdapter(const std::string &text) {
+  const size_t colon = isListed(text) ? std::string::npos : text.rfind(':');
+  AdapterChoice choice = {text.substr(0, colon)};
+  const bool scaled =
+      colon == std::string::npos || CLI::detail::lexical_cast(text.substr(colon + 1), choice.scale);
+  if (choice.place.empty() || !scaled || !std::isfinite(choice.scale))
+    return fail("--lora is '{}'; expected DIR, or DIR:SCALE with a number", text);
+  return choice;
+}
+
 /// The arguments that need more than CLI11's checks.
 struct RawArguments {
   std::string model;
   std::string output;
   std::string checkpoint;
+  std::vector<std::string> adapters;
   std::optional<std::string> threads;
   std::vector<std::string> window;
   std::vector<std::string> sets;
@@ -129,6 +144,10 @@ void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
   app.add_option("--checkpoint", raw.checkpoint,
                  "Where the weights and tokenizer are (default: MODEL's folder)")
       ->option_text("DIR");
+  app.add_option("--lora", raw.adapters, "Merge a PEFT adapter, by folder or name; may be repeated")
+      ->option_text("DIR[:SCALE]")
+      ->allow_extra_args(false)
+      ->take_all();
   app.add_option("--revision", options.revision,
                  "The branch, tag or commit of a model given by name (default: main)")
       ->option_text("REV");
@@ -191,6 +210,11 @@ Status complete(RawArguments raw, CompileOptions &options) {
   for (const std::string &text : raw.window) {
     ATTN_ASSIGN(options.slidingWindow, parseCount("--sliding-window", text, kMaxPositions));
   }
+  if (raw.adapters.size() > kMaxAdapters)
+    return fail("--lora is given {} times; the limit is {}", raw.adapters.size(), kMaxAdapters);
+  for (const std::string &text : raw.adapters) {
+    ATTN_ASSIGN(options.adapters.emplace_back(), parseAdapter(text));
+  }
   if (raw.threads) {
     ATTN_ASSIGN(options.threads, parseCount("--threads", *raw.threads, kMaxThreads));
   }
@@ -224,7 +248,7 @@ std::string spellPlanFlags(const CLI::App &app) {
   std::string words;
   for (const CLI::Option *option : app.get_options()) {
     const std::string name = option->get_name();
-    if (isAmong(name, {"MODEL", "--cache", "--checkpoint", "--threads", "--update"}))
+    if (isAmong(name, {"MODEL", "--cache", "--checkpoint", "--lora", "--threads", "--update"}))
       continue;
     for (const std::string &value : option->results()) {
       words += " " + name;

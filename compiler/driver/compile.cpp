@@ -1,5 +1,6 @@
 #include "compiler/driver/compile.h"
 
+#include "compiler/adapters/adapting.h"
 #include "compiler/checkpoint/pooling.h"
 #include "compiler/checkpoint/text.h"
 #include "compiler/driver/explain.h"
@@ -41,6 +42,8 @@ public:
 
   Status run() {
     ATTN_ASSIGN(pooling_, readPooling(inputs_.folder, config_));
+    for (const auto &[folder, scale] : inputs_.adapters)
+      ATTN_TRY(adapting_.add(folder, scale, config_["model_type"].text("")));
     ATTN_TRY(options_.modelIsIr() ? importIr() : importConfig());
     ATTN_TRY(ir_.optimise(weightType_));
     if (options_.emit == Emit::Attn) {
@@ -84,6 +87,7 @@ private:
 
   Status importIr() {
     ATTN_TRY(ir_.parse());
+    ATTN_TRY(adapting_.match(ir_.module()));
     if (ir_.level() > options_.optLevel)
       warn(fmt::format("-O{0} has no effect: the IR is already at -O{1}; emit it with -O{0}",
                        options_.optLevel, ir_.level()));
@@ -99,9 +103,12 @@ private:
     // The weights know better: a checkpoint that was converted to bf16 often keeps its config.
     if (!weightType_ && (checkpoint_ ? checkpoint_->hasFp8() : fp8Blocks_.has_value()))
       weightType_ = attnrt::WeightType::Q8;
-    return ir_.build(spec, [&](std::string_view tensor) {
+    ATTN_TRY(adapting_.reshape(spec, warn));
+    ATTN_TRY(ir_.build(spec, [&](std::string_view tensor) {
+      tensor = adapting_.storedAs(tensor);
       return (checkpoint_ ? checkpoint_->typeOf(tensor) : std::nullopt).value_or(spec.declaredType);
-    });
+    }));
+    return adapting_.insert(ir_.module());
   }
 
   /// Only IR can disagree with its checkpoint.
@@ -128,13 +135,16 @@ private:
   }
 
   Status writePlanFile(Program &program) {
-    ATTN_ASSIGN(const std::vector<WeightRecipe> recipes,
-                makeRecipes(program.weights, checkpoint_ ? &*checkpoint_ : nullptr));
+    ATTN_ASSIGN(
+        const std::vector<WeightRecipe> recipes,
+        makeRecipes(program.weights, checkpoint_ ? &*checkpoint_ : nullptr, adapting_.adapters()));
     // Edited IR may leave out what it likes.
     if (checkpoint_ && !options_.modelIsIr())
       ATTN_TRY(checkpoint_->checkUnused(warn));
     attnrt::fb::PlanT &plan = program.plan;
     ATTN_ASSIGN(attnrt::fb::TextT text, readText(inputs_.folder, config_, plan.vocab_size, warn));
+    for (const AdapterChoice &adapter : inputs_.adapters)
+      ATTN_TRY(adoptAdapterText(adapter.place, config_, plan.vocab_size, text, warn));
     plan.text = std::make_unique<attnrt::fb::TextT>(std::move(text));
     plan.producer = "attnc " ATTNC_VERSION;
     plan.random_weights = options_.randomWeights;
@@ -164,6 +174,7 @@ private:
   std::optional<BlockShape> fp8Blocks_;
   std::optional<Checkpoint> checkpoint_;
   std::optional<Pooling> pooling_;
+  Adapting adapting_;
   ModelIr ir_;
 };
 
@@ -195,7 +206,7 @@ Status compile(const CompileOptions &options) {
   ATTN_ASSIGN(const Inputs inputs, locateInputs(options, std::bind_front(vetConfig, options)));
   if (options.command == Command::Compile)
     return compileInputs(options, inputs);
-  std::filesystem::path result = inputs.folder;
+  std::filesystem::path result = inputs.adapters.empty() ? inputs.folder : inputs.adapters[0].place;
   if (options.command == Command::CompileOnce) {
     ATTN_ASSIGN(result, keepPlan(options, inputs, [&](const std::filesystem::path &plan) {
                   CompileOptions into = options;

@@ -1,6 +1,6 @@
 #include "compiler/driver/inputs.h"
 
-#include "compiler/checkpoint/checkpoint.h"
+#include "compiler/adapters/adapter_config.h"
 #include "compiler/checkpoint/file_list.h"
 #include "compiler/hub/snapshot.h"
 #include "compiler/support/paths.h"
@@ -67,7 +67,8 @@ withSnapshots(CompileOptions options, const std::function<attnrt::Status(const I
       request.vet = [&](const fs::path &folder) { return vet({folder / kConfigFile, folder}); };
     ATTN_ASSIGN(*path, hub::obtainSnapshot(request));
   }
-  if (named || !isListed(options.model))
+  const bool baseFollows = isAdapterFolder(options.model) && options.checkpoint.empty();
+  if (named || !isListed(options.model) || baseFollows)
     return options;
   for (const auto &[flag, given] :
        {std::pair("--revision", !options.revision.empty()), std::pair("--update", options.update),
@@ -78,11 +79,8 @@ withSnapshots(CompileOptions options, const std::function<attnrt::Status(const I
   return options;
 }
 
-} // namespace
-
-attnrt::Result<Inputs> locateInputs(const CompileOptions &given,
-                                    const std::function<attnrt::Status(const Inputs &)> &vet) {
-  ATTN_ASSIGN(const CompileOptions options, withSnapshots(given, vet));
+/// For options whose names have become paths.
+attnrt::Result<Inputs> locateModel(const CompileOptions &options) {
   const fs::path &model = options.model;
   if (!isListed(model))
     return attnrt::Error{
@@ -101,8 +99,6 @@ attnrt::Result<Inputs> locateInputs(const CompileOptions &given,
   Inputs inputs = {model, model.has_parent_path() ? model.parent_path() : "."};
   if (isFolder(model))
     inputs = {model / kConfigFile, model};
-  if (!isListed(inputs.config) || inputs.config.filename() == kAdapterConfigFile)
-    ATTN_TRY(refuseAdapter(inputs.folder));
   if (!options.checkpoint.empty())
     inputs.folder = options.checkpoint;
   if (options.modelIsIr())
@@ -112,6 +108,64 @@ attnrt::Result<Inputs> locateInputs(const CompileOptions &given,
                 "safetensors weights",
                 model.string(), kConfigFile);
   ATTN_TRY(checkOutput(options, inputs));
+  return inputs;
+}
+
+/// Its config is read now, so that a mistake in it costs no download of its base.
+attnrt::Result<AdapterChoice> locateAdapter(AdapterChoice choice, const CompileOptions &options) {
+  if (!isListed(choice.place) && hub::isModelName(choice.place)) {
+    ATTN_ASSIGN(choice.place,
+                hub::obtainSnapshot(
+                    {.name = choice.place, .update = options.update, .withWeights = false}));
+  }
+  if (!isListed(choice.place / kAdapterConfigFile))
+    return fail("{}: no {} is there; --lora names the folder of a PEFT adapter",
+                choice.place.string(), kAdapterConfigFile);
+  ATTN_TRY(AdapterConfig::read(choice.place));
+  ATTN_TRY(checkOutput(options, {choice.place / kAdapterConfigFile, choice.place}));
+  return choice;
+}
+
+/// Puts the base of the adapter that MODEL is in its place. --checkpoint may name another.
+attnrt::Result<CompileOptions> withBase(CompileOptions options, bool adapterWasNamed,
+                                        const std::function<attnrt::Status(const Inputs &)> &vet) {
+  if (!options.checkpoint.empty()) {
+    options.model = std::exchange(options.checkpoint, {});
+    return options;
+  }
+  ATTN_ASSIGN(const attnrt::JsonField config,
+              attnrt::JsonField::read(options.model / kAdapterConfigFile));
+  const attnrt::JsonField base = config["base_model_name_or_path"];
+  options.model = base.text("");
+  const bool isPath = isListed(options.model);
+  if (!isPath && !hub::isModelName(options.model))
+    base.reject("that is no folder here and no name on the hub; give the base with --checkpoint");
+  if (adapterWasNamed || options.revision.empty())
+    options.revision = isPath ? "" : config["revision"].text("");
+  ATTN_TRY(config.status());
+  return isPath && adapterWasNamed ? options : withSnapshots(options, vet);
+}
+
+} // namespace
+
+attnrt::Result<Inputs> locateInputs(const CompileOptions &given,
+                                    const std::function<attnrt::Status(const Inputs &)> &vet) {
+  std::vector<AdapterChoice> adapters;
+  for (const AdapterChoice &choice : given.adapters) {
+    ATTN_ASSIGN(adapters.emplace_back(), locateAdapter(choice, given));
+  }
+  CompileOptions options = given;
+  if (options.model.filename() == kAdapterConfigFile)
+    options.model = fs::absolute(options.model).parent_path();
+  const bool named = !isListed(options.model);
+  ATTN_ASSIGN(options, withSnapshots(options, vet));
+  if (isAdapterFolder(options.model)) {
+    ATTN_ASSIGN(const AdapterChoice first, locateAdapter({options.model}, options));
+    adapters.insert(adapters.begin(), first);
+    ATTN_ASSIGN(options, withBase(options, named, vet));
+  }
+  ATTN_ASSIGN(Inputs inputs, locateModel(options));
+  inputs.adapters = std::move(adapters);
   return inputs;
 }
 

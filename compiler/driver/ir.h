@@ -19,6 +19,8 @@ public:
   attnrt::Status build(const ModelSpec &spec, const PackingOf &packingOf);
   attnrt::Status parse();
 
+  mlir::ModuleOp module() { return *module_; }
+
   /// The highest `-O` level that the IR has been through.
   int64_t level();
 

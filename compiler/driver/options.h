@@ -13,6 +13,12 @@ enum class Emit : uint8_t { Attn, Plan };
 
 enum class Command : uint8_t { Compile, CompileOnce, Download, ListCache, ClearCache };
 
+/// A folder, or before it is located perhaps a name on the hub.
+struct AdapterChoice {
+  std::filesystem::path place;
+  double scale = 1;
+};
+
 /// What attnc's command line asks for; docs/attnc.md explains each.
 struct CompileOptions {
   Command command = Command::Compile;
@@ -21,6 +27,7 @@ struct CompileOptions {
   std::filesystem::path output;
   /// Empty for the model's folder.
   std::filesystem::path checkpoint;
+  std::vector<AdapterChoice> adapters;
   bool randomWeights = false;
   int optLevel = 2;
   std::optional<attnrt::WeightType> weightType;

@@ -59,6 +59,9 @@ std::string describeSource(const CompileOptions &options) {
   if (!options.checkpoint.empty())
     words += " --checkpoint " +
              shellWord(identify(options.checkpoint, !isListed(options.checkpoint)).string());
+  for (const auto &[place, scale] : options.adapters)
+    words += " --lora " +
+             shellWord(fmt::format("{}:{}", identify(place, !isListed(place)).string(), scale));
   return words + options.planFlags;
 }
 
@@ -91,6 +94,13 @@ Result<std::string> fingerprint(const CompileOptions &options, const Inputs &inp
   std::string state = hashOf((*compiler)->getBuffer()) + describeFile(model);
   for (const std::string &name : names)
     state += name + " " + describeFile(inputs.folder / name);
+  for (const AdapterChoice &adapter : inputs.adapters) {
+    std::set<std::string> files =
+        listDescriptionFiles(adapter.place, adapter.place / kConfigFile, {});
+    files.insert(kAdapterWeightsFile);
+    for (const std::string &name : files)
+      state += describeFile(adapter.place / name);
+  }
   return hashOf(state);
 }
 

@@ -1,6 +1,5 @@
 #include "compiler/hub/snapshot.h"
 
-#include "compiler/checkpoint/checkpoint.h"
 #include "compiler/checkpoint/file_list.h"
 #include "compiler/hub/download.h"
 #include "compiler/support/console.h"
@@ -74,12 +73,12 @@ private:
 
   /// A file without which nothing can be compiled.
   std::optional<std::string> findMissingFile(const fs::path &folder) const {
-    if (isPresent(folder / kAdapterConfigFile)) // No download would mend that.
-      return {};
+    const bool adapts = isAdapterFolder(folder);
     for (const std::string &file : descriptionFiles(folder))
-      if (!isPresent(folder / file) && (file == kConfigFile || isListed(folder / file)))
+      if (!isPresent(folder / file) &&
+          (file == (adapts ? kAdapterWeightsFile : kConfigFile) || isListed(folder / file)))
         return file;
-    if (!request_.withWeights || isPresent(folder / kWeightsFile))
+    if (!request_.withWeights || adapts || isPresent(folder / kWeightsFile))
       return {};
     if (!isPresent(folder / kShardIndexFile))
       return "the safetensors weights";
@@ -124,8 +123,10 @@ private:
     const auto has = [&](std::string_view file) {
       return listing.files.contains(std::string(file));
     };
-    if (has(kAdapterConfigFile)) // The checkpoint's reader explains it.
-      return {};
+    if (has(kAdapterConfigFile))
+      return has(kAdapterWeightsFile)
+                 ? Status()
+                 : fail("it is an adapter, but has no {}", kAdapterWeightsFile);
     const bool hasGguf = std::ranges::any_of(
         listing.files, [](const auto &entry) { return entry.first.ends_with(".gguf"); });
     const char *advice = hasGguf ? "; GGUF is not read, so name the model that it was made from"
@@ -158,8 +159,7 @@ private:
     ATTN_TRY(named(checkListing(download.listing())));
     for (int round = 0; round < 2; ++round) // The first brings the files that name others.
       ATTN_TRY(named(download.bring(descriptionFiles(folder))));
-    if (request_.withWeights) {
-      ATTN_TRY(refuseAdapter(folder));
+    if (request_.withWeights && !isAdapterFolder(folder)) {
       if (request_.vet)
         ATTN_TRY(request_.vet(folder));
       if (findMissingFile(folder))

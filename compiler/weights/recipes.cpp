@@ -20,7 +20,8 @@ constexpr int64_t kMaxPackedColumns = int64_t{1} << 20;
 
 class Translator {
 public:
-  explicit Translator(Checkpoint *checkpoint) : checkpoint_(checkpoint) {}
+  Translator(Checkpoint *checkpoint, std::span<const Adapter> adapters)
+      : checkpoint_(checkpoint), adapters_(adapters) {}
 
   Result<WeightRecipe> recipe(Value weight) {
     WeightRecipe recipe;
@@ -47,6 +48,8 @@ private:
     mlir::Operation *op = weight.getDefiningOp();
     if (auto named = llvm::dyn_cast<attn::WeightOp>(op))
       return find(named);
+    if (auto adapt = llvm::dyn_cast<attn::AdaptOp>(op))
+      return adapted(adapt);
     if (depth == kMaxDepth)
       return fail("a weight's expression is nested deeper than the limit of {}", kMaxDepth);
     ATTN_ASSIGN(std::vector<TensorPtr> parts, tensors(op->getOperands(), depth + 1));
@@ -76,6 +79,18 @@ private:
       parts.push_back(known_[weight]);
     }
     return parts;
+  }
+
+  Result<TensorPtr> adapted(attn::AdaptOp op) {
+    const Adapter &adapter = adapters_[op.getAdapter()];
+    ATTN_ASSIGN(TensorPtr base, tensor(op.getInput()));
+    ATTN_ASSIGN(TensorPtr result,
+                adapter.apply(op.getName(), std::move(base), op.getType().getShape()));
+    // A gain that the adapter has whole is stored as the checkpoint's is.
+    auto stored = op.getInput().getDefiningOp<attn::WeightOp>();
+    if (stored && stored.getPlusOne() && adapter.replacementOf(op.getName()) != nullptr)
+      return plusOne(result, result->rows());
+    return result;
   }
 
   Result<TensorPtr> find(attn::WeightOp op) {
@@ -117,14 +132,16 @@ private:
   }
 
   Checkpoint *checkpoint_;
+  std::span<const Adapter> adapters_;
   llvm::DenseMap<Value, TensorPtr> known_;
 };
 
 } // namespace
 
 Result<std::vector<WeightRecipe>> makeRecipes(std::span<const Value> weights,
-                                              Checkpoint *checkpoint) {
-  Translator translator(checkpoint);
+                                              Checkpoint *checkpoint,
+                                              std::span<const Adapter> adapters) {
+  Translator translator(checkpoint, adapters);
   std::vector<WeightRecipe> recipes;
   for (const Value weight : weights) {
     ATTN_ASSIGN(WeightRecipe recipe, translator.recipe(weight));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/adapters/adapter.h"
 #include "compiler/checkpoint/checkpoint.h"
 #include "compiler/weights/encoder.h"
 
@@ -8,8 +9,10 @@
 namespace attnc {
 
 /// Translates the weight expressions of the IR, finding each tensor and checking its shape but
-/// reading none of it. Without a checkpoint, the tensors are random.
+/// reading none of it. Without a checkpoint, the tensors are random. `adapters` has every one that
+/// the IR refers to.
 attnrt::Result<std::vector<WeightRecipe>> makeRecipes(std::span<const mlir::Value> weights,
-                                                      Checkpoint *checkpoint);
+                                                      Checkpoint *checkpoint,
+                                                      std::span<const Adapter> adapters);
 
 } // namespace attnc

@@ -38,6 +38,37 @@ def Attn_WeightOp : Attn_Op<"weight", [Pure]> {
   let assemblyFormat = "$name attr-dict `:` type($result)";
 }
 
+def Attn_AdaptOp : Attn_Op<"adapt", [Pure]> {
+  let summary = "What a LoRA adapter makes of a tensor of the checkpoint";
+  let description = [{
+    `adapter` counts those that the compiler is given, from 0, and `name` is the tensor's in it. As for
+    `attn.weight`, a `*` stands for each index of a stack. The adapter may have any of a whole tensor,
+    two factors, and a length for each row:
+
+    ```
+    sum = (whole or input) + scale * up * down
+    result[i] = length[i] * sum[i] / |sum[i]|, or sum[i]
+    ```
+
+    This is computed in f32, before anything is rounded. See [adapters](../adapters.md).
+
+    ```mlir
+    %w = attn.weight "model.layers.0.self_attn.q_proj.weight" : <576 x 576>
+    %m = attn.adapt %w as "model.layers.0.self_attn.q_proj.weight" by 0 : <576 x 576> -> <576 x 576>
+    ```
+
+    - C1: the input is an `attn.weight`, or the result of an earlier adapter.
+    - C2: the shape does not change, but for the rows of a matrix: an adapter may bring more tokens.
+    - C3: only a stack's name has a `*`, and at most one.
+  }];
+  let arguments = (ins Attn_PlainWeight:$input, StrAttr:$name, Attn_Count:$adapter);
+  let results = (outs Attn_PlainWeight:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$input, "::llvm::StringRef":$name,
+                                 "int64_t":$adapter)>];
+  let assemblyFormat =
+      "$input `as` $name `by` $adapter attr-dict `:` type($input) `->` type($result)";
+}
+
 def Attn_ConcatRowsOp : Attn_Op<"concat_rows", [Pure]> {
   let summary = "The rows of several weights, one after another";
   let description = [{

@@ -57,6 +57,29 @@ LogicalResult WeightOp::verify() {
   return success();
 }
 
+void AdaptOp::build(OpBuilder &builder, OperationState &state, Value input, StringRef name,
+                    int64_t adapter) {
+  state.addOperands(input);
+  auto &properties = state.getOrAddProperties<Properties>();
+  properties.name = builder.getStringAttr(name);
+  properties.adapter = builder.getI64IntegerAttr(adapter);
+  state.addTypes(input.getType());
+}
+
+LogicalResult AdaptOp::verify() {
+  auto earlier = getInput().getDefiningOp<AdaptOp>();
+  if (earlier ? earlier.getAdapter() >= getAdapter() : !getInput().getDefiningOp<WeightOp>())
+    return violate(*this, "C1") << "expected an attn.weight, or the result of an earlier adapter";
+  const bool isMatrix = getInput().getType().getShape().size() == 2;
+  if (failed(
+          expectShape(*this, "C2", "the result", getResult(),
+                      isMatrix ? withRows(getInput(), getType().getRows()) : shapeOf(getInput()))))
+    return failure();
+  if (getName().count('*') > (getType().isStack() ? 1 : 0))
+    return violate(*this, "C3") << "expected at most one '*', and only in the name of a stack";
+  return success();
+}
+
 void ConcatRowsOp::build(OpBuilder &, OperationState &state, ValueRange inputs) {
   state.addOperands(inputs);
   state.addTypes(typeWithRows(inputs.front(), countRows(inputs)));

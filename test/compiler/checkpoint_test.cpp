@@ -63,7 +63,7 @@ TEST_F(Weights, SaysWhatIsNeededInsteadOfOtherFormats) {
   EXPECT_TRUE(failsWith(Checkpoint::open(folder), "--checkpoint DIR, or benchmark with --random-"));
   for (const auto &[name, advice] : {std::pair{"pytorch_model.bin", "save_pretrained"},
                                      {"model-q4.gguf", "is GGUF"},
-                                     {"adapter_model.safetensors", "merge it"},
+                                     {"adapter_model.safetensors", "give it with --lora"},
                                      {"model-00001-of-00002.safetensors", "the index"}}) {
     const fs::path path = save(name, "x");
     EXPECT_TRUE(failsWith(Checkpoint::open(folder), advice));

@@ -150,6 +150,35 @@ func.func @weight_C1() {
 
 // -----
 
+func.func @adapt_C1() {
+  %w = attn.weight "w" : <4 x 4>
+  %a = attn.adapt %w as "w" by 1 : <4 x 4> -> <4 x 4>
+  // expected-error @+1 {{C1: expected an attn.weight, or the result of an earlier adapter}}
+  %b = attn.adapt %a as "w" by 1 : <4 x 4> -> <4 x 4>
+  return
+}
+
+// -----
+
+func.func @adapt_C2() {
+  %w = attn.weight "w" : <4 x 4>
+  %more_rows = attn.adapt %w as "w" by 0 : <4 x 4> -> <5 x 4>
+  // expected-error @+1 {{C2:}}
+  %more_columns = attn.adapt %w as "w" by 0 : <4 x 4> -> <4 x 5>
+  return
+}
+
+// -----
+
+func.func @adapt_C3() {
+  %w = attn.weight "w" : <4 x 4>
+  // expected-error @+1 {{C3: expected at most one '*'}}
+  %a = attn.adapt %w as "w.*" by 0 : <4 x 4> -> <4 x 4>
+  return
+}
+
+// -----
+
 func.func @concat_rows_C1_none() {
   // expected-error @+1 {{C1: expected an input}}
   %w = "attn.concat_rows"() : () -> !attn.weight<4>
