@@ -22,7 +22,9 @@ def plan_of(user, *arguments):
 
 def test_a_local_adapter_downloads_its_base(user, hub, folder):
     adapter = write_files(user.home / "tuned", adapter_files(NAME))
-    assert plan_of(user, adapter) == plan_of(user, folder, "--lora", adapter) != plan_of(user, folder)
+    assert (
+        plan_of(user, adapter) == plan_of(user, folder, "--lora", adapter) != plan_of(user, folder)
+    )
     assert WEIGHTS in hub.fetched()
 
 
@@ -58,6 +60,12 @@ def test_another_tokenizer_comes_only_without_tokenizer_json(user, hub, files, p
     files = files | {source.name: source.read_bytes()}
     hub.publish(files)
     assert not (user.download() / source.name).exists()
-    hub.publish({name: data for name, data in files.items() if "tokenizer_" not in name and name != "tokenizer.json"})
+    hub.publish(
+        {
+            name: data
+            for name, data in files.items()
+            if "tokenizer_" not in name and name != "tokenizer.json"
+        }
+    )
     assert (user.download("--update") / source.name).exists()
     assert user.run("attn-rt", NAME, "-p", "It is", "--tokenize").strip()

@@ -144,7 +144,9 @@ def test_an_adapter_alone_finds_its_base(tmp_path):
     case = Recorded("plain")
     adapter = variant(tmp_path / "tuned", base_model_name_or_path=str(case.base))
     assert_close(case.run(tmp_path, adapter, *F32), case.logits)
-    assert_close(case.run(tmp_path, ADAPTERS / "plain", "--checkpoint", case.base, *F32), case.logits)
+    assert_close(
+        case.run(tmp_path, ADAPTERS / "plain", "--checkpoint", case.base, *F32), case.logits
+    )
     second = Recorded("second")
     assert_close(second.run(tmp_path, adapter, *F32, *second.flags[2:]), second.logits)
     assert "give the base with --checkpoint" in refusal(ADAPTERS / "plain", "--explain")
