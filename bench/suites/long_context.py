@@ -16,12 +16,14 @@ VARIANTS = {
     "dense-q8": ["--kv-type", "q8"],
     "dense-q4": ["--kv-type", "q4"],
     "sketch": ["--sketch"],
+    "sketch-all": ["--sketch", "dense_layers=[]"],
     "moba": MOBA,
     "moba-q8": [*MOBA, "--kv-type", "q8"],
     "swa": ["--sliding-window", "1024"],
 }
 LEGEND = (
-    "`sketch` has its defaults, `moba` keeps 16 blocks of 128 keys and `swa` the last 1,024. A "
+    "`sketch` has its defaults, and `sketch-all` no dense first layer. "
+    "`moba` keeps 16 blocks of 128 keys and `swa` the last 1,024. A "
     "suffix is the cache type, which is otherwise f16. The peers are dense, and run once."
 )
 # A peer gets to a depth only by a prefill, whose time grows with the square.

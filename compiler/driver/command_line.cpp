@@ -41,8 +41,8 @@ MoBA's keys, with their defaults:
   dense_below=0, decode_dense_below=<dense_below>, dense_layers=[], gate=<none>
 
 The sketch's keys, with their defaults:
-  keys=640, prefill_keys=<keys>, one_in=32 (0 if keys is given), dense_below=2048,
-  prefill_dense_below=<where it pays>, bits=2, keep_first=4, keep_recent=32, dense_layers=[]
+  keys=512, prefill_keys=<keys>, one_in=32 (0 if keys is given), dense_below=2048,
+  prefill_dense_below=<where it pays>, bits=2, keep_first=4, keep_recent=32, dense_layers=[0]
 
 Examples:
   attnc HuggingFaceTB/SmolLM2-135M-Instruct -o plan.bin

@@ -72,7 +72,7 @@ struct Sharpening {
 /// How many keys the queries of a layer with sketch attention read in full.
 struct Sketch {
   int64_t bits = 2;
-  int64_t keys = 640;
+  int64_t keys = 512;
   /// 0 is dense.
   int64_t prefillKeys = keys;
   int64_t oneIn = 32;

@@ -21,7 +21,7 @@ class Sketch:
     bits: int = 2
     keep_first: int = 4
     keep_recent: int = 32
-    dense_layers: tuple = ()
+    dense_layers: tuple = (0,)
 
     def budget(self, position, decoding):
         keys, dense_below = self.keys, self.dense_below

@@ -43,7 +43,8 @@ KEYS = [
     {"bits": 4},
     {"keep_first": 0},
     {"keep_recent": 1},
-    {"dense_layers": [0, -1]},
+    {"dense_layers": []},
+    {"dense_layers": [1, -3]},
 ]
 
 

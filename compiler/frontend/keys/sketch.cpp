@@ -62,7 +62,10 @@ attnrt::Status readSketch(const JsonField &config, ModelSpec &spec) {
   const bool startsAsTold = hasKeys && (own["dense_below"] || own["prefill_dense_below"]);
   const auto layers = std::ssize(spec.layers);
   std::vector<bool> isDense(layers);
-  if (hasKeys)
+  // The first layer has no sink yet and spreads its attention thinly: its best keys hold a quarter.
+  if (!hasKeys || !own["dense_layers"])
+    isDense[0] = true;
+  else
     for (const JsonField &index : own["dense_layers"].items())
       isDense[(index.integer({-layers, layers - 1}) + layers) % layers] = true;
 
