@@ -78,7 +78,10 @@ attnrt::Status readSketch(const JsonField &config, ModelSpec &spec) {
       own.reject("this model's indexer already selects the keys");
     if (attention.moba)
       own.reject("MoBA already selects the keys; --set moba=false turns that off");
-    if (attention.window != 0 || isDense[index])
+    const auto *plain = std::get_if<Attention>(&spec.layers[index].mixer.part);
+    const bool readsDenseCache =
+        plain != nullptr && plain->cacheOf && !spec.layers[*plain->cacheOf].attention().sketch;
+    if (attention.window != 0 || isDense[index] || readsDenseCache)
       continue;
     applies = true;
     attention.sketch = sketch;
