@@ -1,5 +1,5 @@
 add_library(attnc_checkpoint STATIC checkpoint.cpp expert_names.cpp file_list.cpp fp8.cpp
-                                    row_source.cpp safetensors.cpp turned_rows.cpp)
+                                    row_source.cpp safetensors.cpp tensor_file.cpp turned_rows.cpp)
 target_link_libraries(attnc_checkpoint PUBLIC attnc_support attnrt_format)
 
 add_library(attnc_checkpoint_text STATIC pooling.cpp text.cpp)

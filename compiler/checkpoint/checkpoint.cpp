@@ -36,7 +36,7 @@ std::string_view adviceFor(const fs::path &file) {
   if (name.starts_with("adapter_model."))
     return "is an adapter: with its adapter_config.json, give it with --lora";
   if (name.ends_with(".gguf"))
-    return "is GGUF: download the original model's safetensors instead";
+    return "is GGUF: give that file, not its folder";
   if (name.starts_with("model-") && name.ends_with(".safetensors"))
     return "is a shard: download the index as well";
   if (name.starts_with("consolidated"))

@@ -21,6 +21,8 @@ class Checkpoint {
 public:
   static attnrt::Result<Checkpoint> open(const std::filesystem::path &folder,
                                          BlockShape fp8Blocks = {});
+  /// Of tensors that already have transformers' names. Messages say that they are in `folder`.
+  Checkpoint(std::filesystem::path folder, TensorMap tensors, BlockShape fp8Blocks);
 
   /// Forgets the tensors of a module, such as "model.layers.61".
   void skipModule(const std::string &name);
@@ -51,8 +53,6 @@ public:
   attnrt::Status checkUnused(const Warn &warn) const;
 
 private:
-  Checkpoint(std::filesystem::path folder, TensorMap tensors, BlockShape fp8Blocks);
-
   /// The tensor that holds `name`, if any does, with the place in it if it has all experts.
   struct Holder {
     const TensorMap::value_type *entry = nullptr;

@@ -1,13 +1,12 @@
 #include "compiler/checkpoint/safetensors.h"
 
+#include "compiler/checkpoint/tensor_file.h"
 #include "runtime/format/panels.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/json.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
@@ -35,20 +34,19 @@ std::optional<WeightType> floatType(std::string_view dtype) {
 
 /// Recognises the files that people find where a safetensors file should be.
 Status checkSignature(std::string_view start, const std::string &path) {
-  if (start.find("version https://git-lfs") != std::string_view::npos)
-    return fail("{}: this is a Git LFS pointer, not the weights; run `git lfs pull`", path);
   // A header's length can spell any few bytes, but then its JSON follows.
   if (start.size() > kLengthBytes && start[kLengthBytes] == '{')
     return {};
-  if (start.starts_with("GGUF") || start.starts_with("PK\3\4"))
-    return fail("{}: this is a {} file, whatever its name; the weights are needed as safetensors",
-                path, start.starts_with("GGUF") ? "GGUF" : "PyTorch");
+  if (start.starts_with("GGUF"))
+    return fail("{}: this is a GGUF file, whatever its name; give it as the model", path);
+  if (start.starts_with("PK\3\4"))
+    return fail("{}: this is a PyTorch file, whatever its name; the weights are needed as "
+                "safetensors",
+                path);
   return {};
 }
 
-Result<std::string> readHeader(const TensorFile &file, int64_t fileBytes) {
-  std::string start(std::min<int64_t>(fileBytes, 32), '\0');
-  ATTN_TRY(file.read(0, std::as_writable_bytes(std::span(start))));
+Result<std::string> readHeader(const TensorFile &file, int64_t fileBytes, std::string_view start) {
   ATTN_TRY(checkSignature(start, file.path));
   uint64_t length = 0;
   std::memcpy(&length, start.data(), std::min(start.size(), sizeof length));
@@ -107,47 +105,12 @@ Result<StoredTensor> readEntry(const Json &entry, int64_t dataBytes) {
   return tensor;
 }
 
-Status checkDisjoint(const TensorMap &tensors) {
-  std::vector<const StoredTensor *> ordered;
-  for (const auto &[name, tensor] : tensors)
-    if (tensor.bytes > 0)
-      ordered.push_back(&tensor);
-  std::ranges::sort(ordered, {}, &StoredTensor::offset);
-  for (size_t i = 1; i < ordered.size(); ++i)
-    if (const StoredTensor &before = *ordered[i - 1];
-        before.offset + before.bytes > ordered[i]->offset)
-      return fail("{}: tensors '{}' and '{}' overlap, so the file is damaged; download it again",
-                  before.file->path, before.name, ordered[i]->name);
-  return {};
-}
-
 } // namespace
 
-Status TensorFile::read(int64_t offset, std::span<std::byte> out) const {
-  while (!out.empty()) {
-    const ssize_t count = pread(*descriptor, out.data(), out.size(), offset);
-    if (count < 0 && errno == EINTR)
-      continue;
-    if (count <= 0)
-      return fail("{}: cannot read the file: {}", path,
-                  count < 0 ? attnrt::systemError() : "it has become shorter");
-    out = out.subspan(count);
-    offset += count;
-  }
-  return {};
-}
-
 Result<TensorMap> readSafetensors(const std::filesystem::path &path) {
-  const auto file = std::make_shared<TensorFile>(TensorFile{path.string()});
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  file->descriptor = attnrt::Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status = {};
-  if (!file->descriptor || fstat(*file->descriptor, &status) != 0)
-    return fail("{}: cannot read the file: {}", file->path, attnrt::systemError());
-  if (!S_ISREG(status.st_mode))
-    return fail("{}: this is not a regular file; expected safetensors", file->path);
-
-  ATTN_ASSIGN(const std::string text, readHeader(*file, status.st_size));
+  ATTN_ASSIGN(const OpenFile opened, openTensorFile(path, "safetensors"));
+  const auto &[file, fileBytes, start] = opened;
+  ATTN_ASSIGN(const std::string text, readHeader(*file, fileBytes, start));
   ATTN_ASSIGN(const Json header, attnrt::parseJson(text, file->path + " (header)", kHeaderLimits));
   if (!header.is_object())
     return fail("{}: the header is {}; expected an object that lists the tensors", file->path,
@@ -158,7 +121,7 @@ Result<TensorMap> readSafetensors(const std::filesystem::path &path) {
   for (const auto &[name, entry] : header.get_ref<const Json::object_t &>()) {
     if (name == "__metadata__")
       continue;
-    Result<StoredTensor> tensor = readEntry(entry, status.st_size - dataOffset);
+    Result<StoredTensor> tensor = readEntry(entry, fileBytes - dataOffset);
     if (!tensor)
       return fail("{}: tensor '{}' {}; download the file again", file->path, name,
                   tensor.error().message);

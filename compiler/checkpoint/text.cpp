@@ -27,7 +27,6 @@ using attnrt::Status;
 
 namespace {
 
-constexpr int64_t kMaxTemplateBytes = int64_t{1} << 20;
 constexpr int64_t kLargestInt = std::numeric_limits<int32_t>::max();
 
 /// Settings of transformers' generate() that the sampler lacks, with the value that turns each off.
@@ -58,22 +57,6 @@ constexpr std::pair<std::string_view, std::string_view> kUnappliedSettings[] = {
     {"watermarking_config", "null"},
     {"token_healing", "false"},
     {"max_time", "null"}};
-
-/// As a JSON object of options.
-std::string readSampling(const JsonField &generation, const Warn &warn) {
-  for (const auto &[key, off] : kUnappliedSettings)
-    if (generation[key] && !generation[key].equals(off))
-      warn(generation[key].describe() + ", which attn-rt does not apply");
-
-  attnrt::Sampling sampling = attnrt::readCheckpointOptions(generation);
-  // transformers' defaults differ from the sampler's.
-  const bool samples = generation["do_sample"].boolean(false);
-  if (!samples || !generation["temperature"])
-    sampling.temperature = samples ? 1 : 0;
-  if (samples && !generation["top_k"])
-    sampling.topK = 50;
-  return attnrt::toText(attnrt::checkpointOptions(sampling));
-}
 
 std::vector<int32_t> readStopIds(std::initializer_list<JsonField> files, int64_t vocabSize,
                                  const Warn &warn) {
@@ -205,6 +188,21 @@ Status addTokenizer(const fs::path &folder, const JsonField &tokenizerConfig,
 }
 
 } // namespace
+
+std::string readSampling(const JsonField &generation, const Warn &warn) {
+  for (const auto &[key, off] : kUnappliedSettings)
+    if (generation[key] && !generation[key].equals(off))
+      warn(generation[key].describe() + ", which attn-rt does not apply");
+
+  attnrt::Sampling sampling = attnrt::readCheckpointOptions(generation);
+  // transformers' defaults differ from the sampler's.
+  const bool samples = generation["do_sample"].boolean(false);
+  if (!samples || !generation["temperature"])
+    sampling.temperature = samples ? 1 : 0;
+  if (samples && !generation["top_k"])
+    sampling.topK = 50;
+  return attnrt::toText(attnrt::checkpointOptions(sampling));
+}
 
 Result<fb::TextT> readText(const fs::path &folder, const JsonField &config, int64_t vocabSize,
                            const Warn &warn) {

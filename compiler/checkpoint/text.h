@@ -8,6 +8,11 @@
 
 namespace attnc {
 
+inline constexpr int64_t kMaxTemplateBytes = int64_t{1} << 20;
+
+/// The settings of a generation_config.json, as a JSON object of options.
+std::string readSampling(const attnrt::JsonField &generation, const Warn &warn);
+
 /// Gathers what a plan needs to go from text to ids and back: the tokenizer, chat template, stop
 /// ids and sampling defaults of the checkpoint in `folder`, whose model `config` describes.
 attnrt::Result<attnrt::fb::TextT> readText(const std::filesystem::path &folder,

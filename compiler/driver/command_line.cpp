@@ -47,6 +47,7 @@ The sketch's keys, with their defaults:
 Examples:
   attnc HuggingFaceTB/SmolLM2-135M-Instruct -o plan.bin
   attnc HuggingFaceTB/SmolLM2-135M-Instruct --update --download
+  attnc model-Q4_K_M.gguf -o plan.bin
   attnc model/config.json --weight-type q4 --kv-type q8 -o plan.bin
   attnc model --moba top_k=32,dense_layers=[0,-1] --explain -o plan.bin
   attnc config.json --random-weights --set num_hidden_layers=4 -o bench.bin
@@ -137,12 +138,12 @@ void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
   app.set_version_flag("--version", "attnc " ATTNC_VERSION);
   app.option_defaults()->take_last();
   app.add_option("MODEL", raw.model,
-                 "A config, a checkpoint's folder, a name on the Hugging Face hub, or IR")
+                 "A config, a checkpoint's folder, a GGUF file, a name on the Hugging Face hub, or IR")
       ->option_text(" ");
   app.add_option("-o,--output", raw.output, "The plan to write, or the text of --emit")
       ->option_text("FILE");
   app.add_option("--checkpoint", raw.checkpoint,
-                 "Where the weights and tokenizer are (default: MODEL's folder)")
+                 "The folder or GGUF file with the weights and tokenizer (default: MODEL's)")
       ->option_text("DIR");
   app.add_option("--lora", raw.adapters, "Merge a PEFT adapter, by folder or name; may be repeated")
       ->option_text("DIR[:SCALE]")
@@ -226,7 +227,8 @@ Status complete(RawArguments raw, CompileOptions &options) {
     return {};
   if (options.model.empty())
     return fail(
-        "MODEL is missing; expected a config.json, a checkpoint's folder or name, or a .mlir file");
+        "MODEL is missing; expected a config.json, a checkpoint's folder or name, a .gguf or "
+        "a .mlir file");
   if (options.command == Command::Compile && options.output.empty() && !options.emit &&
       !options.explain)
     return fail("nothing to do; name a file for the plan with -o, or use --cache, --download, "

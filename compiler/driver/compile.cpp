@@ -9,6 +9,8 @@
 #include "compiler/driver/plan_cache.h"
 #include "compiler/frontend/config.h"
 #include "compiler/frontend/reconcile.h"
+#include "compiler/gguf/model.h"
+#include "compiler/gguf/text.h"
 #include "compiler/support/console.h"
 #include "compiler/weights/recipes.h"
 #include "compiler/writer/plan_writer.h"
@@ -37,8 +39,10 @@ Result<ModelSpec> readSpec(const CompileOptions &options, const Inputs &inputs,
 
 class Compilation {
 public:
-  Compilation(const CompileOptions &options, Inputs inputs, JsonField config)
-      : options_(options), inputs_(std::move(inputs)), config_(std::move(config)), ir_(options) {}
+  Compilation(const CompileOptions &options, Inputs inputs, JsonField config,
+              std::optional<gguf::Model> gguf)
+      : options_(options), inputs_(std::move(inputs)), config_(std::move(config)),
+        gguf_(std::move(gguf)), ir_(options) {}
 
   Status run() {
     ATTN_ASSIGN(pooling_, readPooling(inputs_.folder, config_));
@@ -77,7 +81,7 @@ private:
     ATTN_TRY(config_.status());
     if (options_.randomWeights)
       return {};
-    Result<Checkpoint> opened = Checkpoint::open(inputs_.folder, fp8Blocks_.value_or(BlockShape{}));
+    Result<Checkpoint> opened = gguf_ ? Checkpoint(inputs_.folder, std::move(gguf_->tensors), {}) : Checkpoint::open(inputs_.folder, fp8Blocks_.value_or(BlockShape{}));
     if (opened)
       checkpoint_ = *std::move(opened);
     else if (options_.writesPlan())
@@ -142,7 +146,7 @@ private:
     if (checkpoint_ && !options_.modelIsIr())
       ATTN_TRY(checkpoint_->checkUnused(warn));
     attnrt::fb::PlanT &plan = program.plan;
-    ATTN_ASSIGN(attnrt::fb::TextT text, readText(inputs_.folder, config_, plan.vocab_size, warn));
+    ATTN_ASSIGN(attnrt::fb::TextT text, gguf_ ? gguf::readText(gguf_->contents, plan.vocab_size, warn) : readText(inputs_.folder, config_, plan.vocab_size, warn));
     for (const AdapterChoice &adapter : inputs_.adapters)
       ATTN_TRY(adoptAdapterText(adapter.place, config_, plan.vocab_size, text, warn));
     plan.text = std::make_unique<attnrt::fb::TextT>(std::move(text));
@@ -170,6 +174,7 @@ private:
   const CompileOptions &options_;
   const Inputs inputs_;
   const JsonField config_;
+  std::optional<gguf::Model> gguf_;
   std::optional<attnrt::WeightType> weightType_ = options_.weightType;
   std::optional<BlockShape> fp8Blocks_;
   std::optional<Checkpoint> checkpoint_;
@@ -179,11 +184,19 @@ private:
 };
 
 Status compileInputs(const CompileOptions &options, const Inputs &inputs) {
-  // Beside IR, the checkpoint's config still has stop ids.
-  ATTN_ASSIGN(const JsonField config, options.modelIsIr()
-                                          ? JsonField::readIfPresent(inputs.config)
-                                          : JsonField::read(inputs.config, options.overrides));
-  Compilation compilation(options, inputs, config);
+  std::optional<gguf::Model> gguf;
+  if (inputs.gguf) {
+    ATTN_ASSIGN(gguf, gguf::readModel(inputs.folder, options.overrides, warn));
+  }
+  const auto readConfig = [&]() -> Result<JsonField> {
+    if (gguf && inputs.config == inputs.folder)
+      return gguf->config;
+    // Beside IR, the checkpoint's config still has stop ids.
+    return options.modelIsIr() ? JsonField::readIfPresent(inputs.config)
+                               : JsonField::read(inputs.config, options.overrides);
+  };
+  ATTN_ASSIGN(const JsonField config, readConfig());
+  Compilation compilation(options, inputs, config, std::move(gguf));
   ATTN_TRY(compilation.run());
   compilation.warnOfUnusedOverrides();
   return {};

@@ -2,8 +2,11 @@
 
 #include "compiler/adapters/adapter_config.h"
 #include "compiler/checkpoint/file_list.h"
+#include "compiler/gguf/container.h"
+#include "compiler/hub/gguf_file.h"
 #include "compiler/hub/snapshot.h"
 #include "compiler/support/paths.h"
+#include "runtime/locate/locate.h"
 #include "runtime/support/errors.h"
 
 #include <algorithm>
@@ -22,7 +25,7 @@ bool isFolder(const fs::path &path) {
 }
 
 bool holdsWeights(const fs::path &file) {
-  constexpr std::array kExtensions = {".safetensors", ".gguf", ".bin", ".pt", ".pth"};
+  constexpr std::array kExtensions = {".safetensors", ".bin", ".pt", ".pth"};
   return std::ranges::find(kExtensions, file.extension()) != kExtensions.end();
 }
 
@@ -37,8 +40,9 @@ attnrt::Status checkOutput(const CompileOptions &options, const Inputs &inputs) 
   std::erase_if(files, [](const fs::path &file) { return !isPartOfCheckpoint(file); });
   files.push_back(options.model);
   files.push_back(inputs.config);
-  // A gate or a shard may be anywhere, and no plan has this extension.
-  if (options.output.extension() == ".safetensors")
+  files.push_back(inputs.folder);
+  // A gate or a shard may be anywhere, and no plan has these extensions.
+  if (options.output.extension() == ".safetensors" || options.output.extension() == ".gguf")
     files.push_back(options.output);
   for (const fs::path &file : files)
     if (std::error_code ignored; fs::equivalent(file, options.output, ignored) && !isFolder(file))
@@ -47,25 +51,26 @@ attnrt::Status checkOutput(const CompileOptions &options, const Inputs &inputs) 
   return {};
 }
 
-/// Puts a folder in the place of each name from the hub. A path that exists is never a name.
+/// Puts a folder or a GGUF file in the place of each name from the hub. A path that exists is never a name.
 attnrt::Result<CompileOptions>
 withSnapshots(CompileOptions options, const std::function<attnrt::Status(const Inputs &)> &vet) {
   const fs::path *weights = options.checkpoint.empty() ? &options.model : &options.checkpoint;
   bool named = false;
   for (fs::path *path : {&options.model, &options.checkpoint}) {
-    if (isListed(*path) || !hub::isModelName(*path))
+    const std::optional<attnrt::GgufName> file = attnrt::parseGgufName(path->string());
+    if (isListed(*path) || (!file && !hub::isModelName(*path)))
       continue;
     if (!named && path != &options.model && !isListed(options.model))
       break; // A mistake in MODEL costs no download.
     named = true;
-    hub::Request request = {.name = *path,
+    hub::Request request = {.name = file ? file->repository : path->string(),
                             .revision = options.revision.empty() ? "main" : options.revision,
                             .update = options.update,
                             .withWeights = options.needsWeights() && path == weights,
                             .overrides = options.overrides};
     if (path == &options.model)
       request.vet = [&](const fs::path &folder) { return vet({folder / kConfigFile, folder}); };
-    ATTN_ASSIGN(*path, hub::obtainSnapshot(request));
+    ATTN_ASSIGN(*path, file ? hub::obtainGguf(request, file->tag) : hub::obtainSnapshot(request));
   }
   const bool baseFollows = isAdapterFolder(options.model) && options.checkpoint.empty();
   if (named || !isListed(options.model) || baseFollows)
@@ -79,15 +84,39 @@ withSnapshots(CompileOptions options, const std::function<attnrt::Status(const I
   return options;
 }
 
+/// MODEL or --checkpoint is a GGUF file.
+attnrt::Result<Inputs> locateGguf(const CompileOptions &options) {
+  const fs::path &model = options.model;
+  const bool whole = options.checkpoint.empty();
+  if (!whole && gguf::isGguf(model))
+    return fail("{}: a GGUF file has its own weights; leave out --checkpoint", model.string());
+  const fs::path &file = whole ? model : options.checkpoint;
+  const fs::path config = isFolder(model) ? model / kConfigFile : model;
+  const Inputs inputs = {.config = options.modelIsIr() ? file : config, .folder = file, .gguf = true};
+  ATTN_TRY(checkOutput(options, inputs));
+  return inputs;
+}
+
+attnrt::Error explainMissingConfig(const fs::path &folder) {
+  std::vector<fs::path> files = listFolder(folder);
+  std::erase_if(files, [](const fs::path &file) { return file.extension() != ".gguf"; });
+  return fail("{}: the folder has no {}; {}", folder.string(), kConfigFile,
+              files.empty()
+                  ? "expected a checkpoint as transformers saves it, with safetensors weights"
+                  : "name one of its GGUF files, such as " + std::ranges::min(files).string());
+}
+
 /// For options whose names have become paths.
 attnrt::Result<Inputs> locateModel(const CompileOptions &options) {
   const fs::path &model = options.model;
   if (!isListed(model))
     return attnrt::Error{
         .message = fmt::format("{}: no such file or folder; expected a config.json, a checkpoint's "
-                               "folder, a name such as Qwen/Qwen3-0.6B, or a .mlir file",
+                               "folder, a name such as Qwen/Qwen3-0.6B, a .gguf or a .mlir file",
                                model.string()),
         .code = hub::kNotFound};
+  if (gguf::isGguf(model) || gguf::isGguf(options.checkpoint))
+    return locateGguf(options);
   if (!isFolder(model) && holdsWeights(model))
     return fail("{}: expected a config.json, or the folder that has it and the safetensors weights",
                 model.string());
@@ -104,9 +133,7 @@ attnrt::Result<Inputs> locateModel(const CompileOptions &options) {
   if (options.modelIsIr())
     inputs.config = inputs.folder / kConfigFile;
   else if (!isListed(inputs.config))
-    return fail("{}: the folder has no {}; expected a checkpoint as transformers saves it, with "
-                "safetensors weights",
-                model.string(), kConfigFile);
+    return explainMissingConfig(model);
   ATTN_TRY(checkOutput(options, inputs));
   return inputs;
 }

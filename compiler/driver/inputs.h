@@ -13,6 +13,8 @@ struct Inputs {
   std::filesystem::path folder;
   /// In the order in which they are merged: MODEL, if it is one, and then those of --lora.
   std::vector<AdapterChoice> adapters;
+  /// `folder` is a GGUF file. So is `config`, unless that was given apart.
+  bool gguf = false;
 };
 
 /// Works out what MODEL, --checkpoint and --lora name, downloads what is missing of a model that is

@@ -1,6 +1,7 @@
 #include "compiler/driver/plan_cache.h"
 
 #include "compiler/checkpoint/file_list.h"
+#include "compiler/gguf/container.h"
 #include "compiler/support/console.h"
 #include "compiler/support/environment.h"
 #include "compiler/support/file_lock.h"
@@ -74,6 +75,27 @@ std::string describeFile(const fs::path &path) {
                      file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
 }
 
+std::string describeFolder(const CompileOptions &options, const Inputs &inputs) {
+  std::set<std::string> names =
+      listDescriptionFiles(inputs.folder, inputs.config, options.overrides);
+  names.merge(listWeightFiles(inputs.folder));
+  if (options.modelIsIr()) // It may name a file of gates.
+    for (const fs::path &file : listFolder(inputs.folder))
+      if (file.extension() == ".safetensors")
+        names.insert(file.filename());
+  std::string state;
+  for (const std::string &name : names)
+    state += name + " " + describeFile(inputs.folder / name);
+  return state;
+}
+
+std::string describeParts(const fs::path &gguf) {
+  std::string state;
+  for (const fs::path &part : gguf::listParts(gguf))
+    state += describeFile(part);
+  return state;
+}
+
 /// Changes with all that the plan depends on, beyond the flags.
 Result<std::string> fingerprint(const CompileOptions &options, const Inputs &inputs) {
   const fs::path &model = options.modelIsIr() ? options.model : inputs.config;
@@ -84,16 +106,8 @@ Result<std::string> fingerprint(const CompileOptions &options, const Inputs &inp
   if (!compiler)
     return fail("cannot read the compiler's own file: {}", compiler.getError().message());
 
-  std::set<std::string> names =
-      listDescriptionFiles(inputs.folder, inputs.config, options.overrides);
-  names.merge(listWeightFiles(inputs.folder));
-  if (options.modelIsIr()) // It may name a file of gates.
-    for (const fs::path &file : listFolder(inputs.folder))
-      if (file.extension() == ".safetensors")
-        names.insert(file.filename());
   std::string state = hashOf((*compiler)->getBuffer()) + describeFile(model);
-  for (const std::string &name : names)
-    state += name + " " + describeFile(inputs.folder / name);
+  state += inputs.gguf ? describeParts(inputs.folder) : describeFolder(options, inputs);
   for (const AdapterChoice &adapter : inputs.adapters) {
     std::set<std::string> files =
         listDescriptionFiles(adapter.place, adapter.place / kConfigFile, {});

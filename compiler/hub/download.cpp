@@ -27,6 +27,16 @@ int64_t sizeOf(const fs::path &path) {
 
 } // namespace
 
+attnrt::Result<Download> Download::start(const std::string &name, const std::string &revision,
+                                         const CachedModel &cached) {
+  if (isOffline())
+    return fail("HF_HUB_OFFLINE forbids a download; unset it");
+  ATTN_ASSIGN(Http http, Http::open());
+  Api api(std::move(http), name);
+  ATTN_ASSIGN(Listing listing, api.list(revision));
+  return Download(std::move(api), std::move(listing), cached);
+}
+
 Status Download::checkEntry(const std::string &name, const RemoteFile &file) const {
   if (!staysInside(name))
     return fail("it has a file named {}, which could lead outside the cache", attnrt::quote(name));
@@ -35,7 +45,7 @@ Status Download::checkEntry(const std::string &name, const RemoteFile &file) con
     return fail("{} lists {} with the hash {}; expected 40 or 64 digits. If the model is gated, "
                 "accept its terms and set HF_TOKEN",
                 api_.host(), name, attnrt::quote(file.hash));
-  if (!name.ends_with(".safetensors") && file.bytes > kMaxTextBytes)
+  if (!name.ends_with(".safetensors") && !name.ends_with(".gguf") && file.bytes > kMaxTextBytes)
     return fail("{} has {}, and the limit is {}", name, formatBytes(file.bytes),
                 formatBytes(kMaxTextBytes));
   return {};

@@ -15,6 +15,10 @@ public:
   Download(Api api, Listing listing, const CachedModel &cached)
       : api_(std::move(api)), listing_(std::move(listing)), cached_(cached) {}
 
+  /// Asks the hub for the revision's files. `cached` must outlive the download.
+  static attnrt::Result<Download> start(const std::string &name, const std::string &revision,
+                                        const CachedModel &cached);
+
   const Listing &listing() const { return listing_; }
 
   /// Each of the files is then in the snapshot, or known to be absent from the commit.

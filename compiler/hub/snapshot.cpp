@@ -40,7 +40,7 @@ public:
       return cached_.snapshot(*commit);
 
     // A snapshot that serves is completed, not replaced by a newer one.
-    Result<Download> download = start(usable ? *commit : request_.revision);
+    Result<Download> download = Download::start(request_.name, usable ? *commit : request_.revision, cached_);
     if (download)
       return finish(*download);
     if (usable) {
@@ -109,15 +109,6 @@ private:
     });
   }
 
-  Result<Download> start(const std::string &revision) const {
-    if (isOffline())
-      return fail("HF_HUB_OFFLINE forbids a download; unset it");
-    ATTN_ASSIGN(Http http, Http::open());
-    Api api(std::move(http), request_.name);
-    ATTN_ASSIGN(Listing listing, api.list(revision));
-    return Download(std::move(api), std::move(listing), cached_);
-  }
-
   /// What the list of files shows to be no checkpoint costs no download.
   Status checkListing(const Listing &listing) const {
     const auto has = [&](std::string_view file) {
@@ -129,7 +120,7 @@ private:
                  : fail("it is an adapter, but has no {}", kAdapterWeightsFile);
     const bool hasGguf = std::ranges::any_of(
         listing.files, [](const auto &entry) { return entry.first.ends_with(".gguf"); });
-    const char *advice = hasGguf ? "; GGUF is not read, so name the model that it was made from"
+    const char *advice = hasGguf ? "; choose one of its GGUF files by adding a type, as in :Q4_K_M"
                                  : "; expected a checkpoint as transformers saves it";
     if (!has(kConfigFile))
       return fail("it has no {}{}", kConfigFile, advice);
@@ -189,10 +180,14 @@ bool isModelName(const std::string &text) {
          (attnrt::looksLikeModelName(text) && text.find('/') != std::string::npos);
 }
 
+Status checkRevision(const std::string &revision) {
+  if (!attnrt::isPlainName(revision))
+    return fail("--revision is {}; expected a branch, a tag or a commit", attnrt::quote(revision));
+  return {};
+}
+
 Result<fs::path> obtainSnapshot(const Request &request) {
-  if (!attnrt::isPlainName(request.revision))
-    return fail("--revision is {}; expected a branch, a tag or a commit",
-                attnrt::quote(request.revision));
+  ATTN_TRY(checkRevision(request.revision));
   return Snapshots(request).obtain();
 }
 

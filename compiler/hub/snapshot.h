@@ -28,6 +28,8 @@ struct Request {
 /// The code of the error for a model that is not here, and of which the hub told nothing.
 inline constexpr std::string_view kNotFound = "not_found";
 
+attnrt::Status checkRevision(const std::string &revision);
+
 /// The folder of the model's files in Hugging Face's cache. The network is used only if some that
 /// compiling needs may be missing there.
 attnrt::Result<std::filesystem::path> obtainSnapshot(const Request &request);

@@ -27,6 +27,9 @@ enum class TiktokenMaker : uint8_t { Kimi, Llama3, Llama4 };
 attnrt::Result<Vocabulary<attnrt::RankModel>> readTiktoken(std::string_view lines,
                                                            TiktokenMaker maker);
 
+/// The pattern of that maker's words.
+std::string wordPattern(TiktokenMaker maker);
+
 /// Mistral's tekken.json. Its errors do name the file, with the key.
 attnrt::Result<Vocabulary<attnrt::RankModel>> readTekken(std::string_view json,
                                                          const std::string &fileName);

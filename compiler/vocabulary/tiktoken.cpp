@@ -50,22 +50,6 @@ constexpr const char *kFirstTekkenTokens[] = {"<unk>",
                                               "[/SYSTEM_PROMPT]",
                                               "[TOOL_CONTENT]"};
 
-std::string wordPattern(TiktokenMaker maker) {
-  constexpr std::string_view kLead = R"([^\r\n\p{L}\p{N}]?)";
-  const auto casedWords = [&](std::string_view capital, std::string_view small) {
-    return fmt::format("{0}{1}*{2}+{3}?|{0}{1}+{2}*{3}?", kLead, capital, small, kContractions);
-  };
-  const auto notHan = [](std::string_view set) { return fmt::format("(?:(?!{}){})", kHan, set); };
-  const std::string words =
-      maker == TiktokenMaker::Llama3 ? fmt::format(R"({}|{}\p{{L}}+)", kContractions, kLead)
-      : maker == TiktokenMaker::Llama4
-          ? casedWords(kCapital, kSmall)
-          : fmt::format("{}+|{}", kHan, casedWords(notHan(kCapital), notHan(kSmall)));
-  return fmt::format(
-      R"({}|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n{}]*|\s*[\r\n]+|\s+(?!\S)|\s+)", words,
-      maker == TiktokenMaker::Llama4 ? "/" : "");
-}
-
 /// Empty if it is not base64.
 std::string decodeBase64(std::string_view text) {
   std::string bytes(text.size() / 4 * 3, '\0');
@@ -113,6 +97,22 @@ void readTekkenSpecials(const JsonField &root, int32_t count, RankModel &model) 
 }
 
 } // namespace
+
+std::string wordPattern(TiktokenMaker maker) {
+  constexpr std::string_view kLead = R"([^\r\n\p{L}\p{N}]?)";
+  const auto casedWords = [&](std::string_view capital, std::string_view small) {
+    return fmt::format("{0}{1}*{2}+{3}?|{0}{1}+{2}*{3}?", kLead, capital, small, kContractions);
+  };
+  const auto notHan = [](std::string_view set) { return fmt::format("(?:(?!{}){})", kHan, set); };
+  const std::string words =
+      maker == TiktokenMaker::Llama3 ? fmt::format(R"({}|{}\p{{L}}+)", kContractions, kLead)
+      : maker == TiktokenMaker::Llama4
+          ? casedWords(kCapital, kSmall)
+          : fmt::format("{}+|{}", kHan, casedWords(notHan(kCapital), notHan(kSmall)));
+  return fmt::format(
+      R"({}|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n{}]*|\s*[\r\n]+|\s+(?!\S)|\s+)", words,
+      maker == TiktokenMaker::Llama4 ? "/" : "");
+}
 
 bool looksLikeTiktoken(std::string_view bytes) { return readLine(takeLine(bytes)).has_value(); }
 

@@ -25,7 +25,7 @@ bool hasCheckpointExtension(const fs::path &file) {
   return std::ranges::find(kExtensions, file.extension()) != kExtensions.end();
 }
 
-/// A plan and a config may each have any name, so their first bytes decide.
+/// A plan, a config and a GGUF file may each have any name, so their first bytes decide.
 bool isCheckpointFile(const fs::path &file) {
   std::array<char, 64> buffer = {};
   const Descriptor descriptor(open(file.c_str(), O_RDONLY | O_CLOEXEC));
@@ -34,7 +34,7 @@ bool isCheckpointFile(const fs::path &file) {
     return false;
   const std::string_view start(buffer.data(), buffer.size());
   const size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  return hasCheckpointExtension(file) || (first != std::string_view::npos && start[first] == '{');
+  return hasCheckpointExtension(file) || start.starts_with("GGUF") || (first != std::string_view::npos && start[first] == '{');
 }
 
 } // namespace
@@ -52,10 +52,20 @@ bool looksLikeModelName(std::string_view text) {
          !text.ends_with(".bin") && !text.ends_with(".plan") && !text.ends_with('.');
 }
 
+std::optional<GgufName> parseGgufName(std::string_view text) {
+  const size_t colon = text.find(':');
+  if (colon == std::string_view::npos)
+    return std::nullopt;
+  const GgufName name = {std::string(text.substr(0, colon)), std::string(text.substr(colon + 1))};
+  const bool valid = looksLikeModelName(name.repository) &&
+                     name.repository.find('/') != std::string::npos && isPlainName(name.tag);
+  return valid ? std::optional(name) : std::nullopt;
+}
+
 bool needsCompiling(const std::string &model) {
   std::error_code ignored;
   if (!fs::exists(fs::symlink_status(model, ignored)))
-    return looksLikeModelName(model);
+    return looksLikeModelName(model) || parseGgufName(model);
   return fs::is_directory(model, ignored) ||
          (fs::is_regular_file(model, ignored) && isCheckpointFile(model));
 }

@@ -2,6 +2,7 @@
 
 #include "attnrt/result.h"
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,7 +21,14 @@ bool isPlainName(std::string_view text);
 /// Whether it has the form of a model's name on the hub, and not that of a file.
 bool looksLikeModelName(std::string_view text);
 
-/// Whether this is something for attnc: a folder, a config, IR, or a name that is no path. Anything
+/// One of a repository's GGUF files, as in org/name:Q4_K_M.
+struct GgufName {
+  std::string repository;
+  std::string tag;
+};
+std::optional<GgufName> parseGgufName(std::string_view text);
+
+/// Whether this is something for attnc: a folder, a config, GGUF, IR, or a name that is no path. Anything
 /// else is taken for a plan, so that the loader explains one that is damaged or missing.
 bool needsCompiling(const std::string &model);
 

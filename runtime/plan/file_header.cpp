@@ -16,8 +16,7 @@ constexpr uint64_t kLargestProgram = 0x7FFFFFFE; // FlatBuffers' own limit
 
 Error notAPlan(std::string_view start) {
   if (start.starts_with("GGUF"))
-    return fail("this is a GGUF file, not a plan; compile the model's safetensors checkpoint with "
-                "`attnc FOLDER -o plan.bin`");
+    return fail("this is a GGUF file, not a plan; compile it with `attnc FILE -o plan.bin`");
   if (start.starts_with("version https://git-lfs"))
     return fail("this is a Git LFS pointer, not a plan; run `git lfs pull`");
   if (start.starts_with("PK\3\4"))

@@ -100,10 +100,15 @@ Result<JsonField> JsonField::read(const std::filesystem::path &path,
   ATTN_ASSIGN(Json root, readJsonFile(path, kLimits));
   if (!root.is_object())
     return fail("{}: the file holds {}; expected a JSON object", path.string(), describeJson(root));
+  return own(std::move(root), path.string(), overrides);
+}
+
+Result<JsonField> JsonField::own(Json root, std::string name,
+                                 const std::vector<Override> &overrides) {
   for (const Override &change : overrides)
     ATTN_TRY(applyOverride(change, root));
   const auto document =
-      std::make_shared<Document>(Document{std::move(root), path.string(), overrides, overrides});
+      std::make_shared<Document>(Document{std::move(root), std::move(name), overrides, overrides});
   return JsonField(document, &document->root, "");
 }
 

@@ -44,6 +44,8 @@ public:
   /// The top of a file that holds an object, with the overrides applied in order.
   static Result<JsonField> read(const std::filesystem::path &path,
                                 const std::vector<Override> &overrides = {});
+  /// The same for an object that was made in memory.
+  static Result<JsonField> own(Json root, std::string name, const std::vector<Override> &overrides);
   /// As `read`, but a missing file is an empty object.
   static Result<JsonField> readIfPresent(const std::filesystem::path &path);
 

@@ -25,7 +25,7 @@ def checkpoint(fixture="llama3.1"):
 
 
 def is_large(name):
-    return name.endswith(".safetensors")
+    return name.endswith((".safetensors", ".gguf"))
 
 
 def hash_of(name, data):

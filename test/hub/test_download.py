@@ -72,7 +72,7 @@ def test_weights_come_only_when_they_are_read(user, hub, flags):
     [
         ({"config.json": b'{"model_type": "abacus"}'}, "abacus"),
         ({"adapter_config.json": b"{}"}, "adapter"),
-        ({"config.json": None, "q4.gguf": b"GGUF"}, "GGUF is not read"),
+        ({"config.json": None, "q4.gguf": b"GGUF"}, "as in :Q4_K_M"),
         ({WEIGHTS: None, "pytorch_model.bin": b""}, "has neither model.safetensors"),
         (
             {WEIGHTS: None, f"{WEIGHTS}.index.json": b'{"weight_map": {"a": "gone.safetensors"}}'},

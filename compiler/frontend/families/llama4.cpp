@@ -15,7 +15,9 @@ std::optional<Sharpening> readTemperature(ModelConfig &config) {
 
 /// transformers normalises after it rotates, which is the same unless rotating also scales.
 void addHeadNorms(ModelConfig &config, Attention &attention) {
-  if (attention.rope->kind == Rope::Kind::Yarn || attention.rope->kind == Rope::Kind::LongRope)
+  const Rope &rope = *attention.rope;
+  if ((rope.kind == Rope::Kind::Yarn || rope.kind == Rope::Kind::LongRope) &&
+      rope.attentionFactor != 1)
     config["use_qk_norm"].reject("it is not supported together with yarn or longrope");
   Norm norm = config.norm("qk_norm");
   norm.gain = Norm::Gain::Ones;
