@@ -26,7 +26,8 @@ Status TensorFile::read(int64_t offset, std::span<std::byte> out) const {
   return {};
 }
 
-attnrt::Result<OpenFile> openTensorFile(const std::filesystem::path &path, std::string_view format) {
+attnrt::Result<OpenFile> openTensorFile(const std::filesystem::path &path,
+                                        std::string_view format) {
   const auto file = std::make_shared<TensorFile>(TensorFile{path.string()});
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   file->descriptor = attnrt::Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

@@ -137,8 +137,9 @@ struct RawArguments {
 void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
   app.set_version_flag("--version", "attnc " ATTNC_VERSION);
   app.option_defaults()->take_last();
-  app.add_option("MODEL", raw.model,
-                 "A config, a checkpoint's folder, a GGUF file, a name on the Hugging Face hub, or IR")
+  app.add_option(
+         "MODEL", raw.model,
+         "A config, a checkpoint's folder, a GGUF file, a name on the Hugging Face hub, or IR")
       ->option_text(" ");
   app.add_option("-o,--output", raw.output, "The plan to write, or the text of --emit")
       ->option_text("FILE");

@@ -81,7 +81,9 @@ private:
     ATTN_TRY(config_.status());
     if (options_.randomWeights)
       return {};
-    Result<Checkpoint> opened = gguf_ ? Checkpoint(inputs_.folder, std::move(gguf_->tensors), {}) : Checkpoint::open(inputs_.folder, fp8Blocks_.value_or(BlockShape{}));
+    Result<Checkpoint> opened =
+        gguf_ ? Checkpoint(inputs_.folder, std::move(gguf_->tensors), {})
+              : Checkpoint::open(inputs_.folder, fp8Blocks_.value_or(BlockShape{}));
     if (opened)
       checkpoint_ = *std::move(opened);
     else if (options_.writesPlan())
@@ -146,7 +148,9 @@ private:
     if (checkpoint_ && !options_.modelIsIr())
       ATTN_TRY(checkpoint_->checkUnused(warn));
     attnrt::fb::PlanT &plan = program.plan;
-    ATTN_ASSIGN(attnrt::fb::TextT text, gguf_ ? gguf::readText(gguf_->contents, plan.vocab_size, warn) : readText(inputs_.folder, config_, plan.vocab_size, warn));
+    ATTN_ASSIGN(attnrt::fb::TextT text,
+                gguf_ ? gguf::readText(gguf_->contents, plan.vocab_size, warn)
+                      : readText(inputs_.folder, config_, plan.vocab_size, warn));
     for (const AdapterChoice &adapter : inputs_.adapters)
       ATTN_TRY(adoptAdapterText(adapter.place, config_, plan.vocab_size, text, warn));
     plan.text = std::make_unique<attnrt::fb::TextT>(std::move(text));

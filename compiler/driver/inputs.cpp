@@ -51,7 +51,8 @@ attnrt::Status checkOutput(const CompileOptions &options, const Inputs &inputs) 
   return {};
 }
 
-/// Puts a folder or a GGUF file in the place of each name from the hub. A path that exists is never a name.
+/// Puts a folder or a GGUF file in the place of each name from the hub. A path that exists is never
+/// a name.
 attnrt::Result<CompileOptions>
 withSnapshots(CompileOptions options, const std::function<attnrt::Status(const Inputs &)> &vet) {
   const fs::path *weights = options.checkpoint.empty() ? &options.model : &options.checkpoint;
@@ -92,7 +93,8 @@ attnrt::Result<Inputs> locateGguf(const CompileOptions &options) {
     return fail("{}: a GGUF file has its own weights; leave out --checkpoint", model.string());
   const fs::path &file = whole ? model : options.checkpoint;
   const fs::path config = isFolder(model) ? model / kConfigFile : model;
-  const Inputs inputs = {.config = options.modelIsIr() ? file : config, .folder = file, .gguf = true};
+  const Inputs inputs = {
+      .config = options.modelIsIr() ? file : config, .folder = file, .gguf = true};
   ATTN_TRY(checkOutput(options, inputs));
   return inputs;
 }

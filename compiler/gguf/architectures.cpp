@@ -65,7 +65,8 @@ Json readScaledRope(Translation &t, double logUnit = 0) {
   t.copy({{"rope.freq_base", "rope_theta"}});
   Json rope = {{"rope_type", "default"}};
   const JsonField kind = t["rope.scaling.type"];
-  const JsonField stated = t[t["rope.scaling.factor"] ? "rope.scaling.factor" : "rope.scale_linear"];
+  const JsonField stated =
+      t[t["rope.scaling.factor"] ? "rope.scaling.factor" : "rope.scale_linear"];
   const double factor = stated.number({0, 1e15}, 0);
   if (kind && !kind.is("none") && !kind.is("linear") && !kind.is("yarn") && !kind.is("longrope"))
     kind.reject("expected none, linear, yarn or longrope");
@@ -124,8 +125,9 @@ Heads readDecoder(Translation &t, std::string_view modelType, double logUnit = 0
   t.config["mlp_bias"] = t.anyLayerHas("ffn_up.bias");
   t.copy({{"feed_forward_length", "intermediate_size"}});
   t.config["rope_parameters"] = readRope(t, logUnit);
-  t.config["partial_rotary_factor"] = static_cast<double>(t.size("rope.dimension_count", heads.dim)) /
-                                  static_cast<double>(heads.dim);
+  t.config["partial_rotary_factor"] =
+      static_cast<double>(t.size("rope.dimension_count", heads.dim)) /
+      static_cast<double>(heads.dim);
   nameDecoder(t);
   return heads;
 }
@@ -486,8 +488,8 @@ void readLatentDecoder(Translation &t, std::string_view modelType) {
        {"attention_bias", t.anyLayerHas("attn_output.bias")},
        {"mlp_bias", t.anyLayerHas("ffn_up.bias")},
        {"rope_parameters", readRope(t, /*logUnit=*/0.1)}});
-  t.require({{"attention.kv_lora_rank", "kv_lora_rank"},
-             {"feed_forward_length", "intermediate_size"}});
+  t.require(
+      {{"attention.kv_lora_rank", "kv_lora_rank"}, {"feed_forward_length", "intermediate_size"}});
   nameDecoder(t);
   t.name({{"attn_q_a", "self_attn.q_a_proj"},
           {"attn_q_a_norm", "self_attn.q_a_layernorm"},
@@ -613,14 +615,14 @@ void deepseek4(Translation &t) {
 }
 
 constexpr std::pair<std::string_view, Describe> kArchitectures[] = {
-    {"deepseek2", deepseek2}, {"deepseek32", deepseek32}, {"deepseek4", deepseek4}, {"gemma2", gemma2}, {"gemma3", gemma3},
-    {"gemma4", gemma4},       {"glm-dsa", glmDsa},        {"glm4moe", glm4moe},
-    {"gpt-oss", gptOss},      {"granite", granite},       {"llama", llama},
-    {"llama4", llama4},       {"mistral3", mistral3},     {"mistral4", mistral4},
-    {"olmo2", olmo2},         {"phi3", phi3},             {"qwen2", qwen2},
-    {"qwen2moe", qwen2moe},   {"qwen3", qwen3},           {"qwen35", qwen35},
-    {"qwen35moe", qwen35moe}, {"qwen3moe", qwen3moe},     {"qwen3next", qwen3next},
-    {"smollm3", smollm3}};
+    {"deepseek2", deepseek2}, {"deepseek32", deepseek32}, {"deepseek4", deepseek4},
+    {"gemma2", gemma2},       {"gemma3", gemma3},         {"gemma4", gemma4},
+    {"glm-dsa", glmDsa},      {"glm4moe", glm4moe},       {"gpt-oss", gptOss},
+    {"granite", granite},     {"llama", llama},           {"llama4", llama4},
+    {"mistral3", mistral3},   {"mistral4", mistral4},     {"olmo2", olmo2},
+    {"phi3", phi3},           {"qwen2", qwen2},           {"qwen2moe", qwen2moe},
+    {"qwen3", qwen3},         {"qwen35", qwen35},         {"qwen35moe", qwen35moe},
+    {"qwen3moe", qwen3moe},   {"qwen3next", qwen3next},   {"smollm3", smollm3}};
 
 } // namespace
 

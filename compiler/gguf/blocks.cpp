@@ -106,8 +106,8 @@ void unpackQ6K(const uint8_t *block, Group *groups) {
 /// d, the 8 scales' high 2 bits and low 4 bits, nibbles for each 32 columns
 void unpackIq4Xs(const uint8_t *block, Group *groups) {
   for (int run = 0; run < 8; ++run) {
-    const int scale =
-        field(block[4 + run / 2], 4, run % 2) | field(block[2 + run / 4], 2, run % 4) << 4;
+    const int scale = field(block[4 + run / 2], 4, run % 2) | field(block[2 + run / 4], 2, run % 4)
+                                                                  << 4;
     fillFromNibbles(groups + 2 * run, half(block) * (scale - 32), 0, block + 8 + 16 * run);
   }
 }

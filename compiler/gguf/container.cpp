@@ -42,7 +42,21 @@ constexpr uint64_t kMaxNameBytes = 256;
 constexpr uint32_t kMaxDimensions = 4;
 constexpr int64_t kMaxParts = 999;
 
-enum class ValueType : uint32_t { U8, I8, U16, I16, U32, I32, F32, Bool, Text, Array, U64, I64, F64 };
+enum class ValueType : uint32_t {
+  U8,
+  I8,
+  U16,
+  I16,
+  U32,
+  I32,
+  F32,
+  Bool,
+  Text,
+  Array,
+  U64,
+  I64,
+  F64
+};
 
 /// Reads a header in order. The first mistake is kept, and from then on everything reads as 0.
 class Cursor {
@@ -80,8 +94,8 @@ public:
   uint64_t count(std::string_view things, uint64_t most) {
     const auto value = number<uint64_t>();
     if (value > most)
-      reject(fmt::format("has {} {}, more than the limit of {}; the file is probably damaged", value,
-                         things, most));
+      reject(fmt::format("has {} {}, more than the limit of {}; the file is probably damaged",
+                         value, things, most));
     return status_ ? value : 0;
   }
 
@@ -123,7 +137,7 @@ double widen(float value) {
 
 Json readScalar(Cursor &in, ValueType type) {
   switch (type) {
-  // clang-format off
+    // clang-format off
   case ValueType::U8:   return in.number<uint8_t>();
   case ValueType::I8:   return in.number<int8_t>();
   case ValueType::U16:  return in.number<uint16_t>();
@@ -244,8 +258,8 @@ Result<Contents> readPart(const fs::path &path) {
   const int64_t data = attnrt::roundUp(in.position(), alignment);
   for (auto &[name, tensor] : part.tensors) {
     if (tensor.offset < 0 || tensor.offset % alignment != 0)
-      return fail("{}: tensor {} is not aligned to {} bytes, {}", file->path, quote(name), alignment,
-                  kDamaged);
+      return fail("{}: tensor {} is not aligned to {} bytes, {}", file->path, quote(name),
+                  alignment, kDamaged);
     if (tensor.offset > opened.bytes || tensor.bytes > opened.bytes - data - tensor.offset)
       return fail("{}: tensor {} goes past the end of the file, which is cut short at {} bytes; "
                   "download it again",

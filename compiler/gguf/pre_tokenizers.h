@@ -7,7 +7,8 @@
 
 namespace attnc::gguf {
 
-/// What a byte-level tokenizer.json has beside its tokens and merges. GGUF keeps only a name for it.
+/// What a byte-level tokenizer.json has beside its tokens and merges. GGUF keeps only a name for
+/// it.
 struct PreTokenizer {
   /// Each cuts the pieces that the one before it left.
   std::vector<std::string> patterns;

@@ -27,8 +27,8 @@ constexpr const char *kSpaceMark = "\u2581";
 
 /// A file has room for the ids of only some of a model's stop tokens.
 constexpr std::string_view kStopTokens[] = {
-    "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>",          "<|eom|>",
-    "<|endoftext|>",   "<|im_end|>", "<|end|>",    "<|return|>",       "<|call|>",
+    "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>",    "<|eot|>",         "<|eom|>",
+    "<|endoftext|>",   "<|im_end|>", "<|end|>",       "<|return|>",      "<|call|>",
     "<eos>",           "<turn|>",    "<end_of_turn>", "<|tool_response>"};
 
 bool isAdded(const Piece &piece) {
@@ -82,8 +82,8 @@ private:
     const JsonField kinds = key("token_type");
     const JsonField scores = key("scores");
     if (!tokens.isArray() || tokens.json()->empty() || std::ssize(*tokens.json()) > vocabSize_)
-      return tokens.reject(fmt::format("expected a list of 1 to {} tokens, as token_embd has rows",
-                                       vocabSize_));
+      return tokens.reject(
+          fmt::format("expected a list of 1 to {} tokens, as token_embd has rows", vocabSize_));
     const size_t count = tokens.json()->size();
     for (const JsonField &list : {kinds, scores})
       if (list && (!list.isArray() || list.json()->size() != count))
@@ -230,7 +230,8 @@ private:
   static Json describe(const PreTokenizer &known) {
     Json steps = Json::array();
     for (const std::string &pattern : known.patterns)
-      steps.push_back({{"type", "Split"}, {"pattern", {{"Regex", pattern}}}, {"behavior", "Isolated"}});
+      steps.push_back(
+          {{"type", "Split"}, {"pattern", {{"Regex", pattern}}}, {"behavior", "Isolated"}});
     steps.push_back({{"type", "ByteLevel"}, {"add_prefix_space", false}, {"use_regex", false}});
     return {{"normalizer", known.composes ? step("NFC") : Json()},
             {"pre_tokenizer", {{"type", "Sequence"}, {"pretokenizers", std::move(steps)}}},

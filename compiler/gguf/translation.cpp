@@ -26,12 +26,19 @@ constexpr int64_t kMaxNumbers = 1 << 16;
 constexpr size_t kMaxTensors = 500'000;
 
 /// These say again what the tensors or other keys say, or concern images.
-constexpr std::string_view kRedundantKeys[] = {
-    "attention.key_length",       "attention.value_length", "attention.value_length_swa",
-    "attention.head_count_kv",    "embedding_length_out",   "expert_feed_forward_length",
-    "expert_shared_count",        "feed_forward_length",    "rope.dimension_sections",
-    "rope.scaling.finetuned",     "tensor_data_layout",     "vocab_size",
-    "rope.scaling.original_context_length"};
+constexpr std::string_view kRedundantKeys[] = {"attention.key_length",
+                                               "attention.value_length",
+                                               "attention.value_length_swa",
+                                               "attention.head_count_kv",
+                                               "embedding_length_out",
+                                               "expert_feed_forward_length",
+                                               "expert_shared_count",
+                                               "feed_forward_length",
+                                               "rope.dimension_sections",
+                                               "rope.scaling.finetuned",
+                                               "tensor_data_layout",
+                                               "vocab_size",
+                                               "rope.scaling.original_context_length"};
 
 /// Keys that change the result wherever they are, with the value that does not.
 constexpr std::pair<std::string_view, std::string_view> kRefusedKeys[] = {
@@ -74,7 +81,8 @@ TensorName splitName(std::string_view name) {
 
 Status add(TensorMap &out, const std::string &name, StoredTensor tensor) {
   if (out.size() == kMaxTensors)
-    return fail("{}: more tensors and experts than the limit of {}", tensor.file->path, kMaxTensors);
+    return fail("{}: more tensors and experts than the limit of {}", tensor.file->path,
+                kMaxTensors);
   if (const auto [entry, added] = out.try_emplace(name, tensor); !added)
     return fail("{}: the tensors '{}' and '{}' are both the model's '{}', so the file is "
                 "inconsistent",
@@ -199,7 +207,9 @@ void Translation::name(std::initializer_list<TensorRule> rules) {
     rules_.emplace(rule.stored, rule);
 }
 
-Change &Translation::changeOf(std::string_view stored) { return rules_.find(stored)->second.change; }
+Change &Translation::changeOf(std::string_view stored) {
+  return rules_.find(stored)->second.change;
+}
 
 void Translation::subtractOneFromNorms() {
   for (auto &[stored, rule] : rules_)
@@ -228,7 +238,8 @@ void Translation::checkUnread(const Warn &warn) {
 /// A plan has an expert's gate and up in one matrix, of one type.
 bool Translation::mixesGateAndUp(int64_t layer) const {
   const auto packingOf = [&](std::string_view part) {
-    const auto found = contents_.tensors.find(fmt::format("blk.{}.ffn_{}_exps.weight", layer, part));
+    const auto found =
+        contents_.tensors.find(fmt::format("blk.{}.ffn_{}_exps.weight", layer, part));
     return found == contents_.tensors.end() ? std::nullopt : findType(found->second.dtype)->packing;
   };
   return packingOf("gate") != packingOf("up");

@@ -15,7 +15,8 @@ using attnrt::JsonField;
 /// A tensor's name in GGUF, without "blk.N.", and its name in transformers.
 ///
 /// If the first has no ".weight" or ".bias", those carry over. The second is within the layer's
-/// module, unless it starts with '/'. With a '*' it is a stack, whose entries get their numbers there.
+/// module, unless it starts with '/'. With a '*' it is a stack, whose entries get their numbers
+/// there.
 struct TensorRule {
   std::string_view stored;
   std::string_view name;

@@ -152,8 +152,9 @@ public:
     for (int64_t row = firstRow; row < firstRow + count; ++row, out += columns()) {
       const int64_t head = row / (keyRows + valueRows_);
       const int64_t within = row % (keyRows + valueRows_);
-      ATTN_TRY(within < keyRows ? readKeyColumn(head, within, out)
-                                : values_->readFloats(head * valueRows_ + within - keyRows, 1, out));
+      ATTN_TRY(within < keyRows
+                   ? readKeyColumn(head, within, out)
+                   : values_->readFloats(head * valueRows_ + within - keyRows, 1, out));
     }
     return {};
   }
@@ -205,7 +206,8 @@ attnrt::Error refuseShape(const StoredTensor &tensor, std::string_view expected)
 } // namespace
 
 Result<StoredTensor> view(StoredTensor stored, const Change &change) {
-  const bool changes = change.rows.at || change.columns.at || change.value != nullptr || change.losesCodes;
+  const bool changes =
+      change.rows.at || change.columns.at || change.value != nullptr || change.losesCodes;
   if (!changes && findType(stored.dtype)->unpack == nullptr)
     return stored;
   if (changes && stored.shape.size() > 2)

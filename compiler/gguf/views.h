@@ -4,8 +4,8 @@
 
 #include <functional>
 
-// A GGUF file's tensors as a checkpoint's: unpacked, and with what the converter did to them undone.
-// Rows are made when they are read.
+// A GGUF file's tensors as a checkpoint's: unpacked, and with what the converter did to them
+// undone. Rows are made when they are read.
 namespace attnc::gguf {
 
 /// Picks `count` of `from` rows or columns. Without `at`, they all stay as they are.

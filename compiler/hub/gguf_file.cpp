@@ -100,7 +100,8 @@ Result<fs::path> obtainGguf(const Request &request, const std::string &tag) {
   const auto commit = request.update ? std::nullopt : cached.resolve(request.revision);
   if (const auto file = commit ? findCached(cached.snapshot(*commit), tag) : std::nullopt)
     return *file;
-  Result<Download> download = Download::start(request.name, commit.value_or(request.revision), cached);
+  Result<Download> download =
+      Download::start(request.name, commit.value_or(request.revision), cached);
   if (!download)
     return attnrt::Error{.message = fmt::format("{}:{}: it has to be downloaded, and {}",
                                                 request.name, tag, download.error().message),

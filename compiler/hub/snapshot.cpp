@@ -40,7 +40,8 @@ public:
       return cached_.snapshot(*commit);
 
     // A snapshot that serves is completed, not replaced by a newer one.
-    Result<Download> download = Download::start(request_.name, usable ? *commit : request_.revision, cached_);
+    Result<Download> download =
+        Download::start(request_.name, usable ? *commit : request_.revision, cached_);
     if (download)
       return finish(*download);
     if (usable) {

@@ -34,7 +34,8 @@ bool isCheckpointFile(const fs::path &file) {
     return false;
   const std::string_view start(buffer.data(), buffer.size());
   const size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  return hasCheckpointExtension(file) || start.starts_with("GGUF") || (first != std::string_view::npos && start[first] == '{');
+  return hasCheckpointExtension(file) || start.starts_with("GGUF") ||
+         (first != std::string_view::npos && start[first] == '{');
 }
 
 } // namespace

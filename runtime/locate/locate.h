@@ -28,8 +28,8 @@ struct GgufName {
 };
 std::optional<GgufName> parseGgufName(std::string_view text);
 
-/// Whether this is something for attnc: a folder, a config, GGUF, IR, or a name that is no path. Anything
-/// else is taken for a plan, so that the loader explains one that is damaged or missing.
+/// Whether this is something for attnc: a folder, a config, GGUF, IR, or a name that is no path.
+/// Anything else is taken for a plan, so that the loader explains one that is damaged or missing.
 bool needsCompiling(const std::string &model);
 
 /// The first words of a command that runs attnc as a child: the attnc beside this code, or else the

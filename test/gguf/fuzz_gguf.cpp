@@ -30,8 +30,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   const auto model = attnc::gguf::readModel("/proc/self/fd/" + std::to_string(*file), {}, ignore);
   if (!model)
     return 0;
-  (void)attnc::gguf::readText(model->contents,
-                              model->config["vocab_size"].integer({1, INT32_MAX}), ignore);
+  (void)attnc::gguf::readText(model->contents, model->config["vocab_size"].integer({1, INT32_MAX}),
+                              ignore);
   for (const auto &[name, stored] : model->tensors) {
     if (stored.type || stored.source)
       readRows(stored, WeightType::F32);

@@ -10,7 +10,9 @@ from gguf_files import FIXTURES, complaint, read_tokenizer, with_tokenizer
 
 CASES = 40
 # The fixture has every letter with case where DeepSeek V2 lists most.
-UNLISTED_LETTERS = "[\u0560-\u0588\u10c7-\u10ff\u1c80-\u1c8a\u2d00-\u2d2d\ua790-\uab6d\U00010570-\U0001efff]"
+UNLISTED_LETTERS = (
+    "[\u0560-\u0588\u10c7-\u10ff\u1c80-\u1c8a\u2d00-\u2d2d\ua790-\uab6d\U00010570-\U0001efff]"
+)
 
 
 def tokenize(plan, text):
@@ -35,7 +37,11 @@ def recorded_cases(name):
         ("tekken", "gpt2", {"pre": "tekken", "bos_token_id": 480}),
         ("qwen", "gpt2", {"pre": "qwen2"}),
         ("smollm2", "gpt2", {"pre": "smollm"}),
-        ("deepseek-v2", "gpt2", {"pre": "deepseek-llm", "bos_token_id": 480, "add_bos_token": True}),
+        (
+            "deepseek-v2",
+            "gpt2",
+            {"pre": "deepseek-llm", "bos_token_id": 480, "add_bos_token": True},
+        ),
         ("deepseek-v3", "gpt2", {"pre": "deepseek-v3", "bos_token_id": 480, "add_bos_token": True}),
         ("llama2", "llama", {"bos_token_id": 1}),
         ("llama2", "llama", {"bos_token_id": 1, "scores": [-1000.0] * 483}),
@@ -63,7 +69,9 @@ def test_gemma_4_has_merges_of_marked_text(compile_file):
 def test_the_file_says_what_surrounds_a_text(compile_file):
     spec = read_tokenizer("llama3")
     keys = {"pre": "llama-bpe", "bos_token_id": 480, "eos_token_id": 481}
-    plan = compile_file(with_tokenizer(spec, "gpt2", **keys, add_bos_token=False, add_eos_token=True))
+    plan = compile_file(
+        with_tokenizer(spec, "gpt2", **keys, add_bos_token=False, add_eos_token=True)
+    )
     assert tokenize(plan, "a") == [spec["model"]["vocab"]["a"], 481]
 
 

@@ -5,7 +5,9 @@ import pytest
 from mock_hub import MockHub, checkpoint
 from user import User, write_files
 
-sys.path += [str(Path(__file__).resolve().parents[1] / name) for name in ("parity", "library", "gguf")]
+sys.path += [
+    str(Path(__file__).resolve().parents[1] / name) for name in ("parity", "library", "gguf")
+]
 
 
 @pytest.fixture

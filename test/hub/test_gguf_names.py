@@ -36,7 +36,9 @@ def test_a_tag_brings_the_parts_of_one_file(user, hub, parts):
     assert generate(user, f"{NAME}:bf16") == CONTINUATION
     assert hub.fetched() == [f"BF16/{part.name}" for part in parts]
     assert generate(user, f"{NAME}:BF16", HF_HUB_OFFLINE=1) == CONTINUATION
-    assert "has to be downloaded" in user.fails("attn-rt", f"{NAME}:Q8_0", "--info", HF_HUB_OFFLINE=1)
+    assert "has to be downloaded" in user.fails(
+        "attn-rt", f"{NAME}:Q8_0", "--info", HF_HUB_OFFLINE=1
+    )
     assert user.run("attnc", f"{NAME}:Q8_0", "--download").endswith("/tiny.q8_0.gguf\n")
 
 

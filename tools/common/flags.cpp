@@ -82,7 +82,8 @@ void Flags::startGroup(const char *heading) { app_->option_defaults()->group(hea
 void Flags::addPlan(std::string &path) {
   plan_ = &path;
   app_->add_option("PLAN", path,
-                   "A plan; or a checkpoint, a GGUF file or a name on the Hugging Face hub, to be compiled once")
+                   "A plan; or a checkpoint, a GGUF file or a name on the Hugging Face hub, to be "
+                   "compiled once")
       ->type_name("")
       ->required();
 }
