@@ -24,7 +24,9 @@ struct Pooled : PlanBuilder {
       launch("append", fb::CacheAppendT{.layer = index, .keys = shaped({kT, 1, 8}), .values = -1});
     const int heads = shaped({kT, 2, 8});
     launch("append", fb::CacheAppendT{.layer = 2, .keys = heads, .values = heads});
-    launch("pool", fb::PoolT{2, zeros({4, 16}), 4, buffer({kT, 1, 8})});
+    launch("pool",
+           fb::PoolT{
+               .layer = 2, .bias_weight = zeros({4, 16}), .stride = 4, .out = buffer({kT, 1, 8})});
     launch("attention", fb::TiedAttentionT{.pooled = 1,
                                            .queries = heads,
                                            .positions = shaped({kT, 3}),
@@ -36,9 +38,16 @@ struct Pooled : PlanBuilder {
     const int logits = shaped({kT, 8});
     const int merged = buffer({kT, 8});
     plan.logits = buffer({kT, 16});
-    launch("merge", fb::MergeStreamsT{0, logits, zeros({3}), zeros({8}), 0, merged});
-    launch("update",
-           fb::UpdateStreamsT{0, logits, zeros({3}), zeros({8}), merged, 0, 20, plan.logits});
+    launch("merge", fb::MergeStreamsT{.logits = logits,
+                                      .scales_weight = zeros({3}),
+                                      .bias_weight = zeros({8}),
+                                      .out = merged});
+    launch("update", fb::UpdateStreamsT{.logits = logits,
+                                        .scales_weight = zeros({3}),
+                                        .bias_weight = zeros({8}),
+                                        .update = merged,
+                                        .iterations = 20,
+                                        .out = plan.logits});
   }
 
   int zeros(const std::vector<int64_t> &shape) {
