@@ -62,6 +62,14 @@ fb::SketchT &sketched(Latent &p, int bits = 2) {
   p.attention().sketch = std::make_unique<fb::SketchT>();
   p.attention().sketch->keys = 65;
   p.attention().sketch->keep_recent = 1;
+  const fb::MobaSelectT blocks = *p["moba_select"].AsMobaSelect();
+  fb::SketchSelectT select;
+  select.layer = blocks.layer;
+  select.queries = blocks.queries;
+  select.latent_queries = blocks.latent_queries;
+  select.out = blocks.out;
+  select.sketch = std::make_unique<fb::SketchT>(*p.attention().sketch);
+  p["moba_select"].Set(std::move(select));
   return *p.attention().sketch;
 }
 
