@@ -1,6 +1,7 @@
 #include "compiler/checkpoint/checkpoint.h"
 
 #include "compiler/checkpoint/file_list.h"
+#include "compiler/checkpoint/packed_tensors.h"
 #include "compiler/checkpoint/row_source.h"
 #include "compiler/checkpoint/turned_rows.h"
 #include "compiler/support/paths.h"
@@ -238,6 +239,12 @@ Result<Checkpoint> Checkpoint::open(const fs::path &folder, BlockShape fp8Blocks
 void Checkpoint::skipModule(const std::string &name) {
   // '/' is the character after '.'.
   tensors_.erase(tensors_.lower_bound(name + '.'), tensors_.lower_bound(name + '/'));
+}
+
+Status Checkpoint::joinPacked(const PackedFormat &format) {
+  ATTN_ASSIGN(const std::vector<std::string> harmless, joinPackedTensors(tensors_, format));
+  used_.insert(harmless.begin(), harmless.end());
+  return {};
 }
 
 bool Checkpoint::hasFp8() const {

@@ -2,6 +2,7 @@
 
 #include "compiler/checkpoint/expert_names.h"
 #include "compiler/checkpoint/fp8.h"
+#include "compiler/checkpoint/packed_format.h"
 #include "compiler/checkpoint/safetensors.h"
 #include "compiler/support/warnings.h"
 
@@ -26,6 +27,9 @@ public:
 
   /// Forgets the tensors of a module, such as "model.layers.61".
   void skipModule(const std::string &name);
+
+  /// Makes one tensor of those that together are a matrix of AWQ, GPTQ or the like.
+  attnrt::Status joinPacked(const PackedFormat &format);
 
   bool hasFp8() const;
   bool has(std::string_view name) const { return tensors_.contains(name); }

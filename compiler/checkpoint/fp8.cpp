@@ -6,12 +6,8 @@ using attnrt::JsonField;
 
 std::optional<BlockShape> readFp8Blocks(const JsonField &config) {
   const JsonField quantisation = config["quantization_config"];
-  if (!quantisation)
+  if (!quantisation["quant_method"].is("fp8"))
     return std::nullopt;
-  if (const JsonField method = quantisation["quant_method"]; !method.equals(R"("fp8")"))
-    (method ? method : quantisation)
-        .reject("of quantised checkpoints, only block-scaled fp8 is supported. Use the model's "
-                "original f32, f16 or bf16 safetensors; --weight-type q8 or q4 quantises them");
   if (quantisation["fmt"].text("e4m3") != "e4m3")
     quantisation["fmt"].reject("only e4m3 is supported");
 

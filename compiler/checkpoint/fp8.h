@@ -23,8 +23,7 @@ struct BlockScales {
   int64_t firstRow = 0;
 };
 
-/// Empty if the config has no `quantization_config`. Any other than block-scaled FP8 is a mistake,
-/// which goes to the config's status.
+/// Empty unless the config's `quantization_config` is FP8's. Mistakes go to the config's status.
 std::optional<BlockShape> readFp8Blocks(const attnrt::JsonField &config);
 
 /// Whether scales of this dtype are a byte each, which stands for 2^(byte - 127).

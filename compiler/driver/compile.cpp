@@ -78,6 +78,7 @@ private:
   /// plan as its config does.
   Status openCheckpoint() {
     fp8Blocks_ = readFp8Blocks(config_);
+    packed_ = readPackedFormat(config_);
     ATTN_TRY(config_.status());
     if (options_.randomWeights)
       return {};
@@ -88,7 +89,7 @@ private:
       checkpoint_ = *std::move(opened);
     else if (options_.writesPlan())
       return opened.error();
-    return {};
+    return checkpoint_ ? checkpoint_->joinPacked(packed_) : Status();
   }
 
   Status importIr() {
@@ -112,7 +113,8 @@ private:
     ATTN_TRY(adapting_.reshape(spec, warn));
     ATTN_TRY(ir_.build(spec, [&](std::string_view tensor) {
       tensor = adapting_.storedAs(tensor);
-      return (checkpoint_ ? checkpoint_->typeOf(tensor) : std::nullopt).value_or(spec.declaredType);
+      return (checkpoint_ ? checkpoint_->typeOf(tensor) : packed_.likelyType(tensor))
+          .value_or(spec.declaredType);
     }));
     return adapting_.insert(ir_.module());
   }
@@ -181,6 +183,7 @@ private:
   std::optional<gguf::Model> gguf_;
   std::optional<attnrt::WeightType> weightType_ = options_.weightType;
   std::optional<BlockShape> fp8Blocks_;
+  PackedFormat packed_;
   std::optional<Checkpoint> checkpoint_;
   std::optional<Pooling> pooling_;
   Adapting adapting_;
