@@ -27,7 +27,13 @@ def integers(rng, shape, bits, group, symmetric, scattered):
     # Exact in f16 and bf16.
     scales = rng.integers(128, 256, size) * 2.0 ** (-9 - bits)
     groups = rng.permutation(groups) if scattered else groups
-    return codes, zeros, scales, groups.astype("<i4"), (codes - zeros[:, groups]) * scales[:, groups]
+    return (
+        codes,
+        zeros,
+        scales,
+        groups.astype("<i4"),
+        (codes - zeros[:, groups]) * scales[:, groups],
+    )
 
 
 def awq(rng, shape, group):

@@ -47,14 +47,24 @@ CASES = {
     "awq": ("llama3", AWQ, partial(packing.awq, group=64), "uint4"),
     "awq-experts": ("qwen3-moe", AWQ | {"group_size": 32}, partial(packing.awq, group=32), "uint4"),
     "gptq": ("llama3", gptq(), partial(packing.gptq, group=64), "int4"),
-    "gptq-zeros": ("llama3", gptq(sym=False), partial(packing.gptq, group=64, symmetric=False), "uint4"),
+    "gptq-zeros": (
+        "llama3",
+        gptq(sym=False),
+        partial(packing.gptq, group=64, symmetric=False),
+        "uint4",
+    ),
     "gptq-v2-rows": (
         "llama3",
         gptq(sym=False, checkpoint_format="gptq_v2", group_size=-1, desc_act=True),
         partial(packing.gptq, group=-1, symmetric=False, less=0),
         "uint4",
     ),
-    "gptq-act-order": ("llama3", gptq(desc_act=True), partial(packing.gptq, group=64, scattered=True), "q8"),
+    "gptq-act-order": (
+        "llama3",
+        gptq(desc_act=True),
+        partial(packing.gptq, group=64, scattered=True),
+        "q8",
+    ),
     "gptq-8-bits": ("llama3", gptq(bits=8), partial(packing.gptq, group=64, bits=8), "q8"),
     "compressed": ("qwen3-moe", compressed(), partial(packing.compressed, group=32), "int4"),
     "compressed-zeros": (
@@ -69,8 +79,18 @@ CASES = {
         partial(packing.compressed, group=32, scattered=True),
         "q8",
     ),
-    "compressed-16": ("llama3", compressed(group_size=16), partial(packing.compressed, group=16), "q8"),
-    "compressed-mxfp4": ("qwen3-moe", compressed() | {"format": "mxfp4-pack-quantized"}, packing.mxfp4, "fp4"),
+    "compressed-16": (
+        "llama3",
+        compressed(group_size=16),
+        partial(packing.compressed, group=16),
+        "q8",
+    ),
+    "compressed-mxfp4": (
+        "qwen3-moe",
+        compressed() | {"format": "mxfp4-pack-quantized"},
+        packing.mxfp4,
+        "fp4",
+    ),
     "mxfp4-stacks": (GPT_OSS, {"quant_method": "mxfp4"}, packing.mxfp4, "fp4"),
     "mxfp4-beside-fp8": (
         "qwen3-moe",
@@ -133,11 +153,15 @@ def make(tmp_path, case, change=lambda stored, settings: None):
     config = read_config(model) | SIZES[model]
     keys = {"quantization_config": settings} | ({"expert_dtype": "fp4"} if method == "fp8" else {})
     tensors, dtypes = ({name: entry[i] for name, entry in stored.items()} for i in (0, 1))
-    return save(tmp_path / "packed", config | keys, tensors, dtypes), save(tmp_path / "twin", config, twin)
+    return save(tmp_path / "packed", config | keys, tensors, dtypes), save(
+        tmp_path / "twin", config, twin
+    )
 
 
 def types_in(folder, *flags):
-    return set(re.findall(r"attn.pack .* -> <.*, (\w+)>", call("attnc", folder, *flags, "--emit", "attn")))
+    return set(
+        re.findall(r"attn.pack .* -> <.*, (\w+)>", call("attnc", folder, *flags, "--emit", "attn"))
+    )
 
 
 @pytest.mark.parametrize("name", CASES)
