@@ -8,6 +8,7 @@ from bench.context import Context
 from bench.families import FAMILIES
 from bench.families.family import Family
 from bench.limits import present_read_rate
+from bench.peers import Peer
 from bench.report import RATE, RATIO, SHARE, Column, Table
 from bench.workload import Rates, Workload, interleave
 
@@ -28,22 +29,29 @@ def _peer_runs(context: Context, family: Family, work: Workload) -> Contenders:
 
 
 def _add_rows(table: Table, context: Context, family: Family) -> None:
-    engine, work = context.engine, replace(context.work, depths=(0, DEPTH))
+    engine, work = context.engine, context.work
+    deep = replace(work, prefill=0, depths=(DEPTH,))
     plan = engine.random_plan(family, "q4")
-    step_bytes = {depth: engine.decode_bytes(plan, work, depth) for depth in work.depths}
+    step_bytes = {depth: engine.decode_bytes(plan, work, depth) for depth in (0, DEPTH)}
 
     def plain_reads() -> Rates:
         rate = present_read_rate(context.limits_program, engine.threads)
         return {("decode", depth): rate / size for depth, size in step_bytes.items()}
 
     ours: Contenders = {
-        ("attnc", ""): partial(engine.rates, plan, work),
+        ("attnc", ""): lambda: engine.rates(plan, work) | engine.rates(plan, deep),
         ("reads", ""): plain_reads,
     }
-    results = interleave(ours | _peer_runs(context, family, context.work), context.rounds)
+    results = interleave(ours | _peer_runs(context, family, work), context.rounds)
+
+    def better_file(peer: Peer, key: tuple[str, int]) -> tuple[str, str]:
+        names = [(peer.name, kind.name) for kind in KINDS if key in results[peer.name, kind.name]]
+        return max(names, key=lambda name: results[name][key].median)
+
     # A peer gets to a depth only by a long prefill.
-    deep = replace(work, prefill=0, depths=(DEPTH,))
-    for name, rates in interleave(_peer_runs(context, family, deep), 1).items():
+    deep_runs = _peer_runs(context, family, deep)
+    chosen = [better_file(peer, ("decode", 0)) for peer in context.peers]
+    for name, rates in interleave({name: deep_runs[name] for name in chosen}, 1).items():
         results[name] |= rates
 
     for title, key in [
@@ -52,10 +60,7 @@ def _add_rows(table: Table, context: Context, family: Family) -> None:
         (f"Decode at {DEPTH:,} tokens", ("decode", DEPTH)),
     ]:
         own, reads = results["attnc", ""][key], results["reads", ""].get(key)
-        theirs = [
-            max((results[peer.name, kind.name][key] for kind in KINDS), key=lambda s: s.median)
-            for peer in context.peers
-        ]
+        theirs = [results[better_file(peer, key)][key] for peer in context.peers]
         ratio = min((own.median / other.median for other in theirs), default=None)
         table.add(family.name, title, own, *theirs, ratio, reads and own.median / reads.median)
 
@@ -68,8 +73,9 @@ def families(context: Context) -> Iterator[Table]:
     table = Table(
         "Newer families with 4-bit weights, tokens/s",
         columns,
-        "A peer's figure is its better with matrices in Q4_0 and in Q4_K. At depth it runs once. "
-        "Plain reads are a loop's rate, taken in turn with the engines, over a step's bytes.",
+        "A peer's figure is its better with matrices in Q4_0 and in Q4_K. At depth it runs once, "
+        "on the file that decoded faster. Plain reads are a loop's rate, taken in turn with the "
+        "engines, over a step's bytes.",
     )
     for name in context.variants({name: [] for name in FAMILIES}):
         _add_rows(table, context, FAMILIES[name])

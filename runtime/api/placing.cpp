@@ -18,12 +18,28 @@ namespace {
 static_assert(kMaxEngineThreads <= cpu::kMaxThreads);
 
 constexpr int64_t kCpuChunk = 256;
+constexpr int64_t kLargestCpuChunk = 1024;
+/// With fewer tokens in a step, an expert's product waits for its weights.
+constexpr int64_t kTokensForEachExpert = 16;
 /// A draft reads a prompt while others wait for their next token, so its steps are short.
 constexpr int64_t kDraftChunk = 256;
 static_assert(kDraftChunk >= kTrailEntries);
 /// A draft may take up to a third of a GPU's budget, and a sixteenth for its cache.
 constexpr int64_t kDraftShare = 3;
 constexpr int64_t kDraftCacheShare = 16;
+
+int64_t defaultCpuChunk(const Program &program) {
+  int64_t chunk = kCpuChunk;
+  for (const Kernel &launched : program.kernels)
+    if (const auto *experts = std::get_if<kernel::Experts>(&launched)) {
+      const int64_t active =
+          program.views[experts->routes - program.tensors.data()].shape[2].factor;
+      while (chunk < kLargestCpuChunk &&
+             chunk * active < kTokensForEachExpert * experts->down.count)
+        chunk *= 2;
+    }
+  return chunk;
+}
 
 /// N, for "cuda:N".
 Result<int> gpuIndex(std::string_view device) {
@@ -169,7 +185,8 @@ Result<PlacedPlans> place(const Plan &target, const Plan *draft, const EngineOpt
   for (int entry = 1; entry <= predictors; ++entry)
     plans.predictors.push_back({std::move(cpus[entry]), kDraftChunk});
   if (options.device == "cpu") {
-    plans.target = {std::move(cpus[0]), options.chunk > 0 ? options.chunk : kCpuChunk};
+    plans.target = {std::move(cpus[0]),
+                    options.chunk > 0 ? options.chunk : defaultCpuChunk(target.program())};
     if (draft != nullptr)
       plans.draft = {std::move(cpus.back()), kDraftChunk};
     sizeCpuCaches(plans, target, draft, options);

@@ -126,7 +126,7 @@ attnrt_error *attnrt_options_set_isa(attnrt_options *options, const char *instru
 void attnrt_options_set_threads(attnrt_options *options, int threads);
 /* The most tokens in a sequence. Default: 0, the model's. */
 void attnrt_options_set_context(attnrt_options *options, int64_t tokens);
-/* The most tokens in a step. Default: 0, for 256 on the CPU and up to 2048 on a GPU. */
+/* The most tokens in a step. Default: 0, for 256, or more with many experts or on a GPU. */
 void attnrt_options_set_chunk(attnrt_options *options, int64_t tokens);
 /* The most memory for the KV cache. Default: 0, most of what is available. */
 void attnrt_options_set_cache_bytes(attnrt_options *options, int64_t bytes);

@@ -87,7 +87,7 @@ TEST(RecurrentLayer, FoldsNoTentativeTokenAndRefusesMoreThanItsJournalHolds) {
 TEST(Snapshots, ServeTheSamePromptALongerOneAndOneWithAnotherEnd) {
   Caches caches;
   EXPECT_EQ(caches.run(text({{0, 2000}})), 0);
-  EXPECT_EQ(caches.snapshots(), 3);
+  EXPECT_EQ(caches.snapshots(), 2); // the page with the state at 1984 also has the rest
   EXPECT_EQ(caches.run(text({{0, 2000}})), 1999);
   EXPECT_EQ(caches.run(text({{0, 2100}})), 2000);
   EXPECT_EQ(caches.run(text({{0, 1995}, {9000, 50}})), 1984);

@@ -56,7 +56,7 @@ def test_the_mixer_is_four_launches():
 def test_memory_does_not_grow_without_attention(compile_plan, tmp_path):
     only = {"num_hidden_layers": 1, "layer_types": ["linear_attention"]}
     plan = compile_plan(write_variant(tmp_path / "model", DENSE.folder, **only))
-    reports = [plan.generate(DENSE.random_tokens(count), 40)[0] for count in (300, 3000)]
+    reports = [plan.generate(DENSE.random_tokens(count), 40)[0] for count in (1500, 6000)]
     short, long = (report["peak_kv_bytes"] for report in reports)
     assert STATE_BYTES < short == long
 
@@ -89,3 +89,13 @@ def test_a_recurrent_model_is_a_draft(compile_plan):
     run = plan.run(DENSE.prompt, len(DENSE.continuation), "--draft", draft.path, sampling=GREEDY)
     assert_close(run.logits, DENSE.logits)
     assert run.report["timings"]["accepted_tokens"] > 0
+
+
+@pytest.mark.parametrize(("experts", "steps"), [(32, 8), (64, 4), (256, 2)])
+def test_the_default_chunk_grows_with_the_experts(compile_plan, experts, steps):
+    """Two are active, and each should get 16 tokens of a step."""
+    plan = compile_plan(PREDICTOR, "--random-weights", "--set", f"num_experts={experts}")
+    flags = ["--bench-prefill=2048", "--bench-decode=0", "--bench-repeat=1", "--threads=1"]
+    command = [TOOLS / "attn-rt", plan.path, "--bench", "--profile", *flags]
+    profile = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert re.search(rf"^Embed +{steps} ", profile, re.MULTILINE)

@@ -71,7 +71,7 @@ double runOnce(Session &session, const BenchCase &measured) {
 
 /// Nothing if the session stopped first.
 std::optional<BenchResult> measure(Session &session, const BenchCase &measured, int repeat) {
-  // A step or two of the same kind is enough to page in the weights and size the buffers.
+  // A step or two of the same kind is enough to size the buffers.
   const int64_t warmUp = measured.decode ? 2 : session.engine().options().chunk;
   runOnce(session, {measured.decode, std::min(measured.tokens, warmUp), 0, measured.batch});
   session.profile().clear();
@@ -105,6 +105,7 @@ Status benchmark(const Options &given) {
   ATTN_ASSIGN(const auto session, Session::open(options.plan, options));
   const std::string &device = session->engine().deviceName();
   const int threads = session->engine().options().threads;
+  ATTN_TRY(session->model().checkWeights()); // pages in the experts that a warm-up would miss
   catchInterrupts();
 
   if (!options.json)

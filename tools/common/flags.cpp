@@ -178,7 +178,7 @@ void Flags::addEngineFlags(EngineOptions &engine) {
   addNumber("-t,--threads", engine.threads, 1, kMaxEngineThreads,
             "Default: the physical cores that this process may use");
   addNumber<int64_t>("--chunk", engine.chunk, 1, kMaxChunk,
-                     "The most tokens in one step (default: 256, or up to 2048 on a GPU)");
+                     "The most tokens in one step (default: 256; more with many experts or a GPU)");
   addGibibytes("--cache-memory", engine.cacheBytes,
                "The KV cache's limit (default: from the available memory)");
   CLI::Option *prefixMemory =

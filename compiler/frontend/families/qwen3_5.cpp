@@ -95,8 +95,8 @@ void addPredictionLayer(ModelConfig &config, const Layer &layer, ModelSpec &mode
     return;
   }
   if (config["mtp_use_dedicated_embeddings"].boolean(false))
-    config["mtp_use_dedicated_embeddings"].reject(
-        "it is not supported; --set mtp_num_hidden_layers=0 leaves the prediction layer out");
+    config["mtp_use_dedicated_embeddings"].reject(fmt::format(
+        "it is not supported; --set {}=0 leaves the prediction layer out", count.path()));
   model.predictionLayers.push_back({.layer = layer,
                                     .tokenNorm = config.norm("pre_fc_norm_embedding"),
                                     .stateNorm = config.norm("pre_fc_norm_hidden"),

@@ -28,7 +28,7 @@ struct EngineOptions {
   int threads = 0;
   /// The most tokens in a sequence, prompt included; 0 for the model's. It may exceed the model's.
   int64_t context = 0;
-  /// The most tokens in a step; 0 for 256 on the CPU, and up to 2048 on a GPU.
+  /// The most tokens in a step; 0 for 256, or up to 1024 with many experts and 2048 on a GPU.
   int64_t chunk = 0;
   /// The most memory for the KV cache; 0 for most of what is available.
   int64_t cacheBytes = 0;
