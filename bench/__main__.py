@@ -77,9 +77,18 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument_group("long").add_argument
     add("--depths", nargs="+", type=count, default=[0, 1024, 4096, 16384, 65536])
     add("--long-prompt", type=count, default=16384, help="prompt tokens; 0 skips (16384)")
-    add("--plot", type=Path, help="draw decode rate against depth in this .svg or .png file")
+    add("--plot", type=Path, help="draw the results of long or weights in this .svg or .png file")
     add = parser.add_argument_group("quality, recall and weights").add_argument
     add("--model", type=Path, default=MODEL, help="a real checkpoint; default: %(default)s")
+    add(
+        "--weights-of",
+        nargs=2,
+        action="append",
+        type=Path,
+        default=[],
+        metavar=("MODEL", "F16.gguf"),
+        help="for weights, in place of --model: a checkpoint, and the same for --peer to quantise",
+    )
     add("--text-tokens", type=positive, help="default: the suite's own")
     add("--pass-keys", type=count, default=5, help="retrieval trials for each row (5)")
     add = parser.add_argument_group("speculation, with --model as the draft").add_argument
@@ -112,6 +121,7 @@ def make_context(arguments: argparse.Namespace) -> Context:
         model_folder=arguments.model,
         target=arguments.target,
         ggufs=arguments.gguf,
+        weights_of=[(model, gguf) for model, gguf in arguments.weights_of],
         text_tokens=arguments.text_tokens,
         pass_keys=arguments.pass_keys,
         deepseek_layers=arguments.deepseek_layers,

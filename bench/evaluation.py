@@ -21,22 +21,27 @@ CHAPTERS = ["objects", "execmodel", "types", "specialnames", "compound", "format
 ROWS_AT_ONCE = 128
 
 
+def prose(chapters: list[str]) -> str:
+    paragraphs = (part for chapter in chapters for part in topics[chapter].split("\n\n"))
+    return "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
+
+
 def evaluation_tokens(engine: Engine, plan: Path, count: int) -> list[int]:
     """The first `count` tokens of the text, by the plan's tokenizer."""
-    paragraphs = (part for chapter in CHAPTERS for part in topics[chapter].split("\n\n"))
-    text = "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
-    tokens = engine.tokenize(plan, text)
+    tokens = engine.tokenize(plan, prose(CHAPTERS))
     if len(tokens) < count:
         raise BenchError(f"the text has {len(tokens)} tokens; lower --text-tokens from {count}")
     return tokens[:count]
 
 
 @contextmanager
-def prompt_logits(engine: Engine, plan: Path, tokens: list[int]) -> Iterator[np.ndarray]:
+def prompt_logits(
+    engine: Engine, plan: Path, tokens: list[int], *flags: str
+) -> Iterator[np.ndarray]:
     """The logits that predict tokens[1:], mapped from a file that lasts as long as the block."""
     with tempfile.TemporaryDirectory(dir=engine.cache) as folder:
         path = Path(folder) / "logits.npy"
-        engine.generate(plan, tokens[:-1], "-n", 1, "--prompt-logits", path)
+        engine.generate(plan, tokens[:-1], "-n", 1, "--prompt-logits", path, *flags)
         yield np.load(path, mmap_mode="r")
 
 

@@ -3,6 +3,7 @@
 import json
 import statistics
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,15 +38,35 @@ class Peer:
             return path
         return self.quantised(self.model(shape, "F16", with_vocabulary), gguf_format, folder)
 
-    def quantised(self, source: Path, gguf_format: str, folder: Path | None = None) -> Path:
-        name = f"{source.stem.removesuffix('-F16')}-{gguf_format}-{self.name}.gguf"
+    def _tool(self, name: str) -> Path:
+        tool = self.program.with_name(name)
+        if not tool.exists():
+            raise BenchError(f"{tool} is needed too; build that target")
+        return tool
+
+    def _importance_matrix(self, source: Path, text: str) -> Path:
+        path = self.cache / "gguf" / f"{source.stem}-imatrix-{self.name}.gguf"
+        if not path.exists():
+            with creating(path) as partial, tempfile.NamedTemporaryFile("w") as file:
+                print(text, end="", file=file, flush=True)
+                flags: Command = ["-c", 512, "-b", 512, "--chunks", 12, "-t", self.threads]
+                tool = self._tool("llama-imatrix")
+                run([tool, "-m", source, "-f", file.name, "-o", partial, "--no-ppl", *flags])
+        return path
+
+    def quantised(
+        self, source: Path, gguf_format: str, folder: Path | None = None, importance_text: str = ""
+    ) -> Path:
+        kind = gguf_format + ("-imatrix" if importance_text else "")
+        name = f"{source.stem.removesuffix('-F16')}-{kind}-{self.name}.gguf"
         path = (folder or self.cache / "gguf") / name
         if not path.exists():
-            quantize = self.program.with_name("llama-quantize")
-            if not quantize.exists():
-                raise BenchError(f"{quantize} is needed for {gguf_format}; build that target too")
+            quantize: Command = [self._tool("llama-quantize")]
+            if importance_text:
+                matrix = self._importance_matrix(source, importance_text)
+                quantize = [*quantize, "--imatrix", matrix]
             with creating(path) as partial:
-                run([quantize, source, partial, gguf_format, self.threads])
+                run([*quantize, source, partial, gguf_format, self.threads])
         return path
 
     def draft_flags(self, draft: Path) -> Command:

@@ -33,6 +33,8 @@ endif()
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libedit2) # attn-rt --chat loads it, if it is there
 if(TARGET attnc)
   string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", ca-certificates")
+  # attnc --calibrate loads it.
+  string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", libopenblas0-pthread | libopenblas0")
 endif()
 if(TARGET attn_rt)
   string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", python3-numpy")

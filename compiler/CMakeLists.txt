@@ -1,4 +1,5 @@
 add_subdirectory(adapters)
+add_subdirectory(calibrate)
 add_subdirectory(checkpoint)
 add_subdirectory(driver)
 add_subdirectory(emit)

@@ -1,3 +1,4 @@
+#include "compiler/quantise/widths.h"
 #include "passes/passes.h"
 #include "passes/remarks.h"
 #include "passes/rewriting.h"
@@ -20,17 +21,23 @@ struct Choice {
   StringRef reason;
 };
 
-/// The 4-bit recipe. docs/quantisation.md has the measurements behind it.
-Choice chooseNarrowType(PackOp pack, ArrayRef<LinearOp> projections, const WeightRoles &roles) {
+/// The recipe for every width. docs/quantiser.md has the measurements behind it.
+Choice chooseType(int bits, PackOp pack, ArrayRef<LinearOp> projections, const WeightRoles &roles) {
+  const auto widenTo = [&](int wanted, StringRef reason) {
+    const attnrt::WeightType type = typeWithBits(std::max(wanted, bits));
+    return Choice{static_cast<WeightType>(type), type == typeWithBits(bits) ? "" : reason};
+  };
+  // From 6 bits on, the next type would cost two.
+  const int oneMore = std::min(bits + 1, 6);
   if (llvm::any_of(pack->getUsers(), llvm::IsaPred<LatentAttentionOp>))
-    return {WeightType::Q8, "its rounding makes MLA's two forms differ"};
+    return widenTo(8, "its rounding makes MLA's two forms differ");
   if (projections.empty() && !pack.getType().isStack())
-    return {WeightType::Q6, "a step reads only its tokens' rows"};
+    return widenTo(std::min(bits + 2, 6), "a step reads only its tokens' rows");
   if (llvm::any_of(projections, WeightRoles::isOutputHead))
-    return {WeightType::Q5, "its errors go straight into the logits"};
+    return widenTo(oneMore, "its errors go straight into the logits");
   if (llvm::any_of(projections, [&](LinearOp linear) { return roles.isOuterFeedForward(linear); }))
-    return {WeightType::Q5, "the first and last feed-forward networks are the most sensitive"};
-  return {WeightType::Q4, ""};
+    return widenTo(oneMore, "the first and last feed-forward networks are the most sensitive");
+  return widenTo(bits, "");
 }
 
 /// Projections of one input share an op, so that they can still be merged.
@@ -50,8 +57,8 @@ struct QuantiseWeights : impl::QuantiseWeightsBase<QuantiseWeights> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (bits != 8 && bits != 4) {
-      getOperation().emitError() << "expected bits=8 or bits=4, not " << bits.getValue();
+    if (attnrt::format::bitsOf(typeWithBits(bits)) != bits) {
+      getOperation().emitError() << "expected bits=3, 4, 5, 6 or 8, not " << bits.getValue();
       return signalPassFailure();
     }
     llvm::DenseMap<Value, SmallVector<LinearOp, 1>> projections;
@@ -68,8 +75,7 @@ struct QuantiseWeights : impl::QuantiseWeightsBase<QuantiseWeights> {
       return reportMissed(*this, pack,
                           "kept " + localName(pack) + " as " +
                               stringifyWeightType(pack.getWeightType()) + ": its type is fixed");
-    const Choice choice =
-        bits == 8 ? Choice{WeightType::Q8, ""} : chooseNarrowType(pack, projections, roles);
+    const Choice choice = chooseType(bits, pack, projections, roles);
     pack.setWeightType(choice.type);
     reportApplied(*this, pack,
                   "stored " + localName(pack) + " as " + stringifyWeightType(choice.type) +

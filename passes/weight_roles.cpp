@@ -65,10 +65,11 @@ bool WeightRoles::isOutputHead(LinearOp linear) {
 }
 
 bool WeightRoles::isOuterFeedForward(LinearOp linear) const {
-  const bool isDown = findPart(linear, WeightRole::Down);
-  const bool isPart =
-      isDown || findPart(linear, WeightRole::Gate) || findPart(linear, WeightRole::Up);
-  return (isDown && layerOf(linear) == firstLayer_) || (isPart && layerOf(linear) == lastLayer_);
+  const std::optional<int64_t> layer = layerOf(linear);
+  if (findPart(linear, WeightRole::Down))
+    return layer == firstLayer_ || layer == lastLayer_;
+  return (findPart(linear, WeightRole::Gate) || findPart(linear, WeightRole::Up)) &&
+         lastLayer_ >= 0 && layer >= lastLayer_ - 1;
 }
 
 std::optional<ChannelEvidence> WeightRoles::findEvidence(ExpertsOp experts, PackOp stack) {

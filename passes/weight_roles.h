@@ -23,8 +23,8 @@ public:
   /// Whether the projection's result becomes the step's logits.
   static bool isOutputHead(attn::LinearOp linear);
 
-  /// Whether it is the down projection of the first feed-forward network, or any part of the last.
-  /// Where that network is a mixture, this holds for its shared experts.
+  /// Whether it is the down projection of the first or last feed-forward network, or the gate or up
+  /// projection of the last two. Where a network is a mixture, this holds for its shared experts.
   bool isOuterFeedForward(attn::LinearOp linear) const;
 
   /// The weights that reveal the large channels of the projection's input, if any do.

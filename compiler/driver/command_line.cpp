@@ -128,6 +128,7 @@ struct RawArguments {
   std::string checkpoint;
   std::vector<std::string> adapters;
   std::optional<std::string> threads;
+  std::vector<std::string> calibration;
   std::vector<std::string> window;
   std::vector<std::string> sets;
   std::vector<std::string> moba;
@@ -163,8 +164,17 @@ void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
              {"f16", WeightType::F16},
              {"bf16", WeightType::BF16},
              {"q8", WeightType::Q8},
-             {"q4", WeightType::Q4}},
+             {"q6", WeightType::Q6},
+             {"q5", WeightType::Q5},
+             {"q4", WeightType::Q4N},
+             {"q3", WeightType::Q3}},
             "The type of the matrices (default: auto, the checkpoint's; q8 for FP8)");
+  app.add_option("--calibrate", raw.calibration,
+                 "Quantise for the activations that this text gives, or text that the model writes")
+      ->option_text("[FILE]")
+      ->expected(0, 1)
+      ->allow_extra_args(false)
+      ->take_all();
   addChoice(app, "--kv-type", options.cacheType,
             {{"f16", CacheType::F16},
              {"bf16", CacheType::BF16},
@@ -209,6 +219,11 @@ Status complete(RawArguments raw, CompileOptions &options) {
         std::swap(raw.model, text);
       ATTN_TRY(addObjectOverrides(name, text, options.overrides));
     }
+  for (std::string &text : raw.calibration) {
+    if (raw.model.empty()) // Likewise in `attnc --calibrate MODEL`.
+      std::swap(raw.model, text);
+    options.calibration = text;
+  }
   for (const std::string &text : raw.window) {
     ATTN_ASSIGN(options.slidingWindow, parseCount("--sliding-window", text, kMaxPositions));
   }
@@ -234,6 +249,13 @@ Status complete(RawArguments raw, CompileOptions &options) {
       !options.explain)
     return fail("nothing to do; name a file for the plan with -o, or use --cache, --download, "
                 "--emit or --explain");
+  if (options.calibration && options.command != Command::Download) {
+    if (!options.weightType || !attnrt::encodingOf(*options.weightType).quantised)
+      return fail("--calibrate is for quantising; add --weight-type q3, q4, q5, q6 or q8");
+    if (options.command == Command::Compile && !options.writesPlan())
+      return fail("--calibrate makes weights, which only a plan holds; name one with -o, without "
+                  "--emit");
+  }
   if (options.modelIsIr() && (options.slidingWindow || !options.overrides.empty()))
     return fail("--set, --moba, --sketch and --sliding-window change a config; give them along "
                 "with --emit, "

@@ -3,6 +3,7 @@
 #include "compiler/adapters/adapting.h"
 #include "compiler/checkpoint/pooling.h"
 #include "compiler/checkpoint/text.h"
+#include "compiler/driver/calibration.h"
 #include "compiler/driver/explain.h"
 #include "compiler/driver/inputs.h"
 #include "compiler/driver/ir.h"
@@ -144,7 +145,7 @@ private:
 
   Status writePlanFile(Program &program) {
     ATTN_ASSIGN(
-        const std::vector<WeightRecipe> recipes,
+        std::vector<WeightRecipe> recipes,
         makeRecipes(program.weights, checkpoint_ ? &*checkpoint_ : nullptr, adapting_.adapters()));
     // Edited IR may leave out what it likes.
     if (checkpoint_ && !options_.modelIsIr())
@@ -161,10 +162,15 @@ private:
 
     const char *flag = options_.command == Command::CompileOnce ? kPlanCacheVariable : "-o";
     ATTN_ASSIGN(attnrt::OutputFile file, attnrt::OutputFile::create(options_.output, flag));
+    const int threads = options_.threads.value_or(
+        static_cast<int>(llvm::hardware_concurrency().compute_thread_count()));
+    Calibration calibration;
+    if (options_.calibration) {
+      ATTN_ASSIGN(calibration,
+                  calibrateProgram(options_, flag, threads, program, recipes, ir_.remarks()));
+    }
     {
       ProgressBar bar("compiling");
-      const int threads = options_.threads.value_or(
-          static_cast<int>(llvm::hardware_concurrency().compute_thread_count()));
       ATTN_TRY(
           writePlan(plan, recipes, file, {threads, std::bind_front(&ProgressBar::update, &bar)}));
       ATTN_TRY(file.commit());

@@ -40,6 +40,7 @@ attnrt::Status checkOutput(const CompileOptions &options, const Inputs &inputs) 
   std::erase_if(files, [](const fs::path &file) { return !isPartOfCheckpoint(file); });
   files.push_back(options.model);
   files.push_back(inputs.config);
+  files.push_back(options.calibration.value_or(""));
   files.push_back(inputs.folder);
   // A gate or a shard may be anywhere, and no plan has these extensions.
   if (options.output.extension() == ".safetensors" || options.output.extension() == ".gguf")

@@ -30,7 +30,7 @@ public:
 
   std::string print();
   /// Empty unless the options ask to explain.
-  const std::vector<PassRemark> &remarks() const { return remarks_; }
+  std::vector<PassRemark> &remarks() { return remarks_; }
 
 private:
   attnrt::Status run(mlir::PassManager &passes);

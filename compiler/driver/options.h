@@ -31,6 +31,8 @@ struct CompileOptions {
   bool randomWeights = false;
   int optLevel = 2;
   std::optional<attnrt::WeightType> weightType;
+  /// The file of --calibrate; empty for text that the model writes.
+  std::optional<std::filesystem::path> calibration;
   std::optional<attnrt::CacheType> cacheType;
   std::optional<int64_t> slidingWindow;
   /// From --set, then --moba and --sketch.

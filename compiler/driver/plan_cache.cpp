@@ -115,6 +115,12 @@ Result<std::string> fingerprint(const CompileOptions &options, const Inputs &inp
     for (const std::string &name : files)
       state += describeFile(adapter.place / name);
   }
+  if (options.calibration && !options.calibration->empty()) {
+    if (std::error_code ignored; fs::is_other(*options.calibration, ignored))
+      return fail("{}: expected an ordinary file, whose changes can be seen; use -o",
+                  options.calibration->string());
+    state += identify(*options.calibration, false).string() + describeFile(*options.calibration);
+  }
   return hashOf(state);
 }
 

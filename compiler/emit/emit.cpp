@@ -17,6 +17,7 @@ namespace fb = attnrt::fb;
 mlir::LogicalResult placeWeights(Program &program) {
   // One weight is far smaller than this, so the sum cannot wrap before it is seen to pass it.
   constexpr uint64_t kMaxBytes = uint64_t{1} << 60;
+  program.weightBytes = 0;
   for (auto [weight, value] : llvm::zip_equal(program.plan.weights, program.weights)) {
     weight->offset = llvm::alignTo(program.weightBytes, attnrt::format::kWeightAlignment);
     program.weightBytes = weight->offset + weight->bytes;
@@ -81,6 +82,14 @@ mlir::FailureOr<Program> emitProgram(mlir::ModuleOp module) {
   if (mlir::failed(placeWeights(out)))
     return mlir::failure();
   return out;
+}
+
+void setWeightType(Program &program, size_t weight, attnrt::WeightType type) {
+  const mlir::Value value = program.weights[weight];
+  value.getDefiningOp<attn::PackOp>().setWeightType(static_cast<attn::WeightType>(type));
+  *program.plan.weights[weight] = emit::describeWeight(value);
+  // Weights that a checkpoint has are nowhere near the limit.
+  std::ignore = placeWeights(program);
 }
 
 } // namespace attnc

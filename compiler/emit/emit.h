@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/format/plan_generated.h"
+#include "runtime/format/types.h"
 
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/IR/Value.h>
@@ -25,5 +26,8 @@ struct Program {
 
 /// Transcribes a module whose plan has its buffers assigned. A failure is reported as a diagnostic.
 mlir::FailureOr<Program> emitProgram(mlir::ModuleOp module);
+
+/// Changes the type of one of its packed weights, and so the offsets of those after it.
+void setWeightType(Program &program, size_t weight, attnrt::WeightType type);
 
 } // namespace attnc

@@ -23,6 +23,8 @@ int32_t append(std::vector<std::unique_ptr<Entry>> &table, Entry entry) {
   return static_cast<int32_t>(table.size() - 1);
 }
 
+} // namespace
+
 fb::WeightT describeWeight(mlir::Value value) {
   const attn::ParameterType type = attn::weightTypeOf(value);
   fb::WeightT weight;
@@ -41,8 +43,6 @@ fb::WeightT describeWeight(mlir::Value value) {
   }
   return weight;
 }
-
-} // namespace
 
 std::optional<Tables::Source> Tables::sourceOf(mlir::Value weight) {
   auto pack = weight.getDefiningOp<attn::PackOp>();

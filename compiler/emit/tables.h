@@ -9,6 +9,9 @@
 
 namespace attnc::emit {
 
+/// A weight's entry, but for its offset and checksums.
+attnrt::fb::WeightT describeWeight(mlir::Value value);
+
 /// Fills one program's tables of slots, views and cache layers, and the plan's of weights, and
 /// gives the index by which a kernel refers to an entry. Entries are added on first use, and an
 /// absent value's index is -1.

@@ -16,8 +16,6 @@ constexpr double kMostRatio = 16384;
 /// of the ratios. Holding that to 3 loses less than one bit, however wrong the importance is.
 constexpr double kMostProduct = 3.43e30; // 3^64
 
-using Matrix = std::array<std::array<double, kSize>, kSize>;
-
 /// Each column's importance over the least, which is raised until the product is within its limit.
 std::array<float, kSize> limitedRatios(std::span<const float> importance) {
   std::array<float, kSize> ratios;
@@ -34,10 +32,10 @@ std::array<float, kSize> limitedRatios(std::span<const float> importance) {
 }
 
 /// H diag(importance) H, up to a factor. Its entry (i, j) depends only on i xor j.
-Matrix rotatedMetric(std::span<const float> importance) {
+Feedback::Metric rotatedMetric(std::span<const float> importance) {
   std::array<float, kSize> spectrum = limitedRatios(importance);
   attnrt::format::hadamard(spectrum.data(), kSize);
-  Matrix metric;
+  Feedback::Metric metric;
   for (int i = 0; i < kSize; ++i)
     for (int j = 0; j < kSize; ++j)
       metric[i][j] = spectrum[i ^ j];
@@ -46,8 +44,9 @@ Matrix rotatedMetric(std::span<const float> importance) {
 
 } // namespace
 
-Feedback::Feedback(std::span<const float> importance) {
-  Matrix metric = rotatedMetric(importance);
+Feedback::Feedback(std::span<const float> importance) : Feedback(rotatedMetric(importance)) {}
+
+Feedback::Feedback(Metric metric) {
   std::iota(order.begin(), order.end(), 0);
   // An LDL^T factorisation from the last code to the first; a code's row is final once it is
   // chosen. The costs have one product in any order, and the least pivot first makes their sum

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "attnrt/result.h"
-#include "compiler/quantise/feedback.h"
-#include "runtime/format/types.h"
+#include "compiler/quantise/block.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -26,7 +25,7 @@ public:
   attnrt::Status quantisePanel(std::span<const float> rows, std::byte *panel) const;
 
 private:
-  attnrt::WeightType type_;
+  Levels levels_;
   int64_t columns_;
   std::vector<Feedback> blocks_;
 };

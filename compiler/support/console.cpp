@@ -64,28 +64,33 @@ void report(std::string_view kind, std::string_view message) {
   std::fputs(fmt::format("attnc: {}: {}\n", kind, printable(message)).c_str(), stderr);
 }
 
-ProgressBar::ProgressBar(const char *label) : label_(label), visible_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar(const char *label, Unit unit)
+    : label_(label), unit_(unit), visible_(isatty(STDERR_FILENO) != 0) {}
 
 ProgressBar::~ProgressBar() { eraseBar(); }
 
-void ProgressBar::update(int64_t doneBytes, int64_t totalBytes) {
+void ProgressBar::update(int64_t done, int64_t total) {
   const Clock::time_point now = Clock::now();
-  if (firstBytes_ < 0) {
-    firstBytes_ = doneBytes;
+  if (firstDone_ < 0) {
+    firstDone_ = done;
     start_ = now;
   }
-  if (!visible_ || now < nextDraw_ || totalBytes == 0)
+  if (!visible_ || now < nextDraw_ || total == 0)
     return;
   nextDraw_ = now + std::chrono::milliseconds(100);
   constexpr size_t kWidth = 30;
-  const double share = static_cast<double>(doneBytes) / static_cast<double>(totalBytes);
-  std::string line = fmt::format("{}{} [{:<{}}] {:3.0f}% of {}", kEraseLine, label_,
-                                 std::string(static_cast<size_t>(share * kWidth), '#'), kWidth,
-                                 100 * share, formatBytes(totalBytes));
-  if (doneBytes > firstBytes_)
-    line += fmt::format(", {:.0f} s left", std::chrono::duration<double>(now - start_).count() *
-                                               static_cast<double>(totalBytes - doneBytes) /
-                                               static_cast<double>(doneBytes - firstBytes_));
+  const double share = static_cast<double>(done) / static_cast<double>(total);
+  std::string line =
+      fmt::format("{}{} [{:<{}}] {:3.0f}%", kEraseLine, label_,
+                  std::string(static_cast<size_t>(share * kWidth), '#'), kWidth, 100 * share);
+  if (unit_ == Unit::Bytes)
+    line += " of " + formatBytes(total);
+  if (done > firstDone_) {
+    const double left = std::chrono::duration<double>(now - start_).count() *
+                        static_cast<double>(total - done) / static_cast<double>(done - firstDone_);
+    line += left < 120 ? fmt::format(", {:.0f} s left", left)
+                       : fmt::format(", {:.0f} min left", left / 60);
+  }
   std::fputs(line.c_str(), stderr);
   barIsShown = true;
 }

@@ -28,20 +28,23 @@ void report(std::string_view kind, std::string_view message);
 /// A bar on standard error if that is a terminal, erased when the object ends.
 class ProgressBar {
 public:
-  explicit ProgressBar(const char *label);
+  enum class Unit : bool { None, Bytes };
+
+  explicit ProgressBar(const char *label, Unit unit = Unit::Bytes);
   ProgressBar(const ProgressBar &) = delete;
   ProgressBar &operator=(const ProgressBar &) = delete;
   ~ProgressBar();
 
-  void update(int64_t doneBytes, int64_t totalBytes);
+  void update(int64_t done, int64_t total);
 
 private:
   using Clock = std::chrono::steady_clock;
 
   const char *label_;
+  Unit unit_;
   bool visible_;
   /// What was done before the start says nothing of the rate.
-  int64_t firstBytes_ = -1;
+  int64_t firstDone_ = -1;
   Clock::time_point start_ = Clock::now();
   Clock::time_point nextDraw_ = start_;
 };

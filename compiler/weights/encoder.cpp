@@ -15,15 +15,14 @@ using attnrt::Status;
 using attnrt::WeightType;
 using namespace attnrt::format;
 
-namespace {
-
-/// That matrix of a stack, or all of any other tensor.
 WeightRows rowsOf(const Tensor &tensor, int64_t matrix) {
   const int64_t first = tensor.count() > 1 ? matrix * tensor.matrixRows() : 0;
   return {tensor.matrixRows(), tensor.columns(), [&tensor, first](int64_t row, float *out) {
             return tensor.read(first + row, 1, WeightType::F32, reinterpret_cast<std::byte *>(out));
           }};
 }
+
+namespace {
 
 /// Packs the codes of up to 16 rows as they are.
 Status copyPanel(const WeightRecipe &recipe, int64_t firstRow, int64_t rows, std::byte *out) {
@@ -85,6 +84,10 @@ Result<WeightEncoder::QuantiserPtr> WeightEncoder::quantiserFor(int64_t matrix,
 }
 
 Status WeightEncoder::encode(int64_t firstSlice, int64_t count, std::byte *out) const {
+  if (const int64_t bytes = recipe_.sliceBytes(); recipe_.encoded != nullptr) {
+    std::memcpy(out, recipe_.encoded + firstSlice * bytes, count * bytes);
+    return {};
+  }
   if (!recipe_.packing)
     return recipe_.tensor->read(firstSlice, count, WeightType::F32, out);
   const int64_t panels = attnrt::ceilDiv(recipe_.tensor->matrixRows(), kPanelRows);

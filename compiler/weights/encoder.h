@@ -10,6 +10,9 @@
 
 namespace attnc {
 
+/// That matrix of a stack, or all of any other tensor, which must outlive the result.
+WeightRows rowsOf(const Tensor &tensor, int64_t matrix);
+
 /// The operands of attn.importance.
 struct ImportanceRecipe {
   TensorPtr reader;
@@ -24,6 +27,8 @@ struct WeightRecipe {
   /// Without it, the weight is dense.
   std::optional<attnrt::WeightType> packing;
   std::optional<ImportanceRecipe> importance;
+  /// All its slices, if calibration has made them already.
+  const std::byte *encoded = nullptr;
 
   int64_t sliceBytes() const;
   /// The most that making one slice allocates.

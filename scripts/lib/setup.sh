@@ -14,7 +14,7 @@ build_packages=(
   flatbuffers-compiler libflatbuffers-dev libxxhash-dev libpcre2-dev libutf8proc-dev libedit-dev
   libcli11-dev libfmt-dev nlohmann-json3-dev libboost-dev libbrotli-dev
   libcurl4-openssl-dev libssl-dev libprotozero-dev ca-certificates
-  libgtest-dev libgmock-dev libboost-context-dev
+  libgtest-dev libgmock-dev libboost-context-dev libopenblas0-pthread
 )
 
 step() { printf '\n== %s\n' "$*" >&2; }
@@ -86,6 +86,7 @@ use_toolchain() {
   export PATH=$PATH:$toolchain/usr/bin
   LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/$libraries:/usr/$libraries
   export LD_LIBRARY_PATH+=:$toolchain/$libraries:$toolchain/usr/$libraries
+  LD_LIBRARY_PATH+=:$toolchain/usr/$libraries/openblas-pthread # Installing would link to it.
   if [[ ! -e /etc/ssl/certs/ca-certificates.crt && -d $toolchain/usr/share/ca-certificates ]]; then
     cat "$toolchain"/usr/share/ca-certificates/*/*.crt >"$toolchain/certificates.crt"
     export SSL_CERT_FILE=${SSL_CERT_FILE:-$toolchain/certificates.crt}
@@ -145,7 +146,7 @@ need_build_tools() {
   die "this system needs a C++20 compiler (clang 22 with compiler-rt, or g++ 12), CMake 3.25, Ninja,
 Python 3.11, and the development packages of MLIR and LLVM 22 (with lit and FileCheck), zstd, zlib,
 libcurl, OpenSSL, protozero, FlatBuffers (with flatc), xxHash, PCRE2, utf8proc, CLI11, Brotli, libedit, fmt, nlohmann/json,
-Boost (Beast and Context) and GoogleTest. Debian calls them:
+Boost (Beast and Context), OpenBLAS and GoogleTest. Debian calls them:
   ${build_packages[*]}"
 }
 

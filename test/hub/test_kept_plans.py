@@ -43,6 +43,18 @@ def test_each_flag_has_its_own_plan(user, folder):
     assert not any(user.keep(folder, *flags)[1] for flags in choices)
 
 
+def test_a_changed_calibration_text_is_compiled_again(user, folder):
+    flags = "--weight-type", "q4", "--calibrate", "text", "-t", 1
+    plans = []
+    for words in "one two three ", "9 + 8 = 17; ":
+        (user.home / "text").write_text(words * 100)
+        plan, compiled = user.keep(folder, *flags)
+        assert compiled
+        assert user.keep(folder, *flags) == (plan, False)
+        plans.append(plan.read_bytes())
+    assert plans[0] != plans[1]
+
+
 def flip_last_byte_in_secret(path):
     before = path.stat()
     data = path.read_bytes()

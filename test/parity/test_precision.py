@@ -59,8 +59,9 @@ WEIGHTS = {
     "f32": {},
     "f16": {"weights": f16},
     "bf16": {"weights": bf16, "activations": bf16},
-    "q8": {"weights": symmetric(8), "activations": symmetric(8)},
-    "q4": {"weights": symmetric(4), "activations": symmetric(8)},
+} | {
+    f"q{bits}": {"weights": symmetric(bits), "activations": symmetric(8)}
+    for bits in (3, 4, 5, 6, 8)
 }
 CACHES = {
     "f32": {},
@@ -126,6 +127,15 @@ def test_default_types(compile_plan, name):
 )  # which are stored in f32
 def test_weight_types(compile_plan, isa_flags, name, weights, level):
     plan = compile_plan(name, level, "--weight-type", weights, "--kv-type", "f32")
+    errors = errors_of(plan, name, weights, "f32", *isa_flags)
+    assert_within(*errors)
+    assert_rounded(*errors)
+
+
+@pytest.mark.parametrize("weights", ["q6", "q5", "q3"])
+@pytest.mark.parametrize("name", ["llama-odd", "mixtral-swa"])
+def test_further_widths(compile_plan, isa_flags, name, weights):
+    plan = compile_plan(name, "--weight-type", weights, "--kv-type", "f32")
     errors = errors_of(plan, name, weights, "f32", *isa_flags)
     assert_within(*errors)
     assert_rounded(*errors)

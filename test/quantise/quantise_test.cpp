@@ -216,6 +216,32 @@ INSTANTIATE_TEST_SUITE_P(, QuantiseTest,
                                          WeightType::Q4),
                          [](const auto &info) { return "q" + std::to_string(bitsOf(info.param)); });
 
+class TableTest : public QuantiseTest {};
+
+TEST_P(TableTest, BeatsTheBestQuantiserWithOneScaleForAll) {
+  // Max's least squared errors for 8 and 16 levels of a normal variable.
+  const double lloydMax = GetParam() == WeightType::Q3 ? 0.03455 : 0.009501;
+  const double ours = error(gaussian(64 * 1024), Floats(1024, 1));
+  EXPECT_LT(ours, 0.83 * lloydMax);
+  EXPECT_GT(ours, std::exp2(-2 * (bitsOf(GetParam()) + 0.25)));
+}
+
+TEST_P(TableTest, FeedbackSparesImportantColumns) {
+  const Floats weights = gaussian(64 * 256);
+  Floats importance(256, 1);
+  for (const int column : {3, 70, 101, 130, 160, 191, 255})
+    importance[column] = 1000;
+  EXPECT_LT(error(weights, importance),
+            0.1 * relativeError(weights, roundTrip(weights, Floats(256, 1)), importance));
+}
+
+TEST_P(TableTest, ZerosStayZero) {
+  EXPECT_EQ(roundTrip(Floats(3 * 70, 0), Floats(70, 1)), Floats(3 * 70, 0));
+}
+
+INSTANTIATE_TEST_SUITE_P(, TableTest, testing::Values(WeightType::Q4N, WeightType::Q3),
+                         [](const auto &info) { return encodingOf(info.param).name; });
+
 TEST(FeedbackTest, CompletesTheSquaresOfTheWeightedError) {
   Floats importance = gaussian(64, 1);
   for (float &value : importance)

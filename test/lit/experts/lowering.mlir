@@ -28,10 +28,10 @@
 // Q4: %[[GATE:.+]] = attn.weight "model.layers.0.mlp.experts.*.gate_proj.weight"
 // Q4: %[[UP:.+]] = attn.weight "model.layers.0.mlp.experts.*.up_proj.weight"
 // Q4: %[[I:.+]] = attn.importance %[[UP]] from(%[[GAIN]] : {{.*}} -> <6 x 8>
-// Q4: attn.pack %{{.*}} importance(%[[I]] : {{.*}} -> <6 x 64 x 8, q4>
+// Q4: attn.pack %{{.*}} importance(%[[I]] : {{.*}} -> <6 x 64 x 8, q4n>
 // Q4: %[[DOWN:.+]] = attn.weight "model.layers.0.mlp.experts.*.down_proj.weight"
 // Q4: %[[J:.+]] = attn.importance %[[DOWN]] from(%[[GATE]], %[[UP]] : {{.*}} -> <6 x 20>
-// Q4: attn.pack %[[DOWN]] importance(%[[J]] : {{.*}} -> <6 x 8 x 20, q4>
+// Q4: attn.pack %[[DOWN]] importance(%[[J]] : {{.*}} -> <6 x 8 x 20, q4n>
 attn.model @step {model_type = "mixture", context_length = 64}
 func.func @step(%seq: !attn.sequence) -> !attn.tensor<R x 8> {
   %w = attn.weight "model.embed_tokens.weight" {role = #attn.role<embedding>} : <8 x 8>

@@ -4,7 +4,7 @@
 // RUN: %{layer} --attn-O1 --attn-quantise-weights=bits=4 | FileCheck %s --check-prefixes=CHECK,PLAIN
 // RUN: %{layer} --attn-O2 --attn-quantise-weights=bits=4 | FileCheck %s --check-prefixes=CHECK,FUSED
 // RUN: %{layer} --attn-O2 --attn-quantise-weights=bits=8 | FileCheck %s --check-prefix=Q8 --implicit-check-not=attn.pack
-// RUN: not %{layer} --attn-quantise-weights=bits=5 2>&1 | FileCheck %s --check-prefix=BITS
+// RUN: not %{layer} --attn-quantise-weights=bits=7 2>&1 | FileCheck %s --check-prefix=BITS
 
 // Optimising a quantised graph keeps the importances, and still merges.
 // RUN: %{layer} --attn-quantise-weights=bits=8 --attn-O2 | FileCheck %s --check-prefix=Q8 --implicit-check-not=attn.pack
@@ -19,13 +19,13 @@
 // CHECK-DAG: %[[GAIN:.*]] = attn.weight "{{.*}}input_layernorm.weight"
 // CHECK-DAG: %[[V:.*]] = attn.weight "{{.*}}v_proj.weight"
 // CHECK: %[[I:.*]] = attn.importance %[[V]] from(%[[GAIN]] : {{.*}}) :
-// FUSED: attn.pack {{.*}} importance(%[[I]] : !attn.weight<32>) {{.*}} <64 x 32, q4>
-// PLAIN: attn.pack {{.*}} importance(%[[I]] : !attn.weight<32>) {{.*}} <32 x 32, q4>
-// PLAIN-COUNT-2: attn.pack {{.*}} importance(%[[I]] : !attn.weight<32>) {{.*}} <16 x 32, q4>
+// FUSED: attn.pack {{.*}} importance(%[[I]] : !attn.weight<32>) {{.*}} <64 x 32, q4n>
+// PLAIN: attn.pack {{.*}} importance(%[[I]] : !attn.weight<32>) {{.*}} <32 x 32, q4n>
+// PLAIN-COUNT-2: attn.pack {{.*}} importance(%[[I]] : !attn.weight<32>) {{.*}} <16 x 32, q4n>
 
 // Attention's output has no large channels to find.
 // CHECK: %[[O:.*]] = attn.weight "{{.*}}o_proj.weight"
-// CHECK-NEXT: attn.pack %[[O]] : <32 x 32> -> <32 x 32, q4>
+// CHECK-NEXT: attn.pack %[[O]] : <32 x 32> -> <32 x 32, q4n>
 
 // CHECK-DAG: %[[GAIN:.*]] = attn.weight "{{.*}}post_attention_layernorm.weight"
 // CHECK-DAG: %[[GATE:.*]] = attn.weight "{{.*}}gate_proj.weight"
@@ -44,4 +44,4 @@
 // Q8: attn.pack {{.*}} importance({{.*}} <96 x 32, q8>
 // Q8: attn.pack {{.*}} importance({{.*}} <32 x 40, q8>
 
-// BITS: expected bits=8 or bits=4, not 5
+// BITS: expected bits=3, 4, 5, 6 or 8, not 7

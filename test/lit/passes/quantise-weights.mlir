@@ -1,4 +1,19 @@
 // RUN: attn-opt %s --split-input-file --attn-quantise-weights=bits=4 | FileCheck %s
+// RUN: attn-opt %s --split-input-file --attn-quantise-weights=bits=3 | FileCheck %s --check-prefix=Q3
+// RUN: attn-opt %s --split-input-file --attn-quantise-weights=bits=6 | FileCheck %s --check-prefix=Q6
+
+// Q3-LABEL: func @untied
+// Q3: attn.embed {{.*}} q5>
+// Q3: attn.linear {{.*}} q4n>
+// Q3-LABEL: func @depth
+// Q3: attn.linear {{.*}} q3>
+
+// No matrix goes from 6 bits to 8.
+// Q6-LABEL: func @untied
+// Q6-NOT: q8
+// Q6: attn.linear {{.*}} q6>
+// Q6-NOT: q8
+// Q6-LABEL: func @no_gate
 
 // An untied table is only looked up. The head is known by its role, whatever its name.
 // CHECK-LABEL: func @untied
@@ -21,12 +36,12 @@ func.func @untied(%seq: !attn.sequence) -> !attn.tensor<T x 20> {
 
 // -----
 
-// Of three feed-forward networks, the middle one and the first's gate and up stay at 4 bits.
+// Of three feed-forward networks, the first's gate and up and the second's down stay at 4 bits.
 // CHECK-LABEL: func @depth
-// CHECK: attn.linear {{.*}} <32 x 8, q4>
+// CHECK: attn.linear {{.*}} <32 x 8, q4n>
 // CHECK: attn.linear {{.*}} <8 x 16, q5>
-// CHECK: attn.linear {{.*}} <32 x 8, q4>
-// CHECK: attn.linear {{.*}} <8 x 16, q4>
+// CHECK: attn.linear {{.*}} <32 x 8, q5>
+// CHECK: attn.linear {{.*}} <8 x 16, q4n>
 // CHECK: attn.linear {{.*}} <32 x 8, q5>
 // CHECK: attn.linear {{.*}} <8 x 16, q5>
 func.func @depth(%x0: !attn.tensor<T x 8>) -> !attn.tensor<T x 8> {

@@ -1,0 +1,108 @@
+#include "compiler/driver/calibration.h"
+
+#include "compiler/support/console.h"
+#include "compiler/writer/plan_writer.h"
+#include "dialects/attn/names.h"
+#include "runtime/support/errors.h"
+#include "runtime/support/files.h"
+#include "runtime/support/utf8.h"
+
+namespace attnc {
+
+namespace fs = std::filesystem;
+using attnrt::Result;
+using attnrt::Status;
+using attnrt::WeightType;
+
+namespace {
+
+constexpr int64_t kMaxTextBytes = int64_t{256} << 20;
+constexpr std::string_view kQuantisingPass = "attn-quantise-weights";
+
+/// Beside the output, where there is room for a model; /tmp is often memory.
+fs::path scratchFolderFor(const fs::path &output) {
+  std::error_code ignored;
+  if (fs::is_other(output, ignored))
+    return fs::temp_directory_path(ignored);
+  return output.has_parent_path() ? output.parent_path() : ".";
+}
+
+bool isFree(const Program &program, size_t weight) {
+  auto pack = program.weights[weight].getDefiningOp<attn::PackOp>();
+  return pack && !pack.getFixed() &&
+         attnrt::format::isRotated(static_cast<WeightType>(pack.getWeightType()));
+}
+
+/// The model that is measured: q8 is near enough exact, half the size of bf16, and faster.
+Status writeExactPlan(const CalibrationJob &job, Program &program) {
+  std::vector<WeightRecipe> exact(job.recipes.begin(), job.recipes.end());
+  for (size_t i = 0; i < exact.size(); ++i)
+    if (job.isFree(i))
+      setWeightType(program, i, exact[i].packing.emplace(WeightType::Q8));
+  ATTN_ASSIGN(attnrt::OutputFile file,
+              attnrt::OutputFile::create(job.plan, job.scratchFlag, attnrt::OutputFile::Sync::No));
+  ProgressBar bar("preparing");
+  ATTN_TRY(writePlan(program.plan, exact, file,
+                     {job.threads, std::bind_front(&ProgressBar::update, &bar)}));
+  for (size_t i = 0; i < exact.size(); ++i)
+    if (job.isFree(i))
+      setWeightType(program, i, *job.recipes[i].packing);
+  return file.commit();
+}
+
+/// Takes the place of what the recipe's pass said of that matrix.
+void remarkOn(mlir::Operation *pack, const Calibration::Weight &weight, WeightType least,
+              std::vector<PassRemark> &remarks) {
+  const std::string name = localName(pack);
+  PassRemark remark = {
+      .pass = std::string(kQuantisingPass),
+      .layer = attn::layerOf(pack),
+      .message = fmt::format("calibrated {} as {}", name, attnrt::encodingOf(weight.type).name),
+      .applied = true};
+  if (weight.divergence)
+    remark.message += fmt::format(": alone in {}, it diverges by {:.2g}",
+                                  attnrt::encodingOf(least).name, *weight.divergence);
+  std::erase_if(remarks, [&](const PassRemark &other) {
+    return other.pass == remark.pass && other.layer == remark.layer &&
+           other.message.find(" " + name + " ") != std::string::npos;
+  });
+  remarks.push_back(std::move(remark));
+}
+
+} // namespace
+
+Result<Calibration> calibrateProgram(const CompileOptions &options, const char *flag, int threads,
+                                     Program &program, std::span<WeightRecipe> recipes,
+                                     std::vector<PassRemark> &remarks) {
+  ATTN_ASSIGN(const Lapack lapack, Lapack::load());
+  CalibrationJob job = {.recipes = recipes,
+                        .isFree = std::bind_front(isFree, std::cref(program)),
+                        .type = *options.weightType,
+                        .textName = options.calibration->string(),
+                        .scratchFolder = scratchFolderFor(options.output),
+                        .scratchFlag = flag,
+                        .threads = threads};
+  if (!options.calibration->empty()) {
+    ATTN_ASSIGN(job.text, attnrt::readTextFile(*options.calibration, kMaxTextBytes));
+    if (!attnrt::isValidUtf8(*job.text))
+      return attnrt::fail("{}: expected UTF-8 text to calibrate on", job.textName);
+  }
+  const attnrt::TemporaryName exactPlan(job.scratchFolder);
+  job.plan = exactPlan.path();
+  ATTN_TRY(writeExactPlan(job, program));
+
+  ProgressBar bar("calibrating", ProgressBar::Unit::None);
+  job.progress = std::bind_front(&ProgressBar::update, &bar);
+  ATTN_ASSIGN(Calibration calibration, calibrate(job, lapack));
+  if (calibration.tokens < calibration.wantedTokens / 2)
+    report("warning", fmt::format("{} has {} tokens; {} would give a better plan", job.textName,
+                                  calibration.tokens, calibration.wantedTokens));
+  for (const auto &[index, weight] : calibration.weights) {
+    setWeightType(program, index, recipes[index].packing.emplace(weight.type));
+    recipes[index].encoded = weight.encoded;
+    remarkOn(program.weights[index].getDefiningOp(), weight, job.type, remarks);
+  }
+  return calibration;
+}
+
+} // namespace attnc
