@@ -73,6 +73,7 @@ Result<fs::path> bring(Download &download, const CachedModel &cached, const Requ
                        const std::string &tag) {
   const Listing &listing = download.listing();
   std::vector<std::string> files;
+  files.reserve(listing.files.size());
   for (const auto &[name, file] : listing.files)
     files.push_back(name);
   ATTN_ASSIGN(const fs::path first, choose(files, tag));
@@ -82,7 +83,7 @@ Result<fs::path> bring(Download &download, const CachedModel &cached, const Requ
       return fail("it lacks the part {}", printable(part.string()));
     parts.insert(part);
   }
-  const fs::path path = cached.snapshot(listing.commit) / first;
+  fs::path path = cached.snapshot(listing.commit) / first;
   if (!isPresent(path))
     report("note", fmt::format("downloading {} of {} into {}", printable(first.string()),
                                request.name, cacheFolder().string()));

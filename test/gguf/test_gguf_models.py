@@ -74,6 +74,21 @@ def test_requantising_drops_a_dimension_of_one(compile_file):
     assert_matches(compile_file(model.with_tensors(gates), *F32), "qwen2-moe")
 
 
+@pytest.mark.parametrize("name", ["deepseek-v3.2", "glm4-moe", "qwen3.5"])
+def test_a_last_block_may_be_a_prediction_layer(compile_file, name):
+    model = read_converted(name)
+    width = model.keys["{}.embedding_length"]
+    block = {key.replace("blk.1.", "blk.2."): value for key, value in model.tensors.items()}
+    for kind in ("EH_PROJ", "ENORM", "HNORM", "SHARED_HEAD_NORM"):
+        stored = gguf.TENSOR_NAMES[gguf.MODEL_TENSOR[f"NEXTN_{kind}"]].format(bid=2)
+        values = np.eye(width, 2 * width) if kind == "EH_PROJ" else np.ones(width)
+        block[f"{stored}.weight"] = floats(values)
+    counts = {"{}.block_count": 3, "{}.nextn_predict_layers": 1}
+    plan = compile_file(model.with_tensors(block).with_keys(counts), *F32)
+    assert len(json.loads(plan.call("--info", "--json"))["prediction_layers"]) == 1
+    assert_matches(plan, name)
+
+
 def test_set_takes_the_keys_of_transformers(compile_file):
     unscaled = read_converted("llama").with_keys({"{}.rope.scaling.type": "none"})
     tokens, logits = read_reference("llama")
