@@ -94,6 +94,16 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument_group("speculation, with --model as the draft").add_argument
     add("--target", type=Path, help="a real checkpoint")
     add("--gguf", nargs=2, type=Path, default=[], metavar=("TARGET", "DRAFT"), help="for --server")
+    parser.add_argument_group("gguf").add_argument(
+        "--import",
+        nargs="+",
+        action="append",
+        type=Path,
+        default=[],
+        dest="imports",
+        metavar=("MODEL", "FILE"),
+        help="a checkpoint, and GGUF files that were made from it",
+    )
     add = parser.add_argument_group("deepseek").add_argument
     add("--deepseek-layers", type=positive, default=4, help="of V2-Lite's 27; one is dense (4)")
     add("--latent-depth", type=positive, default=8192, help="of V2-Lite's deep decode (8192)")
@@ -121,6 +131,7 @@ def make_context(arguments: argparse.Namespace) -> Context:
         model_folder=arguments.model,
         target=arguments.target,
         ggufs=arguments.gguf,
+        imports=[(model, file) for model, *files in arguments.imports for file in files],
         weights_of=[(model, gguf) for model, gguf in arguments.weights_of],
         text_tokens=arguments.text_tokens,
         pass_keys=arguments.pass_keys,

@@ -33,6 +33,7 @@ class Context:
     model_folder: Path
     target: Path | None
     ggufs: list[Path]
+    imports: list[tuple[Path, Path]]
     weights_of: list[tuple[Path, Path]]
     text_tokens: int | None
     pass_keys: int

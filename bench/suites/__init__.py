@@ -10,6 +10,7 @@ from bench.suites.constraints import constraints
 from bench.suites.deepseek import deepseek
 from bench.suites.dense import dense
 from bench.suites.families import families
+from bench.suites.imported import imported
 from bench.suites.levels import levels
 from bench.suites.long_context import long_context
 from bench.suites.quality import quality
@@ -33,6 +34,7 @@ SUITES: dict[str, Callable[[Context], Iterator[Table]]] = {
     "quality": quality,
     "recall": recall,
     "weights": quantisation,
+    "gguf": imported,
     "deepseek": deepseek,
     "families": families,
 }

@@ -94,8 +94,7 @@ attnrt::Result<Inputs> locateGguf(const CompileOptions &options) {
     return fail("{}: a GGUF file has its own weights; leave out --checkpoint", model.string());
   const fs::path &file = whole ? model : options.checkpoint;
   const fs::path config = isFolder(model) ? model / kConfigFile : model;
-  Inputs inputs = {
-      .config = options.modelIsIr() ? file : config, .folder = file, .gguf = true};
+  Inputs inputs = {.config = options.modelIsIr() ? file : config, .folder = file, .gguf = true};
   ATTN_TRY(checkOutput(options, inputs));
   return inputs;
 }
