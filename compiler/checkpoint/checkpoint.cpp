@@ -1,8 +1,10 @@
 #include "compiler/checkpoint/checkpoint.h"
 
 #include "compiler/checkpoint/file_list.h"
+#include "compiler/checkpoint/integer_rows.h"
 #include "compiler/checkpoint/packed_tensors.h"
 #include "compiler/checkpoint/row_source.h"
+#include "compiler/checkpoint/short_names.h"
 #include "compiler/checkpoint/turned_rows.h"
 #include "compiler/support/paths.h"
 #include "runtime/support/arithmetic.h"
@@ -131,6 +133,7 @@ Result<TensorMap> withCanonicalNames(TensorMap tensors) {
   const bool bare = std::ranges::any_of(tensors, [](const auto &entry) {
     return unwrap(entry.first) == kEmbeddingTensor.substr(kModelPrefix.size());
   });
+  const bool isShort = hasShortNames(tensors);
   TensorMap renamed;
   while (!tensors.empty()) {
     auto node = tensors.extract(tensors.begin());
@@ -139,7 +142,9 @@ Result<TensorMap> withCanonicalNames(TensorMap tensors) {
                   "give it with --lora",
                   node.mapped().file->path, node.key());
     node.key() = nameInModel(node.key());
-    if (bare && node.key() != kOutputTensor)
+    if (isShort)
+      node.key() = fromShortName(node.key());
+    else if (bare && node.key() != kOutputTensor)
       node.key().insert(0, kModelPrefix);
     if (const auto added = renamed.insert(std::move(node)); !added.inserted)
       return fail("{}: the tensors '{}' and '{}' are both the model's '{}'; keep one",
@@ -188,7 +193,7 @@ Result<StoredTensor> partOfTurnedStack(StoredTensor stack, const FusedPlace &pla
 /// Whether a layer that is in use would compute something else with this tensor.
 bool changesTheResult(std::string_view name) {
   return name.ends_with("bias") || name.ends_with("norm.weight") || name.ends_with(".sinks") ||
-         name.ends_with("_proj.weight") ||
+         name.ends_with(".tid2eid") || name.ends_with("_proj.weight") ||
          (name.find("experts.") != std::string_view::npos &&
           (name.ends_with(".weight") || name.ends_with("_proj")));
 }
@@ -313,6 +318,8 @@ Result<StoredTensor> Checkpoint::use(std::string_view name, std::span<const int6
               "embedding model, add its modules.json or --set pooling=MODE"
             : "check that the config belongs to these weights");
   StoredTensor tensor = entry->second;
+  if (!tensor.source && !name.ends_with("weight"))
+    tensor.source = integerRows(tensor);
   if (fused)
     if (const FusedLayout layout = layoutOf(*fused, std::bind_front(&Checkpoint::has, this));
         layout != FusedLayout::Plain) {
@@ -346,7 +353,9 @@ Result<StoredTensor> Checkpoint::use(std::string_view name, std::span<const int6
 Result<StoredTensor> Checkpoint::useScales(const TensorMap &tensors,
                                            const TensorMap::value_type &scaled) {
   const StoredTensor &tensor = scaled.second;
-  const auto found = tensors.find(scaled.first + std::string(kScaleSuffix));
+  auto found = tensors.find(scaled.first + std::string(kScaleSuffix));
+  if (found == tensors.end()) // DeepSeek's own name
+    found = tensors.find(scaled.first.substr(0, scaled.first.rfind('.')) + ".scale");
   if (found == tensors.end())
     return fail("{}: tensor '{}{}' is missing; it has the scales of that FP8 matrix, so check that "
                 "the checkpoint is complete",

@@ -76,9 +76,11 @@ std::optional<std::vector<int64_t>> readSizes(const Json &entry, std::string_vie
 }
 
 bool sizeAgrees(const StoredTensor &tensor) {
-  if (!tensor.type && !tensor.dtype.starts_with("F8_") && tensor.dtype != "U8")
-    return true; // It is never read.
-  int64_t bytes = tensor.type ? attnrt::format::bitsOf(*tensor.type) / 8 : 1;
+  const int64_t indexBytes = tensor.dtype == "I64" ? 8 : tensor.dtype == "I32" ? 4 : 0;
+  if (!tensor.type && !tensor.dtype.starts_with("F8_") && tensor.dtype != "U8" && indexBytes == 0)
+    return true; // Whatever reads it checks its size.
+  int64_t bytes =
+      tensor.type ? attnrt::format::bitsOf(*tensor.type) / 8 : std::max<int64_t>(indexBytes, 1);
   for (const int64_t size : tensor.shape)
     if (__builtin_mul_overflow(bytes, size, &bytes))
       return false;

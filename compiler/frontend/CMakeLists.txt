@@ -12,5 +12,6 @@ add_library(attnc_config STATIC
 target_link_libraries(attnc_config PUBLIC attnc_checkpoint)
 
 attnc_add_mlir_library(attnc_graph_builder
-  SOURCES graph_builder.cpp parts/attention.cpp parts/delta_net.cpp parts/feed_forward.cpp parts/latent_attention.cpp
+  SOURCES graph_builder.cpp parts/attention.cpp parts/delta_net.cpp parts/feed_forward.cpp
+          parts/latent_attention.cpp parts/streams.cpp parts/tied_attention.cpp
   LIBRARIES attnc_attn_dialect)

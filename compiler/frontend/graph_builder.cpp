@@ -1,4 +1,4 @@
-#include "compiler/frontend/graph_writer.h"
+#include "compiler/frontend/parts/streams.h"
 
 #include <cmath>
 
@@ -21,6 +21,19 @@ Value writeSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, Value 
   return direct ? y : g.add(x, g.scale(g.norm(sublayer.after, y), sublayer.scale));
 }
 
+template <class Part>
+Value writeSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, const Streams &streams,
+                    Value all) {
+  return std::visit(
+      [&](const auto &part) {
+        const StreamJunction junction(g, streams, part.name, all, /*updates=*/true);
+        const Value x = g.norm(sublayer.before, junction.input());
+        const Value y = addPart(g.in(part.name), part, x, Value());
+        return junction.update(g.scale(g.norm(sublayer.after, y), sublayer.scale));
+      },
+      sublayer.part);
+}
+
 Value writeLayer(const GraphWriter &g, const Layer &layer, Value x) {
   x = writeSublayer(g, layer.feedForward, writeSublayer(g, layer.mixer, x));
   if (layer.embedding)
@@ -38,8 +51,7 @@ public:
     Value x = embed(table());
     if (spec_.layerEmbeddings)
       model_.handover().layerEmbeddings = embedForLayers(*spec_.layerEmbeddings, x);
-    for (const auto &[index, layer] : llvm::enumerate(spec_.layers))
-      x = writeLayer(model_.inLayer(index), layer, x);
+    x = spec_.streams ? writeLayers(*spec_.streams, x) : writeLayers(x);
     if (spec_.embeds)
       return {wantedRows(model_.norm(spec_.finalNorm, x))};
     // A norm of their own leaves the head's free to be fused, and to skip rows.
@@ -79,6 +91,22 @@ public:
   }
 
 private:
+  Value writeLayers(Value x) const {
+    for (const auto &[index, layer] : llvm::enumerate(spec_.layers))
+      x = writeLayer(model_.inLayer(index), layer, x);
+    return x;
+  }
+
+  Value writeLayers(const Streams &streams, Value x) const {
+    Value all = openStreams(model_, streams, x);
+    for (const auto &[index, layer] : llvm::enumerate(spec_.layers)) {
+      const GraphWriter g = model_.inLayer(index);
+      all =
+          writeSublayer(g, layer.feedForward, streams, writeSublayer(g, layer.mixer, streams, all));
+    }
+    return StreamJunction(model_, streams, "head", all, /*updates=*/false).input();
+  }
+
   Value byToken(const GraphWriter &g, Role role, const std::string &name) const {
     return g.matrix(role, name, spec_.vocabSize, spec_.hiddenSize);
   }

@@ -96,10 +96,14 @@ public:
   /// other type than f32, some processors would round the input too.
   mlir::Value projectExactly(Role role, const std::string &name, mlir::Value x,
                              int64_t outputs) const {
-    auto packed = attn::PackOp::create(b, weight(role, name + ".weight", {outputs, widthOf(x)}),
-                                       attn::WeightType::F32);
+    return attn::LinearOp::create(
+        b, x, packExactly(weight(role, name + ".weight", {outputs, widthOf(x)})));
+  }
+
+  mlir::Value packExactly(mlir::Value source) const {
+    auto packed = attn::PackOp::create(b, source, attn::WeightType::F32);
     packed.setFixed(true);
-    return attn::LinearOp::create(b, x, packed);
+    return packed;
   }
 
   // These four write nothing for no norm, a factor of 1, a cap of 0 and a null sum.
@@ -147,6 +151,8 @@ private:
 // `x`, where `sum` may be null and `g` is in the part's module.
 mlir::Value addPart(const GraphWriter &g, const Attention &part, mlir::Value x, mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const LatentAttention &part, mlir::Value x,
+                    mlir::Value sum);
+mlir::Value addPart(const GraphWriter &g, const TiedAttention &part, mlir::Value x,
                     mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const DeltaNet &part, mlir::Value x, mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const GatedMlp &part, mlir::Value x, mlir::Value sum);

@@ -177,6 +177,27 @@ struct LatentAttention : CachedAttention {
   std::optional<Indexer> indexer;
 };
 
+/// One entry for every `stride` tokens, which pools the last `runs` runs of so many.
+struct Pools {
+  int64_t stride = 0;
+  int64_t runs = 1;
+  Norm norm;
+  /// It has pools of its own, and chooses among the entries.
+  std::optional<Indexer> indexer;
+};
+
+/// One vector for each token is the key and the value of all heads, and RoPE rotates its last
+/// entries. A query sees a window, and any pooled entries. The names within it are DeepSeek's.
+struct TiedAttention : CachedAttention {
+  int64_t queryRank = 0;
+  Norm queryNorm;
+  Norm keyNorm;
+  std::optional<Pools> pools;
+  /// Each group of heads is projected to `outputRank` values, before `output` joins them.
+  int64_t outputGroups = 1;
+  int64_t outputRank = 0;
+};
+
 /// attn.causal_conv and attn.delta_rule, whose result is normalised and gated. The names are
 /// Qwen3.5's.
 struct DeltaNet {
@@ -197,7 +218,7 @@ struct DeltaNet {
 };
 
 /// What lets a token see earlier ones.
-using Mixer = std::variant<Attention, LatentAttention, DeltaNet>;
+using Mixer = std::variant<Attention, LatentAttention, TiedAttention, DeltaNet>;
 
 /// What joins the gate and up projections, as in attn.gate: by default silu(gate) * up.
 struct Activation {
@@ -237,8 +258,15 @@ struct Experts {
   Projection router = {"gate"};
   float logitScale = 1;
   attnrt::ExpertScore score = attnrt::ExpertScore::Softmax;
-  /// Experts rank with `e_score_correction_bias`.
+  /// Experts rank with the router's `rankingBias`.
   bool biased = false;
+  std::string rankingBias = "e_score_correction_bias";
+  /// A tensor of the router that lists each token's experts, in the place of a ranking.
+  struct Table {
+    std::string name;
+    int64_t tokens = 0;
+  };
+  std::optional<Table> byToken;
   int64_t groups = 1;
   int64_t keptGroups = 1;
   int64_t groupTop = 1;
@@ -276,6 +304,15 @@ struct GatedEmbedding {
   Projection gate = {"per_layer_input_gate"};
   Projection down = {"per_layer_projection"};
   Activation activation;
+};
+
+/// Several residual streams in the place of one, as in attn.merge_streams and attn.update_streams.
+/// A sublayer's tensors are `hc_` and its part's name, and then `_fn`, `_scale` or `_base`.
+struct Streams {
+  int64_t count = 1;
+  int64_t iterations = 1;
+  float epsilon = 0;
+  float normEpsilon = 0;
 };
 
 /// x + scale * after(part(before(x)))
@@ -339,6 +376,7 @@ struct ModelSpec {
   int64_t hiddenSize = 0;
   float embeddingScale = 1;
   std::optional<LayerEmbeddings> layerEmbeddings;
+  std::optional<Streams> streams;
   std::vector<Layer> layers;
   Norm finalNorm;
   /// The output head is the embedding table.

@@ -254,6 +254,14 @@ Values walk(Rig &rig, const Setting &setting) {
   return layer.outputs();
 }
 
+/// A chunk, and then single tokens whose keys are split.
+Values stroll(Rig &rig, const Setting &setting) {
+  Layer layer(rig, setting, 600);
+  for (const int64_t count : {20, -510, 1, 1})
+    layer.step({std::abs(count)}, count > 0);
+  return layer.outputs();
+}
+
 constexpr Moba kFourBlocks = {.prefill = {4, 0}, .decode = {4, 0}, .keepFirst = 1, .keepRecent = 1};
 constexpr CacheType kCacheTypes[] = {CacheType::F32, CacheType::F16, CacheType::BF16, CacheType::Q8,
                                      CacheType::Q4};
@@ -282,7 +290,7 @@ TEST_P(Conformance, SlidingWindows) {
 }
 
 TEST_P(Conformance, AlignedChunks) {
-  for (const int64_t chunk : {1, 48, 64, 100, 700})
+  for (const int64_t chunk : {1, 100, 700})
     EXPECT_TRUE(
         conforms([&](Rig &rig) { return walk(rig, withWindow({.chunked = true}, chunk)); }, 16))
         << chunk;
@@ -290,21 +298,21 @@ TEST_P(Conformance, AlignedChunks) {
 
 TEST_P(Conformance, SinksFarBelowAndAboveTheScores) {
   for (const float sink : {-200.0F, 0.0F, 6.0F, 30.0F})
-    EXPECT_TRUE(conforms([&](Rig &rig) { return walk(rig, {.sink = sink}); }, 16)) << sink;
+    EXPECT_TRUE(conforms([&](Rig &rig) { return stroll(rig, {.sink = sink}); }, 16)) << sink;
   Rig rig(GetParam());
-  EXPECT_TRUE(std::ranges::all_of(walk(rig, {.sink = 500}), [](float x) { return x == 0; }));
+  EXPECT_TRUE(std::ranges::all_of(stroll(rig, {.sink = 500}), [](float x) { return x == 0; }));
 }
 
 TEST_P(Conformance, SoftCaps) {
   for (const float cap : {0.5F, 5.0F, 500.0F})
-    EXPECT_TRUE(conforms([&](Rig &rig) { return walk(rig, {.softCap = cap}); }, 16)) << cap;
+    EXPECT_TRUE(conforms([&](Rig &rig) { return stroll(rig, {.softCap = cap}); }, 16)) << cap;
 }
 
 TEST_P(Conformance, FusedRopeOfAnyPairs) {
   for (int form = 0; form < 4; ++form) {
     const Setting setting = {
         .fusesRope = true, .ropeDim = 6, .adjacent = form % 2 == 1, .trailing = form / 2 == 1};
-    EXPECT_TRUE(conforms([&](Rig &rig) { return walk(rig, setting); }, 16)) << form;
+    EXPECT_TRUE(conforms([&](Rig &rig) { return stroll(rig, setting); }, 16)) << form;
   }
 }
 

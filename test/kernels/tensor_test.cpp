@@ -217,6 +217,12 @@ TEST_P(Conformance, KernelsThatReadTheStep) {
   EXPECT_TRUE(
       check([](Rig &rig) { return kernel::RopeTable{rig.vector(5), 1.2F, rig.tensor({4, 10})}; },
             10, kF32Tolerance));
+  EXPECT_TRUE(check(
+      [](Rig &rig) {
+        return kernel::RopeTable{
+            .frequencies = rig.vector(5), .out = rig.tensor({4, 10}), .delay = 3};
+      },
+      10, kF32Tolerance));
   for (const int64_t window : {0, 1, 4})
     EXPECT_TRUE(check(
         [&](Rig &rig) {

@@ -21,6 +21,7 @@ CASES = {
     "latents and summaries": ("deepseek-v2-lite", *MOBA),
     "latents in a window": ("deepseek-v2", "--sliding-window", 30),
     "latents and indexer keys": ("deepseek-v3.2",),
+    "pools": ("../families/deepseek-v4",),
 }
 # Several pages, and many times what a window, MoBA or an indexer lets a query see.
 LONGEST = 400
@@ -69,3 +70,18 @@ def test_logits_are_those_of_a_fresh_run(tmp_path, case, level):
     assert reused[3:5] == [128, 128]  # whole pages
     assert reused[-1] < 200  # evicted
     assert (fresh.stats().cached_tokens, reusing.stats().active_kv_bytes) == (0, 0)
+
+
+def test_sequences_with_unfinished_pools_resume_after_preemption(tmp_path):
+    name, plan = "../families/deepseek-v4", tmp_path / "plan.bin"
+    call("attnc", MODELS / name, "-o", plan)
+    prompts = [random_tokens(name, 20 + 7 * seed, seed) for seed in range(2)]
+    options = {"max_tokens": 700, "ignore_eos": True, "temperature": 1, "seed": 3}
+    engine = {"threads": 1, "chunk": 32, "speculation": False}
+    roomy = attn_rt.Model(plan, **engine)
+    expected = [roomy.generate(prompt, **options) for prompt in prompts]
+    # Both start, but a reservation is a little more than the peak, so they cannot both finish.
+    tight = attn_rt.Model(plan, cache_bytes=2 * expected[-1].peak_kv_bytes, **engine)
+    found = tight.generate_batch(prompts, **options)
+    assert [each.tokens for each in found] == [each.tokens for each in expected]
+    assert tight.stats().preemptions > 0

@@ -27,6 +27,8 @@ std::string describeCache(const LayerInfo &layer) {
                                                 layer.cacheType, layer.valueDim, layer.keyDim)
                                   : fmt::format("{} cache, {} KV heads of {} + {}", layer.cacheType,
                                                 layer.kvHeads, layer.keyDim, layer.valueDim);
+  if (layer.valueDim == 0)
+    text = fmt::format("{} cache, keys of {} that are also values", layer.cacheType, layer.keyDim);
   if (layer.indexerKeyDim > 0)
     text += fmt::format("; {} indexer keys of {}", layer.indexerCacheType, layer.indexerKeyDim);
   return text;

@@ -30,12 +30,19 @@ Value route(const GraphWriter &g, const Experts &experts, Value x) {
     logits = BiasAddOp::create(g.b, logits, g.weight(router + ".bias", {experts.count}));
   logits = g.scale(logits, experts.logitScale);
   const Value bias =
-      experts.biased ? g.weight(router + ".e_score_correction_bias", {experts.count}) : Value();
+      experts.biased ? g.weight(router + "." + experts.rankingBias, {experts.count}) : Value();
   const Value gains = experts.gains ? g.weight(*experts.gains, {experts.count}) : Value();
   const auto routing =
       RoutingAttr::get(g.b.getContext(), static_cast<ExpertScore>(experts.score), experts.groups,
                        experts.keptGroups, experts.groupTop, experts.normalise);
+  Value chosen;
+  if (const auto &table = experts.byToken)
+    chosen = EmbedOp::create(
+        g.b, g.packExactly(g.weight(router + "." + table->name, {table->tokens, experts.active})),
+        g.sequence);
   auto op = RouteOp::create(g.b, logits, bias, routing, experts.active, experts.scale);
+  if (chosen)
+    op.getChosenMutable().assign(chosen);
   if (gains)
     op.getGainsMutable().assign(gains);
   return op;
