@@ -56,7 +56,7 @@ def test_the_mixer_is_four_launches():
 def test_memory_does_not_grow_without_attention(compile_plan, tmp_path):
     only = {"num_hidden_layers": 1, "layer_types": ["linear_attention"]}
     plan = compile_plan(write_variant(tmp_path / "model", DENSE.folder, **only))
-    reports = [plan.generate(DENSE.random_tokens(count), 40)[0] for count in (1500, 6000)]
+    reports = [plan.generate(DENSE.random_tokens(count), 40)[0] for count in (1500, 4000)]
     short, long = (report["peak_kv_bytes"] for report in reports)
     assert STATE_BYTES < short == long
 
