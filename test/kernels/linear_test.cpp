@@ -169,6 +169,21 @@ TEST_P(Conformance, WideningWeightsOnceChangesNoBit) {
   }
 }
 
+TEST_P(Conformance, OneTokenIsNormalisedOverAllItsColumnsOnce) {
+  for (const WeightType type : kIntegerTypes)
+    EXPECT_TRUE(conforms(
+        [&](Rig &rig) {
+          kernel::Linear linear = {.input = rig.tensor({1, 600}),
+                                   .matrix = rig.matrix(type, 40, 600)};
+          linear.norm = {rig.vector(600, 1, 0.2F), 0.3F};
+          linear.out = rig.tensor({1, 40});
+          rig.run({linear});
+          return valuesOf(linear.out);
+        },
+        40, productTolerance(type)))
+        << encodingOf(type).name;
+}
+
 TEST_P(Conformance, AnOutlierCoarsensOnlyItsOwnSmallBlock) {
   for (const WeightType type : weightTypes(format::isUnrotated))
     EXPECT_TRUE(conforms(

@@ -10,7 +10,9 @@ namespace {
 template <WeightType Type, int Tokens>
 struct QuantisedGemv {
   static constexpr int kMaxThreads = 512;
-  static constexpr int kRound = Tokens == 1 ? 4 : 2;
+  /// Four steps of small blocks, or of three planes, do not fit the registers.
+  static constexpr int kRound =
+      Tokens == 1 && format::isRotated(Type) && format::bitsOf(Type) > 3 ? 4 : 2;
   static constexpr int kTiles = (Tokens + 7) / 8;
 
   /// One for each warp, in shared memory.
@@ -80,11 +82,13 @@ struct QuantisedGemv {
     }
   }
 
-  /// One token needs no launch to prepare it: the warp takes four steps, eight columns a lane.
+  /// One token needs no launch to prepare it: the warp takes a round, eight columns a lane.
   __device__ uint4 prepareRound(Item item, int firstStep, float &squares) const {
     float x[8];
-    loadInput(product, product.input.at(item.token, item.head), firstStep * kStep + 8 * laneIndex(),
-              x, squares);
+    // Spare lanes read past the row, which gives zeros.
+    const int first = laneIndex() < 8 * kRound ? firstStep * kStep + 8 * laneIndex()
+                                               : product.weights.steps * kStep;
+    loadInput(product, product.input.at(item.token, item.head), first, x, squares);
     if constexpr (format::isRotated(Type))
       rotate(x);
     return pack8<Bf16>(x);
