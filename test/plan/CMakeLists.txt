@@ -1,7 +1,8 @@
 add_library(attnrt_plan_exercise STATIC exercise.cpp)
 target_link_libraries(attnrt_plan_exercise PUBLIC attnrt_test_support attnrt_engine attnrt_cpu)
 
-attnc_add_test(plan_test SOURCES checksum_test.cpp compatibility_test.cpp file_test.cpp latent_verifier_test.cpp
+attnc_add_test(plan_test SOURCES checksum_test.cpp compatibility_test.cpp file_test.cpp gate_verifier_test.cpp
+               latent_verifier_test.cpp
                pool_verifier_test.cpp recurrent_verifier_test.cpp verifier_test.cpp
                LIBRARIES attnrt_plan_exercise)
 attnc_add_fuzzer(fuzz_plan SOURCES fuzz_plan.cpp LIBRARIES attnrt_plan_exercise)
