@@ -23,6 +23,10 @@ FALLBACKS = {Type.Q4_K: Type.Q5_0, Type.Q6_K: Type.Q8_0}
 def _blocks(kind: Type, deviation: float, rng: np.random.Generator) -> np.ndarray:
     """Random codes, under scales of random sign, so that the weights have a mean of 0."""
     blocks = rng.integers(0, 256, (POOL_BLOCKS, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
+    if kind == Type.MXFP4:  # The first byte is the scale's exponent; the codes have the signs.
+        blocks[:, 0] = 127
+        blocks[:, 0] = 127 + round(math.log2(deviation / gguf.dequantize(blocks[:256], kind).std()))
+        return blocks
     halves = blocks.view(np.float16)
     signs = rng.choice([-1.0, 1.0], POOL_BLOCKS)
 
@@ -38,7 +42,7 @@ def _blocks(kind: Type, deviation: float, rng: np.random.Generator) -> np.ndarra
 
 
 def _floats(name: str, sizes: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    if "norm" in name:
+    if "norm" in name or "scale" in name or name.startswith("rope_freqs"):
         return np.ones(sizes)
     if name.endswith("ssm_a"):  # minus a rate of decay
         return -np.ones(sizes)

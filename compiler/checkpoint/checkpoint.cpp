@@ -360,13 +360,16 @@ Result<StoredTensor> Checkpoint::useScales(const TensorMap &tensors,
     return fail("{}: tensor '{}{}' is missing; it has the scales of that FP8 matrix, so check that "
                 "the checkpoint is complete",
                 folder_.string(), tensor.name, kScaleSuffix);
-  const StoredTensor &scales = found->second;
+  StoredTensor scales = found->second;
   if (!scales.type && !isExponentDtype(scales.dtype))
     return fail("{}: tensor '{}' has dtype {}; expected scales in F32, F16, BF16 or F8_E8M0",
                 scales.file->path, scales.name, scales.dtype);
   std::vector<int64_t> blocks = tensor.shape;
   blocks.end()[-2] = attnrt::ceilDiv(blocks.end()[-2], fp8Blocks_.rows);
   blocks.back() = attnrt::ceilDiv(blocks.back(), fp8Blocks_.columns);
+  // A matrix's only scale may be a scalar, and a stack's a vector.
+  if (blocks.end()[-2] * blocks.back() == 1 && scales.shape.size() + 2 == blocks.size())
+    scales.shape.insert(scales.shape.end(), {1, 1});
   ATTN_TRY(checkShape(scales, blocks));
   used_.insert(found->first);
   return scales;
@@ -379,8 +382,9 @@ Status Checkpoint::checkUnused(const Warn &warn) const {
   std::vector<std::string_view> unused;
   for (const auto &[name, tensor] : tensors_) {
     // Older checkpoints store RoPE's tables, which follow from the config. Shared experts are saved
-    // empty where there are none.
-    if (used_.contains(name) || name.find("rotary_emb.") != std::string::npos || tensor.bytes == 0)
+    // empty where there are none. Activations are not rounded to FP8, so they need no scales.
+    if (used_.contains(name) || name.find("rotary_emb.") != std::string::npos ||
+        tensor.bytes == 0 || name.ends_with("activation_scale"))
       continue;
     if (changesTheResult(name) && partsInUse.contains(partOf(name)))
       return fail("{}: the config's model has no place for tensor '{}', which would change the "

@@ -5,10 +5,12 @@ import random
 
 import numpy as np
 import pytest
+from checkpoints import read_tensors
 from comparison import assert_close, assert_far, row_errors
 from driver import F32, GREEDY, LEVELS, call
 from families import FAMILIES, read_case
 from test_determinism import dumped_logits
+from test_experts import save, to_fp8
 
 
 def assert_matches(plan, case, *flags):
@@ -87,3 +89,23 @@ def test_default_types_hold_states_beyond_f16(compile_plan, tmp_path, weights):
     run = compile_plan(case.folder, *weights).run(case.prompt, 1, "--dump-tensors", tmp_path)
     assert max(np.abs(np.load(path)).max() for path in tmp_path.iterdir()) > 5 * 65504
     assert row_errors(run.logits, case.logits[: len(case.prompt)]).mean() < 0.05
+
+
+def test_fp8_with_one_scale_for_each_matrix(tmp_path):
+    """As Mistral publishes its models."""
+    folder = read_case("mistral4").folder
+    config = json.loads((folder / "config.json").read_text())
+    stored, dtypes, twin = to_fp8(read_tensors(folder), (64, 64), "BF16")
+    for name in [name for name in stored if name.endswith("_scale_inv")]:
+        stored[name] = stored[name].reshape(stored[name].shape[:-2])
+        stored[name.replace("weight_scale_inv", "activation_scale")] = stored[name]
+        dtypes[name.replace("weight_scale_inv", "activation_scale")] = "BF16"
+    quantisation = {"quantization_config": {"quant_method": "fp8", "weight_block_size": None}}
+    plans = []
+    for model in (
+        save(tmp_path / "fp8", config | quantisation, stored, dtypes),
+        save(tmp_path / "twin", config, twin),
+    ):
+        call("attnc", model, *F32, "-o", model / "plan.bin")
+        plans.append((model / "plan.bin").read_bytes())
+    assert plans[0] == plans[1]
