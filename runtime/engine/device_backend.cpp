@@ -225,6 +225,7 @@ Result<DeviceBackend> createDeviceBackend(const Plan &plan, std::unique_ptr<Devi
                                           std::unique_ptr<Backend> host,
                                           const SplitOptions &options) {
   ATTN_ASSIGN(Program program, plan.instantiate(options.entry));
+  program.fitRope(options.context);
   ATTN_ASSIGN(Split split, splitProgram(plan, program, *device, *host, options));
   auto backend =
       std::make_unique<SplitBackend>(std::move(program), split, std::move(device), std::move(host));
