@@ -24,9 +24,9 @@ WeightOp findPart(LinearOp linear, WeightRole role) {
   return nullptr;
 }
 
-/// A tensor with all that adapters do to it.
+/// A tensor with all that adapters do to it, or the rows that its projection takes of that.
 Value adapted(Value weight) {
-  const auto user = llvm::find_if(weight.getUsers(), llvm::IsaPred<AdaptOp>);
+  const auto user = llvm::find_if(weight.getUsers(), llvm::IsaPred<AdaptOp, TakeRowsOp>);
   return user == weight.getUsers().end() ? weight : adapted((*user)->getResult(0));
 }
 

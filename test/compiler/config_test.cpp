@@ -84,6 +84,12 @@ TEST_F(Config, GemmaHasTheDefaultsOfTransformers) {
   EXPECT_EQ(warnings, "");
 }
 
+TEST_F(Config, AReaderOfADenseCacheHasNoMoba) {
+  ModelSpec model = spec("gemma4_text", R"("num_hidden_layers": 12, "num_kv_shared_layers": 6,
+                                           "moba": {"dense_layers": [5]})");
+  EXPECT_FALSE(model.layers[11].attention().moba);
+}
+
 TEST_F(Config, SomeFamiliesAssumeAWholeRope) {
   EXPECT_EQ(ropeOf(spec("gpt_oss")).factor, 32);
   EXPECT_EQ(ropeOf(spec("gpt_oss", R"("rope_parameters": {})")).factor, 1);

@@ -193,6 +193,11 @@ Status readMoba(const JsonField &config, const std::filesystem::path &checkpoint
       attention->moba.reset();
   if (const Moba &moba = request.moba; !moba.gateFile.empty())
     ATTN_TRY(attachGates(checkpointFolder / moba.gateFile, moba.blockSize, spec));
+  // A layer that reads an earlier one's cache has summaries only if that one keeps them.
+  for (Layer &layer : spec.layers)
+    if (auto *reader = std::get_if<Attention>(&layer.mixer.part);
+        reader != nullptr && reader->cacheOf && !spec.layers[*reader->cacheOf].attention().moba)
+      reader->moba.reset();
   if (std::ranges::none_of(spec.attentions(), [](CachedAttention *each) { return !!each->moba; }))
     warn("MoBA applies to no layer: each has a window, is in dense_layers or has no gate");
   return {};
