@@ -24,9 +24,6 @@ foreach(library IN LISTS imported)
   endif()
 endforeach()
 
-include(CheckLinkerFlag)
-check_linker_flag(CXX -fuse-ld=lld ATTNC_HAS_LLD)
-
 # Builds every generated file of the dialects and passes.
 add_custom_target(attnc_generated)
 

@@ -87,7 +87,7 @@ public:
   T number() {
     T value = 0;
     if (const std::string_view stored = bytes(sizeof value); !stored.empty())
-      std::memcpy(&value, stored.data(), sizeof value);
+      std::memcpy(&value, stored.data(), stored.size());
     return value;
   }
 

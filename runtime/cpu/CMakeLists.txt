@@ -9,6 +9,8 @@ add_library(attnrt_cpu STATIC
   reference/recurrent_kernels.cpp reference/sketch.cpp reference/stream_kernels.cpp
   reference/tensor_kernels.cpp)
 target_link_libraries(attnrt_cpu PUBLIC attnrt_format attnrt_support Threads::Threads)
+file(GLOB reference_sources reference/*.cpp)
+attnc_cold_sources(${reference_sources})
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)

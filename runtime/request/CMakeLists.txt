@@ -6,5 +6,5 @@ add_library(attnrt_request STATIC answer_form.cpp embedding_reader.cpp foreign_k
 target_link_libraries(attnrt_request PUBLIC attnrt_options PRIVATE attnrt_chat attnrt_grammar attnrt_model)
 
 # They run once for each request, and the JSON library's templates are large.
-set_source_files_properties(answer_form.cpp embedding_reader.cpp option_table.cpp output_options.cpp
-                            task_reader.cpp PROPERTIES COMPILE_OPTIONS -Os)
+attnc_cold_sources(answer_form.cpp check.cpp embedding_reader.cpp foreign_keys.cpp option_table.cpp
+                   output_options.cpp task_reader.cpp)

@@ -12,3 +12,4 @@ target_link_libraries(attnrt_text PUBLIC attnrt_support attnrt_tokenizer_schema
 add_library(attnrt_text_compiler STATIC compile_added.cpp compile_model.cpp compile_pieces.cpp
             compile_ranks.cpp compile_steps.cpp compile_tokenizer.cpp tokenizer_class.cpp)
 target_link_libraries(attnrt_text_compiler PUBLIC attnrt_text attnrt_json)
+attnc_cold_sources(pattern_syntax.cpp)

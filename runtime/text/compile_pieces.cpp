@@ -88,7 +88,7 @@ Status checkModel(const PieceModel &model) {
 Status placeWholePiece(const Piece &piece, int32_t id, AddedTokenTable &table) {
   const bool own = piece.kind == PieceKind::UserDefined;
   if (piece.text.empty() ||
-      !(own || piece.kind == PieceKind::Control || piece.kind == PieceKind::Unknown))
+      (!own && piece.kind != PieceKind::Control && piece.kind != PieceKind::Unknown))
     return {};
   // A user-defined piece is found among the marked spaces, and no prefix follows it.
   const Status placed = table.place(

@@ -192,14 +192,14 @@ private:
 };
 
 /// Calls body(scan) for each batch of the group's heads, in order.
-template <class Body>
+template <int MostHeads, class Body>
 ATTN_INLINE void forEachScan(const AttentionJob &job, const QueryGroup &group, Body body) {
-  const int64_t batch = ceilDiv(job.groupHeads, ceilDiv(job.groupHeads, kScanRows));
+  const int64_t batch = ceilDiv(job.groupHeads, ceilDiv(job.groupHeads, MostHeads));
   for (int64_t h = 0; h < job.groupHeads; h += batch)
     repeat<3>([&](auto power) ATTN_INLINE_LAMBDA {
       constexpr int kBits = 1 << power;
       if (job.page.sketch.bits == kBits)
-        withConstant<kScanRows>(lesser(batch, job.groupHeads - h),
+        withConstant<MostHeads>(lesser(batch, job.groupHeads - h),
                                 [&](auto heads) { body(Scan<kBits, heads>(job, group, h)); });
     });
 }
@@ -271,14 +271,14 @@ void prepareSketchQueries(const AttentionJob &job, const QueryGroup &group) {
     group.sketch.units[h] = {unit, -unit * sketchMiddle(layout.bits) * sumOf(sums)};
   }
   const int64_t pages = sketchedKeys(job, group) / kPageEntries;
-  forEachScan(job, group, [&](const auto &scan) { scan.findTops(pages); });
+  forEachScan<1>(job, group, [&](const auto &scan) { scan.findTops(pages); });
 }
 
 void scanSketches(const AttentionJob &job, const QueryGroup &group, Range stretches) {
   constexpr int64_t kPages = kScanKeys / kPageEntries;
   const int64_t endPage = sketchedKeys(job, group) / kPageEntries;
   for (int64_t first = stretches.begin * kPages; first < stretches.end * kPages; first += kPages)
-    forEachScan(job, group, [&](const auto &scan) {
+    forEachScan<kScanRows>(job, group, [&](const auto &scan) {
       scan.rank({first, lesser(first + kPages, endPage)}, endPage);
     });
 }
