@@ -94,14 +94,15 @@ struct TopK {
       return;
     const int count = ((((position + 1) >> task.strideShift) - 1) >> lists.shift) + 1;
     float *out = lists.lists.at(token, blockIdx.x % lists.selectors);
-    if (count <= lists.length) {
+    const int wanted = lists.lengthAt(position);
+    if (count <= wanted) {
       for (int i = threadIdx.x; i < lists.length; i += blockDim.x)
         out[i] = static_cast<float>(i < count ? i : -1);
       return;
     }
     const Ranks ranks = {task.scores + int64_t{blockIdx.x} * task.stride, count, task.keepFirst,
                          count - task.keepRecent};
-    list(ranks, findThreshold(ranks, lists.lengthAt(position)), out);
+    list(ranks, findThreshold(ranks, wanted), out);
     // The last bin of the first digit has the scores from 2^127 on.
     if (task.marksOverflow && sharedMemory<Shared>()->histograms[kDigits - 1][kBins - 1] > 0) {
       __syncthreads();
