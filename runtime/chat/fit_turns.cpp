@@ -134,8 +134,9 @@ void putTextIntoReasoning(std::vector<Turn> &turns) {
   for (auto turn = turns.rbegin(); turn != turns.rend() && (turn->is("tool") || turn->hasCalls());
        ++turn)
     if (const std::string text = textOf(turn->content()); turn->hasCalls() && !text.empty()) {
-      const std::string reasoning = textOf(turn->message["reasoning_content"]);
-      turn->message["reasoning_content"] = reasoning + (reasoning.empty() ? "" : "\n\n") + text;
+      std::string reasoning = textOf(turn->message["reasoning_content"]);
+      reasoning += reasoning.empty() ? "" : "\n\n";
+      turn->message["reasoning_content"] = reasoning + text;
       turn->message["content"] = "";
     }
 }
@@ -144,7 +145,7 @@ void putTextIntoReasoning(std::vector<Turn> &turns) {
 void fitReasoning(Turn &turn, const Habits &habits) {
   const auto reasoning = turn.message.find("reasoning_content");
   if (!turn.hasCalls() || reasoning == turn.message.end() || !reasoning->is_string() ||
-      *reasoning == "" || habits.reasoningPlace == Habits::ReasoningPlace::Usual)
+      textOf(*reasoning).empty() || habits.reasoningPlace == Habits::ReasoningPlace::Usual)
     return;
   if (const std::string text = textOf(turn.content());
       !text.empty() && !habits.takesReasoningBesideText)

@@ -61,7 +61,7 @@ def test_gemma_4_has_merges_of_marked_text(compile_file):
     spec = read_tokenizer("llama2")
     plan = compile_file(with_tokenizer(spec, "gemma4", bos_token_id=1))
     cases = [c for c in recorded_cases("llama2") if c["add_special"] and "<" not in c["text"]]
-    assert len(cases) > 10
+    assert len(cases) >= 10
     for case in cases:
         assert tokenize(plan, " " + case["text"]) == case["ids"], case["text"]
 

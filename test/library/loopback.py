@@ -21,7 +21,7 @@ def serve(program, plan, *flags):
 
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            line = server.stderr.readline()
+            line = next((line for line in server.stderr if ": warning: " not in line), "")
             address = re.search(r"http://127\.0\.0\.1:\d+", line)
             assert address, line
             yield complete
