@@ -235,7 +235,9 @@ class Model:
         return engine
 
     def _start(self, task: _native.Task) -> Stream:
-        return Stream(self._engine.start(task), task.prompt(), self)
+        # Listing a long prompt takes time, in which Ctrl-C would leave a started request running.
+        prompt = task.prompt()
+        return Stream(self._engine.start(task), prompt, self)
 
     def _run_batch(self, items: Iterable[Item], request: Callable[[Item], str]) -> list[Completion]:
         # All are read first, so that a bad one costs no work.
