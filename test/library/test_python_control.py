@@ -127,8 +127,11 @@ def test_ctrl_c_interrupts_and_leaves_the_model_usable(plan, work):
     process = start_python(
         plan,
         f"""
+        import sys
+        def is_waiting():  # on a busy machine, the engine may get ahead of its caller
+            return sys._current_frames()[threading.main_thread().ident].f_code.co_name == "wait"
         def announce():
-            while model.stats().steps < 3:
+            while model.stats().steps < 3 or not is_waiting():
                 time.sleep(0.002)
             print(flush=True)
         threading.Thread(target=announce).start()
