@@ -213,7 +213,9 @@ Result<fb::TextT> readText(const fs::path &folder, const JsonField &config, int6
   ATTN_ASSIGN(const JsonField special,
               JsonField::readIfPresent(folder / "special_tokens_map.json"));
   fb::TextT text;
-  text.stop_ids = readStopIds({generation, config}, vocabSize, warn);
+  const JsonField wrapped = config["text_config"];
+  text.stop_ids =
+      readStopIds({generation, config, wrapped.isObject() ? wrapped : config}, vocabSize, warn);
   // Older checkpoints keep their sampling settings in the model's config.
   text.request_defaults = readSampling(generation ? generation : config, warn);
   readNamedTokens(tokenizer, special, text);
