@@ -48,7 +48,7 @@ int64_t probeTokensFor(int64_t tokens, int64_t forks) {
 /// or three at 3 bits. Small models lose most and their bytes cost least, so they get up to three
 /// eighths more.
 int64_t spareBytes(WeightType type, int64_t weights) {
-  constexpr int64_t kCheapBytes = 24'000'000;
+  constexpr int64_t kCheapBytes = 33'000'000;
   const int64_t eighths = bitsOf(type) == 3 ? 3 : 1;
   return std::clamp(kCheapBytes, weights * eighths / 64, weights * (eighths + 3) / 64);
 }

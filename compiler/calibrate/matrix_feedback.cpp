@@ -48,7 +48,7 @@ Result<Conditioning> conditioningOf(const Gram::Sum &gram, int64_t padded, bool 
   const float typical = live.empty() ? 1 : live[live.size() / 2];
 
   const auto share = static_cast<float>(gram.columns) / static_cast<float>(greater(gram.rows, 1));
-  Conditioning conditioning = {.belief = 0.98F / (1 + 0.5F * share),
+  Conditioning conditioning = {.belief = 0.98F / (1 + 1.5F * share),
                                .floor = lookedUp ? 0.2F : 0.02F};
   for (const float power : powers)
     conditioning.factors.push_back(1 / std::sqrt(std::max(typical, power / kMostPower)));
