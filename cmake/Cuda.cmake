@@ -26,7 +26,9 @@ if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90) # 90 also embeds PTX, for later GPUs
+  # A driver that is older than the toolkit refuses PTX, so each generation has machine code. 120
+  # also embeds PTX, for later GPUs.
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 89-real 90-real 100-real 120)
 endif()
 enable_language(CUDA)
 # CMake 3.25.1 does not know that nvcc has C++20.

@@ -6,7 +6,7 @@ add_custom_target(products)
 set(tools attnc attn-opt attn-rt attn-serve)
 
 if(SKBUILD) # All goes into the package, whose sources pip copies itself.
-  foreach(target attn_rt attnrt_cuda ${tools})
+  foreach(target attn_rt attnrt_cuda attnrt_mpi ${tools})
     if(TARGET ${target})
       set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
       install(TARGETS ${target} DESTINATION attn_rt)
@@ -53,6 +53,10 @@ install(FILES LICENSE TYPE DOC COMPONENT tools)
 
 if(TARGET attnrt_cuda)
   install_product(attnrt_cuda ${ATTNC_PRIVATE_LIBDIR} COMPONENT cuda)
+endif()
+
+if(TARGET attnrt_mpi)
+  install_product(attnrt_mpi ${ATTNC_PRIVATE_LIBDIR} COMPONENT tools)
 endif()
 
 if(TARGET attnrt_c)

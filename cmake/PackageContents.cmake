@@ -51,7 +51,8 @@ function(find_debian_dependencies variable)
   set(${variable} "${found}" PARENT_SCOPE)
 endfunction()
 
-# The CUDA plug-in is not among these: only those who ask for a GPU need cuBLAS and a driver.
+# The plug-ins are not among these: only those who ask for a GPU need cuBLAS and a driver, and only
+# those who run mpirun need MPI.
 file(GLOB programs ${root}/bin/*)
 file(GLOB_RECURSE libraries ${root}/libattnrt.so.1.* ${root}/_native.*.so)
 if(CPACK_GENERATOR STREQUAL DEB)

@@ -21,6 +21,7 @@ attnc_add_mlir_library(attnc_passes
     lowering.cpp
     merge_projections.cpp
     pipelines.cpp
+    predict_neurons.cpp
     quantise_weights.cpp
     record_level.cpp
     registry.cpp
@@ -29,6 +30,12 @@ attnc_add_mlir_library(attnc_passes
     rewriting.cpp
     select_kernels.cpp
     share_rope_tables.cpp
+    shard/columns.cpp
+    shard/demand.cpp
+    shard/division.cpp
+    shard/partial_sums.cpp
+    shard/shard.cpp
     sink_row_selection.cpp
+    skip_neurons.cpp
     weight_roles.cpp
   LIBRARIES attnc_dialects MLIRPass MLIRTransforms)

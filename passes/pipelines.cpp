@@ -8,7 +8,7 @@
 
 namespace attnc {
 
-void buildOptimisationPipeline(mlir::OpPassManager &manager, int level) {
+void buildOptimisationPipeline(mlir::OpPassManager &manager, int level, SkippedNeurons skipped) {
   mlir::OpPassManager &step = manager.nest<mlir::func::FuncOp>();
   if (level >= 1) {
     // An unused op would count as a second user.
@@ -30,6 +30,8 @@ void buildOptimisationPipeline(mlir::OpPassManager &manager, int level) {
     step.addPass(createFuseRecurrence());
     // A bias must join its projection before that is merged, and a norm has one user only after.
     step.addPass(createFuseBias());
+    if (skipped != SkippedNeurons::None)
+      step.addPass(createSkipNeurons({.smooth = skipped == SkippedNeurons::Small}));
     step.addPass(createFuseSwiglu());
     step.addPass(createMergeProjections());
     step.addPass(createFuseNorm());

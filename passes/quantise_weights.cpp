@@ -31,11 +31,12 @@ Choice chooseType(int bits, PackOp pack, ArrayRef<LinearOp> projections, const W
   const int oneMore = std::min(bits + 1, 6);
   if (llvm::any_of(pack->getUsers(), llvm::IsaPred<LatentAttentionOp>))
     return widenTo(8, "its rounding makes MLA's two forms differ");
-  if (projections.empty() && !pack.getType().isStack())
+  const bool isOfNeurons = llvm::any_of(pack->getUsers(), llvm::IsaPred<SparseFfnOp>);
+  if (projections.empty() && !pack.getType().isStack() && !isOfNeurons)
     return widenTo(std::min(bits + 2, 6), "a step reads only its tokens' rows");
   if (llvm::any_of(projections, WeightRoles::isOutputHead))
     return widenTo(oneMore, "its errors go straight into the logits");
-  if (llvm::any_of(projections, [&](LinearOp linear) { return roles.isOuterFeedForward(linear); }))
+  if ((isOfNeurons || !projections.empty()) && roles.isOuterFeedForward(pack))
     return widenTo(oneMore, "the first and last feed-forward networks are the most sensitive");
   return widenTo(bits, "");
 }
@@ -85,6 +86,9 @@ struct QuantiseWeights : impl::QuantiseWeightsBase<QuantiseWeights> {
     if (auto experts = pack->hasOneUse() ? dyn_cast<ExpertsOp>(*pack->user_begin()) : nullptr)
       if (const auto evidence = WeightRoles::findEvidence(experts, pack))
         pack.getImportanceMutable().assign(importanceBefore(pack, *evidence));
+    if (auto ffn = pack->hasOneUse() ? dyn_cast<SparseFfnOp>(*pack->user_begin()) : nullptr;
+        ffn && ffn.getDown() != pack.getResult())
+      pack.getImportanceMutable().assign(importanceBefore(pack, WeightRoles::findEvidence(ffn)));
     if (projections.empty())
       return;
 

@@ -13,11 +13,6 @@ namespace {
 
 bool isAttnOp(Operation *op) { return op && isa_and_present<AttnDialect>(op->getDialect()); }
 
-ActivationType inferViewType(Operation *view, ActivationType input) {
-  return llvm::TypeSwitch<Operation *, ActivationType>(view).Case<TransposeOp, ReshapeOp, SliceOp>(
-      [&](auto op) { return op.inferType(input); });
-}
-
 /// Takes as long as the ops are apart, whereas isBeforeInBlock renumbers the block after each move.
 bool comesAfter(Operation *op, Operation *anchor) {
   for (Operation *later = anchor, *earlier = anchor; later && earlier != op;) {
@@ -30,6 +25,11 @@ bool comesAfter(Operation *op, Operation *anchor) {
 }
 
 } // namespace
+
+ActivationType inferViewType(Operation *view, ActivationType input) {
+  return llvm::TypeSwitch<Operation *, ActivationType>(view).Case<TransposeOp, ReshapeOp, SliceOp>(
+      [&](auto op) { return op.inferType(input); });
+}
 
 void eraseIfDead(Operation *op) {
   llvm::SmallSetVector<Operation *, 8> candidates;

@@ -14,6 +14,9 @@ llvm::SmallVector<Op> collectOps(mlir::func::FuncOp function) {
   return llvm::to_vector(function.front().getOps<Op>());
 }
 
+/// The result of a view for an input in another layout; null if that has no such view.
+attn::ActivationType inferViewType(mlir::Operation *view, attn::ActivationType input);
+
 /// Erases `op` if it is an attn op without users, and then likewise its producers. It may be null.
 void eraseIfDead(mlir::Operation *op);
 

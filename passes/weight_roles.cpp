@@ -16,12 +16,23 @@ Value skipNeutralOps(Value value) {
   return value;
 }
 
-/// The checkpoint's matrix of that role among those that the projection applies; else null.
-WeightOp findPart(LinearOp linear, WeightRole role) {
-  for (WeightOp source : sourcesOf(linear.getMatrix()))
+/// The checkpoint's matrix of that role among those that a weight is made of; else null.
+WeightOp findPart(Value weight, WeightRole role) {
+  for (WeightOp source : sourcesOf(weight))
     if (source.getRole() == role)
       return source;
   return nullptr;
+}
+
+WeightOp findPart(LinearOp linear, WeightRole role) { return findPart(linear.getMatrix(), role); }
+
+/// The gain of the norm that makes an activation of that width, if one does.
+SmallVector<Value, 2> gainsBefore(Value activation, int64_t width) {
+  Operation *norm = skipNeutralOps(activation).getDefiningOp();
+  if (!isa_and_present<RmsNormOp, LayerNormOp>(norm) ||
+      weightTypeOf(norm->getOperand(1)).getRows() != width)
+    return {};
+  return {norm->getOperand(1)};
 }
 
 /// A tensor with all that adapters do to it, or the rows that its projection takes of that.
@@ -64,11 +75,11 @@ bool WeightRoles::isOutputHead(LinearOp linear) {
   return findPart(linear, WeightRole::Head) || findPart(linear, WeightRole::Embedding);
 }
 
-bool WeightRoles::isOuterFeedForward(LinearOp linear) const {
-  const std::optional<int64_t> layer = layerOf(linear);
-  if (findPart(linear, WeightRole::Down))
+bool WeightRoles::isOuterFeedForward(PackOp matrix) const {
+  const std::optional<int64_t> layer = layerOf(matrix);
+  if (findPart(matrix, WeightRole::Down))
     return layer == firstLayer_ || layer == lastLayer_;
-  return (findPart(linear, WeightRole::Gate) || findPart(linear, WeightRole::Up)) &&
+  return (findPart(matrix, WeightRole::Gate) || findPart(matrix, WeightRole::Up)) &&
          lastLayer_ >= 0 && layer >= lastLayer_ - 1;
 }
 
@@ -79,11 +90,13 @@ std::optional<ChannelEvidence> WeightRoles::findEvidence(ExpertsOp experts, Pack
     return std::nullopt;
   if (stack != gateUp)
     return ChannelEvidence{stack.getInput(), {both.getGate(), both.getUp()}};
-  ChannelEvidence evidence{both.getUp()};
-  auto norm = skipNeutralOps(experts.getInput()).getDefiningOp<RmsNormOp>();
-  if (norm && norm.getGain().getType().getRows() == stack.getType().getColumns())
-    evidence.sources = {norm.getGain()};
-  return evidence;
+  return ChannelEvidence{both.getUp(),
+                         gainsBefore(experts.getInput(), stack.getType().getColumns())};
+}
+
+ChannelEvidence WeightRoles::findEvidence(SparseFfnOp ffn) {
+  return {packOf(ffn.getUp() ? ffn.getUp() : ffn.getGate()).getInput(),
+          gainsBefore(ffn.getInput(), ffn.getGate().getType().getColumns())};
 }
 
 std::optional<ChannelEvidence> WeightRoles::findEvidence(LinearOp linear) const {

@@ -23,15 +23,18 @@ public:
   /// Whether the projection's result becomes the step's logits.
   static bool isOutputHead(attn::LinearOp linear);
 
-  /// Whether it is the down projection of the first or last feed-forward network, or the gate or up
-  /// projection of the last two. Where a network is a mixture, this holds for its shared experts.
-  bool isOuterFeedForward(attn::LinearOp linear) const;
+  /// Whether it is the down matrix of the first or last feed-forward network, or the gate or up
+  /// matrix of the last two. Where a network is a mixture, this holds for its shared experts.
+  bool isOuterFeedForward(attn::PackOp matrix) const;
 
   /// The weights that reveal the large channels of the projection's input, if any do.
   std::optional<ChannelEvidence> findEvidence(attn::LinearOp linear) const;
 
   /// As that, for the input of one of the two stacks of `experts`.
   static std::optional<ChannelEvidence> findEvidence(attn::ExpertsOp experts, attn::PackOp stack);
+
+  /// And for the input of a sparse network's gate and up matrices.
+  static ChannelEvidence findEvidence(attn::SparseFfnOp ffn);
 
 private:
   /// An activation, and the gain of a norm that the projection applies to it.

@@ -20,8 +20,6 @@ using namespace attnrt::format;
 
 namespace {
 
-/// A text must have this many, of which the probes take up to a quarter.
-constexpr int64_t kLeastTokens = 256;
 constexpr int64_t kProbePassages = 4;
 
 /// Every later token attends to the first, whose state is made and unmade by a few huge terms that
@@ -164,22 +162,9 @@ private:
   }
 
   Result<std::vector<Passage>> obtainText() {
-    ATTN_ASSIGN(const Model model, Model::open(job_.plan));
-    if (!job_.text && model.info().embedding)
-      return fail("an embedding model cannot write its own text; give --calibrate a FILE");
-    if (!job_.text)
-      return writePassages(model, result_.wantedTokens, job_.threads, [&](int64_t tokens) {
-        count(tokens * kCostOfWriting * std::ssize(stages_));
-      });
-    if (!model.info().hasTokenizer)
-      return fail("{}: the checkpoint has no tokenizer to read this with; give --calibrate no FILE",
-                  job_.textName);
-    ATTN_ASSIGN(std::vector<Passage> passages,
-                cutPassages(model, *job_.text, result_.wantedTokens));
-    if (const int64_t tokens = countTokens(passages); tokens < kLeastTokens)
-      return fail("{}: the text has {} tokens; expected at least {}, and at best {}", job_.textName,
-                  tokens, kLeastTokens, result_.wantedTokens);
-    return passages;
+    return obtainPassages(
+        {job_.plan, job_.text, job_.textName, "--calibrate", "FILE"}, result_.wantedTokens,
+        job_.threads, [&](int64_t tokens) { count(tokens * kCostOfWriting * std::ssize(stages_)); });
   }
 
   void expectWork(int64_t tokens, int64_t probeTokens) {

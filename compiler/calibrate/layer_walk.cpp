@@ -119,6 +119,7 @@ Status LayerWalk::advance(Stream &stream, size_t stage, const Options &options) 
         replaced.emplace_back(&matrix, matrix);
         matrix.data = substitute->data;
         matrix.type = substitute->type;
+        matrix.byRows = false;
       });
   Status status = runStage(stream, stage, options);
   for (const auto &[matrix, original] : replaced)

@@ -20,7 +20,7 @@ struct Stream {
   std::map<std::pair<size_t, int>, std::vector<float>> held;
 };
 
-/// A packed weight of the plan, in another type.
+/// A packed weight of the plan, in another type and in panels.
 struct Substitute {
   size_t weight = 0;
   attnrt::WeightType type = {};
@@ -48,6 +48,8 @@ public:
 
   std::span<const Stage> stages() const { return stages_; }
   const attnrt::Program &program() const { return program_; }
+  /// It may be changed before a stage, or by who watches its launch.
+  attnrt::Kernel &kernel(size_t launch) { return program_.kernels[launch]; }
   /// The index among the plan's weights of one of the program's matrices.
   size_t weightOf(const attnrt::Matrix &matrix) const { return weights_.at(matrix.data); }
 

@@ -156,4 +156,26 @@ Result<std::vector<Passage>> writePassages(const Model &model, int64_t tokens, i
   return passages;
 }
 
+Result<std::vector<Passage>> obtainPassages(const TextSource &source, int64_t tokens, int threads,
+                                            const std::function<void(int64_t)> &wrote) {
+  constexpr int64_t kLeastTokens = 256; // of which up to a quarter are held out
+  ATTN_ASSIGN(const Model model, Model::open(source.plan));
+  if (!source.text && model.info().embedding)
+    return fail("an embedding model cannot write its own text; give {} a {}", source.flag,
+                source.argument);
+  if (!source.text)
+    return writePassages(model, tokens, threads, wrote);
+  if (!model.info().hasTokenizer)
+    return fail("{}: the checkpoint has no tokenizer to read this with; give {} no {}", source.name,
+                source.flag, source.argument);
+  ATTN_ASSIGN(std::vector<Passage> passages, cutPassages(model, *source.text, tokens));
+  int64_t found = 0;
+  for (const Passage &passage : passages)
+    found += std::ssize(passage);
+  if (found < kLeastTokens)
+    return fail("{}: the text has {} tokens; expected at least {}, and at best {}", source.name,
+                found, kLeastTokens, tokens);
+  return passages;
+}
+
 } // namespace attnc

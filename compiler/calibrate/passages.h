@@ -17,4 +17,19 @@ attnrt::Result<std::vector<Passage>> writePassages(const attnrt::Model &model, i
                                                    int threads,
                                                    const std::function<void(int64_t)> &wrote);
 
+struct TextSource {
+  const std::string &plan;
+  /// Without one, the model writes its own.
+  const std::optional<std::string> &text;
+  /// For errors: the text's file, the flag that asks for it, and how that names a file.
+  std::string_view name;
+  std::string_view flag;
+  std::string_view argument;
+};
+
+/// Either of the above, with enough tokens to measure on.
+attnrt::Result<std::vector<Passage>> obtainPassages(const TextSource &source, int64_t tokens,
+                                                    int threads,
+                                                    const std::function<void(int64_t)> &wrote);
+
 } // namespace attnc

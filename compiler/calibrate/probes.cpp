@@ -54,6 +54,10 @@ double cosineDistance(std::span<const float> expected, const float *actual) {
 
 } // namespace
 
+double outputDistance(const LayerWalk &walk, std::span<const float> expected, const float *actual) {
+  return (walk.program().logits >= 0 ? divergence : cosineDistance)(expected, actual);
+}
+
 Probes::Probes(LayerWalk &walk, const Cores &cores, std::span<const Passage> passages)
     : walk_(walk), cores_(cores) {
   for (const Passage &passage : passages) {
@@ -90,11 +94,10 @@ Status Probes::advance(size_t stage, std::span<const Substitute> rounded,
 
 Status Probes::judge(const Fork &fork, std::span<const float> expected) {
   const Tensor &output = walk_.output();
-  const auto distance = walk_.program().logits >= 0 ? divergence : cosineDistance;
   std::vector<double> distances(output.shape[0]);
   ATTN_TRY(cores_.forEach(output.shape[0], [&](int64_t row) {
     const double found =
-        distance(expected.subspan(row * output.shape[1], output.shape[1]), rowAt(output, row));
+        outputDistance(walk_, expected.subspan(row * output.shape[1], output.shape[1]), rowAt(output, row));
     distances[row] = std::isfinite(found) ? found : kNegligible;
     return Status();
   }));

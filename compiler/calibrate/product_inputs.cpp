@@ -21,6 +21,9 @@ std::vector<MatrixStack> stacksOf(const Kernel &kernel) {
     return {heads->matrices};
   if (const auto *experts = std::get_if<kernel::Experts>(&kernel))
     return {experts->gateUp, experts->down};
+  // Its down matrix is rounded along its outputs, which no input says anything of.
+  if (const auto *ffn = std::get_if<kernel::SparseFfn>(&kernel))
+    return {{ffn->gate, 1}, {ffn->up.rows > 0 ? ffn->up : ffn->gate, 1}};
   return {};
 }
 
@@ -93,6 +96,11 @@ public:
       return tell(launch, *linear);
     if (const auto *heads = std::get_if<kernel::HeadLinear>(&kernel))
       return tell(launch, *heads);
+    if (const auto *ffn = std::get_if<kernel::SparseFfn>(&kernel)) {
+      for (const size_t weight : heard_[launch])
+        ATTN_TRY(listener_.take({weight}, *ffn->input, wholePassage(ffn->input->shape[0])));
+      return {};
+    }
     routed_[launch].add(std::get<kernel::Experts>(kernel));
     return {};
   }
@@ -102,7 +110,8 @@ public:
       if (routed_.contains(launch))
         continue;
       for (int64_t i = 0; i < stacksOf(walk_.program().kernels[launch]).front().count; ++i)
-        ATTN_TRY(listener_.finish({weights.front(), i}));
+        for (const size_t weight : weights)
+          ATTN_TRY(listener_.finish({weight, i}));
     }
     for (const auto &[launch, tokens] : routed_)
       for (int64_t expert = 0; expert < std::ssize(tokens.seats); ++expert)

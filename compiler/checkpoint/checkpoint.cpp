@@ -109,7 +109,11 @@ std::string unwrap(std::string_view name) {
        {std::pair<std::string_view, std::string_view>{"language_model.model.", kModelPrefix},
         {"language_model.lm_head.", "lm_head."},
         {"model.language_model.", kModelPrefix},
-        {"language_model.", ""}})
+        {"language_model.", ""},
+        // Falcon has names of its own for the outer modules.
+        {"transformer.h.", kLayerPrefix},
+        {"transformer.word_embeddings.", "model.embed_tokens."},
+        {"transformer.ln_f.", "model.norm."}})
     if (plain.starts_with(outer))
       return plain.replace(0, outer.size(), inner);
   return plain;

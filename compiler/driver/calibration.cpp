@@ -33,21 +33,36 @@ bool isFree(const Program &program, size_t weight) {
          attnrt::format::isRotated(static_cast<WeightType>(pack.getWeightType()));
 }
 
+Result<std::optional<std::string>> readText(const fs::path &file) {
+  if (file.empty())
+    return std::optional<std::string>();
+  ATTN_ASSIGN(std::string text, attnrt::readTextFile(file, kMaxTextBytes));
+  if (!attnrt::isValidUtf8(text))
+    return attnrt::fail("{}: expected UTF-8 text to calibrate on", file.string());
+  return std::optional(std::move(text));
+}
+
+Status writeScratchPlan(const std::string &path, const char *flag, int threads, Program &program,
+                        std::span<const WeightRecipe> recipes) {
+  ATTN_ASSIGN(attnrt::OutputFile file,
+              attnrt::OutputFile::create(path, flag, attnrt::OutputFile::Sync::No));
+  ProgressBar bar("preparing");
+  ATTN_TRY(writePlan(program.plan, recipes, file,
+                     {threads, std::bind_front(&ProgressBar::update, &bar)}));
+  return file.commit();
+}
+
 /// The model that is measured: q8 is near enough exact, half the size of bf16, and faster.
 Status writeExactPlan(const CalibrationJob &job, Program &program) {
   std::vector<WeightRecipe> exact(job.recipes.begin(), job.recipes.end());
   for (size_t i = 0; i < exact.size(); ++i)
     if (job.isFree(i))
       setWeightType(program, i, exact[i].packing.emplace(WeightType::Q8));
-  ATTN_ASSIGN(attnrt::OutputFile file,
-              attnrt::OutputFile::create(job.plan, job.scratchFlag, attnrt::OutputFile::Sync::No));
-  ProgressBar bar("preparing");
-  ATTN_TRY(writePlan(program.plan, exact, file,
-                     {job.threads, std::bind_front(&ProgressBar::update, &bar)}));
+  ATTN_TRY(writeScratchPlan(job.plan, job.scratchFlag, job.threads, program, exact));
   for (size_t i = 0; i < exact.size(); ++i)
     if (job.isFree(i))
       setWeightType(program, i, *job.recipes[i].packing);
-  return file.commit();
+  return {};
 }
 
 /// Takes the place of what the recipe's pass said of that matrix.
@@ -82,11 +97,7 @@ Result<Calibration> calibrateProgram(const CompileOptions &options, const char *
                         .scratchFolder = scratchFolderFor(options.output),
                         .scratchFlag = flag,
                         .threads = threads};
-  if (!options.calibration->empty()) {
-    ATTN_ASSIGN(job.text, attnrt::readTextFile(*options.calibration, kMaxTextBytes));
-    if (!attnrt::isValidUtf8(*job.text))
-      return attnrt::fail("{}: expected UTF-8 text to calibrate on", job.textName);
-  }
+  ATTN_ASSIGN(job.text, readText(*options.calibration));
   const attnrt::TemporaryName exactPlan(job.scratchFolder);
   job.plan = exactPlan.path();
   ATTN_TRY(writeExactPlan(job, program));
@@ -103,6 +114,29 @@ Result<Calibration> calibrateProgram(const CompileOptions &options, const char *
     remarkOn(program.weights[index].getDefiningOp(), weight, job.type, remarks);
   }
   return calibration;
+}
+
+Result<Measurements> studyProgram(const CompileOptions &options, const char *flag, int threads,
+                                  Program &program, std::span<const WeightRecipe> recipes) {
+  ATTN_ASSIGN(const Lapack lapack, Lapack::load());
+  const attnrt::TemporaryName exactPlan(scratchFolderFor(options.output));
+  StudyJob job = {.plan = exactPlan.path(),
+                  .recipes = recipes,
+                  .settings = *options.sparsity,
+                  .threads = threads};
+  ATTN_ASSIGN(job.text, readText(job.settings.text));
+  ATTN_TRY(writeScratchPlan(job.plan, flag, threads, program, recipes));
+  ProgressBar bar("measuring", ProgressBar::Unit::None);
+  job.progress = std::bind_front(&ProgressBar::update, &bar);
+  ATTN_ASSIGN(NeuronStudy study, studyNeurons(job, lapack));
+  std::string found = fmt::format("computes {:.1f}% of the neurons", 100 * study.computed);
+  if (study.computed != study.firing)
+    found += fmt::format(", where {:.1f}% fire: recall {:.1f}%", 100 * study.firing,
+                         100 * study.recall);
+  report("note", fmt::format("--sparse-ffn {}; {} {:.4f} from the exact model, on {} held-out tokens",
+                             found, program.plan.pooling ? "cosine distance" : "KL divergence",
+                             std::max(study.divergence, 0.0), study.tokens));
+  return std::move(study.measurements);
 }
 
 } // namespace attnc

@@ -3,6 +3,7 @@
 #include "compiler/frontend/limits.h"
 #include "compiler/support/console.h"
 #include "compiler/support/paths.h"
+#include "runtime/plan/limits.h"
 #include "runtime/support/errors.h"
 
 #include <CLI/CLI.hpp>
@@ -43,6 +44,10 @@ MoBA's keys, with their defaults:
 The sketch's keys, with their defaults:
   keys=512, prefill_keys=<keys>, one_in=32 (0 if keys is given), dense_below=2048,
   prefill_dense_below=<where it pays>, bits=2, keep_first=4, keep_recent=32, dense_layers=[0]
+
+The keys of --sparse-ffn, with their defaults:
+  for ReLU, rank=<an eighth of hidden_size> and recall=0.98; otherwise keep=0.5;
+  text=<what the model writes>, tokens=<4096, or 8 times the rank>
 
 Examples:
   attnc HuggingFaceTB/SmolLM2-135M-Instruct -o plan.bin
@@ -110,6 +115,39 @@ Status addObjectOverrides(const std::string &name, const std::string &text,
   return {};
 }
 
+template <class Number>
+Status parseSetting(const Override &setting, Number least, Number most,
+                    std::optional<Number> &target) {
+  const char *end = setting.value.data() + setting.value.size();
+  const auto [rest, error] = std::from_chars(setting.value.data(), end, target.emplace());
+  if (error != std::errc() || rest != end || !(*target >= least && *target <= most))
+    return fail("{} {} is '{}'; expected {} from {} to {}", setting.flag, setting.key, setting.value,
+                std::is_integral_v<Number> ? "an integer" : "a number", least, most);
+  return {};
+}
+
+Status addSparsitySettings(const std::string &text, SparsitySettings &settings) {
+  for (const std::string &piece : CLI::detail::split(text, ',')) {
+    if (piece.empty())
+      continue;
+    ATTN_ASSIGN(const Override setting, parseAssignment("--sparse-ffn", piece));
+    if (setting.key == "rank")
+      ATTN_TRY(parseSetting<int64_t>(setting, 0, 4096, settings.rank));
+    else if (setting.key == "recall")
+      ATTN_TRY(parseSetting(setting, 0.5, 1.0, settings.recall));
+    else if (setting.key == "keep")
+      ATTN_TRY(parseSetting(setting, 0.01, 1.0, settings.keep));
+    else if (setting.key == "tokens")
+      ATTN_TRY(parseSetting<int64_t>(setting, 256, 65536, settings.tokens));
+    else if (setting.key == "text")
+      settings.text = setting.value;
+    else
+      return fail("--sparse-ffn has the key '{}'; expected rank, recall, keep, text or tokens",
+                  setting.key);
+  }
+  return {};
+}
+
 /// DIR or DIR:SCALE. A path that exists keeps its colon.
 Result<AdapterChoice> parseAdapter(const std::string &text) {
   const size_t colon = isListed(text) ? std::string::npos : text.rfind(':');
@@ -133,6 +171,8 @@ struct RawArguments {
   std::vector<std::string> sets;
   std::vector<std::string> moba;
   std::vector<std::string> sketch;
+  std::vector<std::string> sparsity;
+  std::optional<std::string> ranks;
 };
 
 void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
@@ -189,8 +229,17 @@ void declareOptions(CLI::App &app, CompileOptions &options, RawArguments &raw) {
   for (CLI::Option *option :
        {app.add_option("--sketch", raw.sketch,
                        "Score all keys by a sketch, and attend to the best"),
-        app.add_option("--moba", raw.moba, "Attend only to the best blocks of keys")})
+        app.add_option("--moba", raw.moba, "Attend only to the best blocks of keys"),
+        app.add_option("--sparse-ffn", raw.sparsity,
+                       "Predict which feed-forward neurons matter, and skip the others")})
     option->option_text("[KEY=VALUE,...]")->expected(0, 1)->allow_extra_args(false)->take_all();
+  app.add_flag("--no-sparse-ffn", options.noSparsity,
+               "Multiply by every neuron of a ReLU model, even those that are 0")
+      ->excludes("--sparse-ffn");
+  app.add_option_function<std::string>(
+         "--ranks", [&](const std::string &text) { raw.ranks = text; },
+         "Shard the model over so many processes, for mpirun -n N")
+      ->option_text("N");
   app.add_option("--set", raw.sets, "Override a config key; a.b is a key within an object")
       ->option_text("KEY=JSON")
       ->allow_extra_args(false)
@@ -219,6 +268,14 @@ Status complete(RawArguments raw, CompileOptions &options) {
         std::swap(raw.model, text);
       ATTN_TRY(addObjectOverrides(name, text, options.overrides));
     }
+  for (std::string &text : raw.sparsity) {
+    if (raw.model.empty() && text.find('=') == std::string::npos)
+      std::swap(raw.model, text);
+    ATTN_TRY(addSparsitySettings(text, options.sparsity ? *options.sparsity : options.sparsity.emplace()));
+  }
+  if (raw.ranks) {
+    ATTN_ASSIGN(options.ranks, parseCount("--ranks", *raw.ranks, attnrt::limits::kRanks));
+  }
   for (std::string &text : raw.calibration) {
     if (raw.model.empty()) // Likewise in `attnc --calibrate MODEL`.
       std::swap(raw.model, text);
@@ -256,6 +313,10 @@ Status complete(RawArguments raw, CompileOptions &options) {
       return fail("--calibrate makes weights, which only a plan holds; name one with -o, without "
                   "--emit");
   }
+  if (options.sparsity && options.optLevel < 2)
+    return fail("--sparse-ffn changes fused networks; leave out -O{}", options.optLevel);
+  if (options.sparsity && options.sparsity->rank == 0 && options.sparsity->recall)
+    return fail("--sparse-ffn rank=0 makes no predictor; leave out recall");
   if (options.modelIsIr() && (options.slidingWindow || !options.overrides.empty()))
     return fail("--set, --moba, --sketch and --sliding-window change a config; give them along "
                 "with --emit, "

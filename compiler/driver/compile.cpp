@@ -51,21 +51,15 @@ public:
       ATTN_TRY(adapting_.add(folder, scale, config_["model_type"].text("")));
     ATTN_TRY(options_.modelIsIr() ? importIr() : importConfig());
     ATTN_TRY(ir_.optimise(weightType_));
-    if (options_.emit == Emit::Attn) {
-      ATTN_TRY(emitIr());
-      if (!options_.explain)
-        return {};
-    }
-    ATTN_ASSIGN(Program program, ir_.lower());
-    ATTN_TRY(addPooling(program.plan));
-    if (options_.emit == Emit::Plan)
-      ATTN_TRY(emitIr());
+    if (options_.sparsity)
+      ATTN_TRY(ir_.checkSparsity(*options_.sparsity));
     if (options_.writesPlan())
-      ATTN_TRY(writePlanFile(program));
-    if (!options_.explain)
-      return {};
-    const bool stdoutIsTaken = options_.emit && options_.output.empty();
-    return print(stdoutIsTaken ? stderr : stdout, explain(program, ir_.remarks()));
+      ATTN_TRY(writePlanFile());
+    else if (options_.sparsity)
+      ATTN_TRY(ir_.predictNeurons(*options_.sparsity));
+    if (options_.emit)
+      ATTN_TRY(emitIr());
+    return options_.explain ? printExplanation() : Status();
   }
 
   void warnOfUnusedOverrides() const {
@@ -124,18 +118,18 @@ private:
   Status addPooling(attnrt::fb::PlanT &plan) {
     const bool embeds = plan.logits < 0;
     if (embeds && pooling_)
-      plan.pooling = std::make_unique<attnrt::fb::PoolingT>(std::move(pooling_->table));
+      plan.pooling = std::make_unique<attnrt::fb::PoolingT>(pooling_->table);
     else if (embeds && options_.writesPlan())
       return attnrt::fail("{}: the IR is an embedding model's; expected a modules.json, or "
                           "'pooling' in config.json",
                           inputs_.folder.string());
-    else if (pooling_)
+    else if (pooling_ && !std::exchange(warnedOfPooling_, true))
       warn("the checkpoint is an embedding model's, but the IR generates text");
     return {};
   }
 
   Status emitIr() {
-    const std::string text = ir_.print();
+    ATTN_ASSIGN(const std::string text, ir_.print(*options_.emit, options_.ranks));
     if (options_.output.empty())
       return print(stdout, text);
     ATTN_ASSIGN(attnrt::OutputFile file, attnrt::OutputFile::create(options_.output, "-o"));
@@ -143,36 +137,101 @@ private:
     return file.commit();
   }
 
-  Status writePlanFile(Program &program) {
-    ATTN_ASSIGN(
-        std::vector<WeightRecipe> recipes,
-        makeRecipes(program.weights, checkpoint_ ? &*checkpoint_ : nullptr, adapting_.adapters()));
-    // Edited IR may leave out what it likes.
-    if (checkpoint_ && !options_.modelIsIr())
-      ATTN_TRY(checkpoint_->checkUnused(warn));
-    attnrt::fb::PlanT &plan = program.plan;
+  Status printExplanation() {
+    ATTN_ASSIGN(std::vector<Program> whole, ir_.lower(1));
+    ATTN_TRY(addPooling(whole.front().plan));
+    std::string text = explain(whole.front(), ir_.remarks());
+    if (options_.ranks > 1) {
+      ATTN_ASSIGN(const std::vector<Program> ranks, ir_.lower(options_.ranks));
+      text += explainRanks(ranks);
+    }
+    const bool stdoutIsTaken = options_.emit && options_.output.empty();
+    return print(stdoutIsTaken ? stderr : stdout, text);
+  }
+
+  /// All that a plan's file is written from.
+  struct Draft {
+    Program program;
+    std::vector<WeightRecipe> recipes;
+  };
+
+  /// Of the IR as it is now, and without its text.
+  Result<Draft> draft(int64_t ranks) {
+    ATTN_ASSIGN(std::vector<Program> programs, ir_.lower(ranks));
+    joinRanks(programs);
+    Draft draft = {std::move(programs.front())};
+    attnrt::fb::PlanT &plan = draft.program.plan;
+    ATTN_TRY(addPooling(plan));
+    plan.producer = "attnc " ATTNC_VERSION;
+    plan.random_weights = options_.randomWeights;
+    ATTN_ASSIGN(draft.recipes,
+                makeRecipes(draft.program.weights, checkpoint_ ? &*checkpoint_ : nullptr,
+                            adapting_.adapters(), measurements_));
+    return draft;
+  }
+
+  /// Makes the draft anew, and keeps its text.
+  Status redraft(Draft &current, int64_t ranks) {
+    auto text = std::move(current.program.plan.text);
+    ATTN_ASSIGN(current, draft(ranks));
+    current.program.plan.text = std::move(text);
+    return {};
+  }
+
+  Status addText(attnrt::fb::PlanT &plan) const {
     ATTN_ASSIGN(attnrt::fb::TextT text,
                 gguf_ ? gguf::readText(gguf_->contents, plan.vocab_size, warn)
                       : readText(inputs_.folder, config_, plan.vocab_size, warn));
     for (const AdapterChoice &adapter : inputs_.adapters)
       ATTN_TRY(adoptAdapterText(adapter.place, config_, plan.vocab_size, text, warn));
     plan.text = std::make_unique<attnrt::fb::TextT>(std::move(text));
-    plan.producer = "attnc " ATTNC_VERSION;
-    plan.random_weights = options_.randomWeights;
+    return {};
+  }
+
+  /// What calibration has chosen for the whole model holds for each rank's part.
+  Status shard(Draft &current) {
+    llvm::DenseMap<mlir::Operation *, const std::byte *> encoded;
+    for (const auto &[weight, recipe] : llvm::zip_equal(current.program.weights, current.recipes))
+      if (recipe.encoded != nullptr) {
+        ir_.originOf(weight).setWeightType(static_cast<attn::WeightType>(*recipe.packing));
+        encoded[ir_.originOf(weight)] = recipe.encoded;
+      }
+    if (options_.ranks == 1)
+      return {};
+    ATTN_TRY(redraft(current, options_.ranks));
+    for (const auto &[weight, recipe] : llvm::zip_equal(current.program.weights, current.recipes))
+      recipe.encoded = encoded.lookup(ir_.originOf(weight));
+    return {};
+  }
+
+  /// The model is measured whole, and only then sharded.
+  Status writePlanFile() {
+    ATTN_ASSIGN(Draft current, draft(1));
+    auto &[program, recipes] = current;
+    // Edited IR may leave out what it likes.
+    if (checkpoint_ && !options_.modelIsIr())
+      ATTN_TRY(checkpoint_->checkUnused(warn));
+    ATTN_TRY(addText(program.plan));
 
     const char *flag = options_.command == Command::CompileOnce ? kPlanCacheVariable : "-o";
     ATTN_ASSIGN(attnrt::OutputFile file, attnrt::OutputFile::create(options_.output, flag));
     const int threads = options_.threads.value_or(
         static_cast<int>(llvm::hardware_concurrency().compute_thread_count()));
+    if (options_.sparsity) {
+      ATTN_ASSIGN(measurements_, studyProgram(options_, flag, threads, program, recipes));
+      ATTN_TRY(ir_.predictNeurons(*options_.sparsity));
+      ATTN_TRY(redraft(current, 1));
+    }
     Calibration calibration;
     if (options_.calibration) {
       ATTN_ASSIGN(calibration,
                   calibrateProgram(options_, flag, threads, program, recipes, ir_.remarks()));
     }
+    ATTN_TRY(shard(current));
     {
       ProgressBar bar("compiling");
       ATTN_TRY(
-          writePlan(plan, recipes, file, {threads, std::bind_front(&ProgressBar::update, &bar)}));
+          writePlan(program.plan, recipes, file, {threads, std::bind_front(&ProgressBar::update, &bar)}));
       ATTN_TRY(file.commit());
     }
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start_;
@@ -192,6 +251,8 @@ private:
   PackedFormat packed_;
   std::optional<Checkpoint> checkpoint_;
   std::optional<Pooling> pooling_;
+  bool warnedOfPooling_ = false;
+  Measurements measurements_;
   Adapting adapting_;
   ModelIr ir_;
 };

@@ -287,4 +287,32 @@ std::string explain(const Program &program, std::span<const PassRemark> remarks)
                      renderPredictors(program), renderPooling(plan));
 }
 
+std::string explainRanks(std::span<const Program> ranks) {
+  std::string text = "\nranks\n";
+  for (const auto &[index, rank] : llvm::enumerate(ranks)) {
+    int64_t perToken = 0;
+    for (const auto &cache : rank.plan.cache_layers)
+      perToken += bytesPerToken(*cache);
+    text += fmt::format("  {:<10} {} of weights, and {} bytes of cache per token\n", index,
+                        exactBytes(rank.weightBytes), perToken);
+  }
+  const fb::PlanT &plan = ranks.front().plan;
+  const auto rowBytes = [&](int view) {
+    return plan.views[view]->shape.back().factor() * int64_t{sizeof(float)};
+  };
+  int64_t sums = 0;
+  int64_t summed = 0;
+  int64_t gathered = 0;
+  for (const auto &launch : plan.launches) {
+    if (const fb::AllReduceT *sum = launch->kernel.AsAllReduce()) {
+      ++sums;
+      summed += rowBytes(sum->out);
+    }
+    if (const fb::GatherT *gather = launch->kernel.AsGather())
+      gathered += rowBytes(gather->out) - rowBytes(gather->input);
+  }
+  return text + fmt::format("  exchange   {} for a token, in {} all-reduces; {} of logits to rank 0\n",
+                            exactBytes(summed), sums, exactBytes(gathered));
+}
+
 } // namespace attnc

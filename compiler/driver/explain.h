@@ -12,4 +12,7 @@ namespace attnc {
 /// what their weights and cache take; then the totals.
 std::string explain(const Program &program, std::span<const PassRemark> remarks);
 
+/// What each rank of a sharded plan holds, and what they exchange.
+std::string explainRanks(std::span<const Program> ranks);
+
 } // namespace attnc

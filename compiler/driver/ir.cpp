@@ -12,9 +12,12 @@
 #include "runtime/support/utf8.h"
 
 #include <llvm/ADT/SetVector.h>
+#include <mlir/IR/IRMapping.h>
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Pass/PassManager.h>
+
+#include <set>
 
 namespace attnc {
 
@@ -67,7 +70,7 @@ bool movesWholeRows(mlir::Value weight) {
   for (size_t i = 0; i < parts.size(); ++i) {
     mlir::Operation *op = parts[i].getDefiningOp();
     if (!llvm::isa_and_present<attn::WeightOp, attn::ConcatRowsOp, attn::InterleaveRowsOp,
-                               attn::TakeRowsOp>(op))
+                               attn::TakeRowsOp, attn::SortRowsOp>(op))
       return false;
     parts.insert_range(op->getOperands());
   }
@@ -122,17 +125,26 @@ Status ModelIr::parse() {
   ATTN_TRY(check(mlir::success(static_cast<bool>(module_))));
   if (!attn::ModelOp::find(*module_))
     return fail("{}: there is no attn.model; expected the output of --emit attn", file);
+  const auto isOfRank = [](mlir::Operation *op) {
+    return llvm::isa<attn::PartOp, attn::AllReduceOp, attn::GatherOp>(op)
+               ? mlir::WalkResult::interrupt()
+               : mlir::WalkResult::advance();
+  };
+  if (module_->walk(isOfRank).wasInterrupted())
+    return fail("{}: this is one rank's part of a model; emit it without --ranks, and give that "
+                "when you compile it",
+                file);
   migrateVersion1(*module_);
   return {};
 }
 
 int64_t ModelIr::level() { return attn::ModelOp::find(*module_).getOptLevel(); }
 
-Status ModelIr::run(mlir::PassManager &passes) {
+Status ModelIr::run(mlir::PassManager &passes, mlir::ModuleOp module) {
   // Once at the end is enough, and takes a fraction of the time.
   passes.enableVerifier(false);
-  ATTN_TRY(check(passes.run(*module_)));
-  return check(mlir::verify(*module_));
+  ATTN_TRY(check(passes.run(module)));
+  return check(mlir::verify(module));
 }
 
 Status ModelIr::optimise(std::optional<attnrt::WeightType> weightType) {
@@ -148,11 +160,12 @@ Status ModelIr::optimise(std::optional<attnrt::WeightType> weightType) {
     });
 
   mlir::PassManager passes(&context_);
-  buildOptimisationPipeline(passes, options_.optLevel);
+  buildOptimisationPipeline(passes, options_.optLevel,
+options_.noSparsity ? SkippedNeurons::None : options_.sparsity ? SkippedNeurons::Small : SkippedNeurons::Zero);
   if (weightType && attnrt::format::isQuantised(*weightType))
     passes.addNestedPass<mlir::func::FuncOp>(
         createQuantiseWeights({.bits = attnrt::format::bitsOf(*weightType)}));
-  ATTN_TRY(run(passes));
+  ATTN_TRY(run(passes, *module_));
 
   module_->walk([](attn::PackOp pack) {
     if (isUnrotated(pack) && !movesWholeRows(pack.getInput()))
@@ -161,21 +174,68 @@ Status ModelIr::optimise(std::optional<attnrt::WeightType> weightType) {
   return {};
 }
 
-Result<Program> ModelIr::lower() {
-  mlir::PassManager passes(&context_);
-  buildLoweringPipeline(passes);
-  ATTN_TRY(run(passes));
-  mlir::FailureOr<Program> program = emitProgram(*module_);
-  ATTN_TRY(check(program));
-  return std::move(*program);
+Status ModelIr::checkSparsity(const SparsitySettings &settings) {
+  std::set<bool> rectifies;
+  bool choosesAlready = false;
+  module_->walk([&](attn::SparseFfnOp ffn) {
+    rectifies.insert(attn::Gating::of(ffn).rectifies());
+    choosesAlready |= ffn.getWanted() || ffn.getFloors() || attn::packOf(ffn.getGate()).getByRows();
+  });
+  if (rectifies.empty() || choosesAlready)
+    return fail("--sparse-ffn has no feed-forward network to change: it takes those with a ReLU or "
+                "a gate, but not routed experts, nor IR that is fused already");
+  if (settings.keep && !rectifies.contains(false))
+    return fail("--sparse-ffn keep is for a model without ReLU; this one takes rank and recall");
+  if ((settings.rank || settings.recall) && !rectifies.contains(true))
+    return fail("--sparse-ffn rank and recall are for a model with ReLU; this one takes keep");
+  return {};
 }
 
-std::string ModelIr::print() {
+Status ModelIr::predictNeurons(const SparsitySettings &settings) {
+  mlir::PassManager passes(&context_);
+  passes.addNestedPass<mlir::func::FuncOp>(
+      createPredictNeurons({.rank = settings.rank.value_or(-1)}));
+  return run(passes, *module_);
+}
+
+Result<mlir::ModuleOp> ModelIr::copyFor(int64_t rank, int64_t ranks, Emit dialect) {
+  mlir::IRMapping mapping;
+  auto copy = *copies_.emplace_back(llvm::cast<mlir::ModuleOp>(module_.get()->clone(mapping)));
+  module_->walk([&](attn::PackOp pack) { origins_[mapping.lookup(pack.getOperation())] = pack; });
+  mlir::PassManager passes(&context_);
+  passes.addPass(createShard({.ranks = ranks, .rank = rank}));
+  if (dialect == Emit::Plan)
+    buildLoweringPipeline(passes);
+  ATTN_TRY(run(passes, copy));
+  return copy;
+}
+
+Result<std::vector<Program>> ModelIr::lower(int64_t ranks) {
+  std::vector<Program> programs;
+  for (int64_t rank = 0; rank < ranks; ++rank) {
+    ATTN_ASSIGN(const mlir::ModuleOp copy, copyFor(rank, ranks, Emit::Plan));
+    mlir::FailureOr<Program> program = emitProgram(copy);
+    ATTN_TRY(check(program));
+    programs.push_back(std::move(*program));
+  }
+  return programs;
+}
+
+attn::PackOp ModelIr::originOf(mlir::Value weight) const {
+  return origins_.lookup(attn::packOf(weight));
+}
+
+Result<std::string> ModelIr::print(Emit dialect, int64_t ranks) {
   std::string text;
   llvm::raw_string_ostream out(text);
-  module_->print(out, mlir::OpPrintingFlags().assumeVerified());
-  if (!text.ends_with('\n'))
-    text += '\n';
+  for (int64_t rank = 0; rank < ranks; ++rank) {
+    ATTN_ASSIGN(mlir::ModuleOp copy, copyFor(rank, ranks, dialect));
+    if (ranks > 1)
+      out << (rank > 0 ? "// -----\n" : "") << "// Rank " << rank << " of " << ranks << "\n";
+    copy.print(out, mlir::OpPrintingFlags().assumeVerified());
+    if (!text.ends_with('\n'))
+      text += '\n';
+  }
   return text;
 }
 

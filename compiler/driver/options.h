@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/calibrate/sparsity_settings.h"
 #include "runtime/format/types.h"
 #include "runtime/support/json_field.h"
 
@@ -33,6 +34,10 @@ struct CompileOptions {
   std::optional<attnrt::WeightType> weightType;
   /// The file of --calibrate; empty for text that the model writes.
   std::optional<std::filesystem::path> calibration;
+  std::optional<SparsitySettings> sparsity;
+  /// Keeps a ReLU network dense.
+  bool noSparsity = false;
+  int64_t ranks = 1;
   std::optional<attnrt::CacheType> cacheType;
   std::optional<int64_t> slidingWindow;
   /// From --set, then --moba and --sketch.

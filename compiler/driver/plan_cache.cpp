@@ -115,11 +115,13 @@ Result<std::string> fingerprint(const CompileOptions &options, const Inputs &inp
     for (const std::string &name : files)
       state += describeFile(adapter.place / name);
   }
-  if (options.calibration && !options.calibration->empty()) {
-    if (std::error_code ignored; fs::is_other(*options.calibration, ignored))
-      return fail("{}: expected an ordinary file, whose changes can be seen; use -o",
-                  options.calibration->string());
-    state += identify(*options.calibration, false).string() + describeFile(*options.calibration);
+  for (const fs::path &text : {options.calibration.value_or(""),
+                               fs::path(options.sparsity ? options.sparsity->text : "")}) {
+    if (text.empty())
+      continue;
+    if (std::error_code ignored; fs::is_other(text, ignored))
+      return fail("{}: expected an ordinary file, whose changes can be seen; use -o", text.string());
+    state += identify(text, false).string() + describeFile(text);
   }
   return hashOf(state);
 }

@@ -84,6 +84,18 @@ mlir::FailureOr<Program> emitProgram(mlir::ModuleOp module) {
   return out;
 }
 
+void joinRanks(std::span<Program> ranks) {
+  Program &all = ranks.front();
+  for (Program &rank : ranks.subspan(1)) {
+    const uint64_t start = llvm::alignTo(all.weightBytes, attnrt::format::kSectionAlignment);
+    for (const auto &weight : rank.plan.weights)
+      weight->offset += start;
+    all.weightBytes = start + rank.weightBytes;
+    llvm::append_range(all.weights, rank.weights);
+    all.plan.other_ranks.push_back(std::make_unique<fb::PlanT>(std::move(rank.plan)));
+  }
+}
+
 void setWeightType(Program &program, size_t weight, attnrt::WeightType type) {
   const mlir::Value value = program.weights[weight];
   value.getDefiningOp<attn::PackOp>().setWeightType(static_cast<attn::WeightType>(type));

@@ -7,6 +7,7 @@
 #include <mlir/IR/Value.h>
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace attnc {
@@ -26,6 +27,9 @@ struct Program {
 
 /// Transcribes a module whose plan has its buffers assigned. A failure is reported as a diagnostic.
 mlir::FailureOr<Program> emitProgram(mlir::ModuleOp module);
+
+/// Makes the plan of rank 0 that of all: it takes the others', whose weights then follow its own.
+void joinRanks(std::span<Program> ranks);
 
 /// Changes the type of one of its packed weights, and so the offsets of those after it.
 void setWeightType(Program &program, size_t weight, attnrt::WeightType type);

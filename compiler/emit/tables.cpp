@@ -32,7 +32,8 @@ fb::WeightT describeWeight(mlir::Value value) {
   weight.shape = type.getShape().vec();
   if (const std::optional<attn::WeightType> packing = type.getPacking()) {
     weight.type = static_cast<fb::WeightType>(*packing);
-    weight.layout = fb::WeightLayout::Panels;
+    attn::PackOp pack = attn::packOf(value);
+    weight.layout = pack && pack.getByRows() ? fb::WeightLayout::Rows : fb::WeightLayout::Panels;
     weight.bytes =
         type.getCount() * attnrt::format::matrixBytes(static_cast<attnrt::WeightType>(*packing),
                                                       type.getRows(), type.getColumns());
@@ -45,11 +46,13 @@ fb::WeightT describeWeight(mlir::Value value) {
 }
 
 std::optional<Tables::Source> Tables::sourceOf(mlir::Value weight) {
-  auto pack = weight.getDefiningOp<attn::PackOp>();
+  attn::PackOp pack = attn::packOf(weight);
   auto tensor = pack ? pack.getInput().getDefiningOp<attn::WeightOp>() : nullptr;
-  if (!tensor)
+  if (!tensor || pack.getByRows())
     return std::nullopt;
-  return Source(tensor.getNameAttr(), tensor.getFileAttr(), weight.getType());
+  auto part = weight.getDefiningOp<attn::PartOp>();
+  return Source(tensor.getNameAttr(), tensor.getFileAttr(), weight.getType(),
+                part ? part.getBoundsAttr() : nullptr);
 }
 
 Tables::Tables(plan::ProgramOp program, fb::EntryT &entry, Program &out)

@@ -36,8 +36,8 @@ public:
   int32_t addState(int64_t stateSize, int64_t entrySize);
 
 private:
-  /// A matrix's name, file and packed type.
-  using Source = std::tuple<mlir::Attribute, mlir::Attribute, mlir::Type>;
+  /// A matrix's name, file and packed type, and the bounds of its part.
+  using Source = std::tuple<mlir::Attribute, mlir::Attribute, mlir::Type, mlir::Attribute>;
   /// Nothing unless it is one tensor of the checkpoint, packed as it is.
   static std::optional<Source> sourceOf(mlir::Value weight);
 

@@ -10,15 +10,26 @@ using mlir::Value;
 
 constexpr llvm::StringRef kEntry = "step";
 
+/// Adds to `x` what the sublayer makes of `input`, which has been through its first norm.
 template <class Part>
-Value writeSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, Value x) {
+Value addSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, Value input, Value x) {
   // A part's summands join the residual one by one, which lets each fuse with its addition.
   const bool direct = !sublayer.after && sublayer.scale == 1;
-  const Value input = g.norm(sublayer.before, x);
   const Value y = std::visit(
       [&](const auto &part) { return addPart(g.in(part.name), part, input, direct ? x : Value()); },
       sublayer.part);
   return direct ? y : g.add(x, g.scale(g.norm(sublayer.after, y), sublayer.scale));
+}
+
+template <class Part>
+Value writeSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, Value x) {
+  return addSublayer(g, sublayer, g.norm(sublayer.before, x), x);
+}
+
+Value writeSideBySide(const GraphWriter &g, const Layer &layer, Value x) {
+  const Value first = g.norm(layer.mixer.before, x);
+  const Value second = layer.feedForward.before ? g.norm(layer.feedForward.before, x) : first;
+  return addSublayer(g, layer.feedForward, second, addSublayer(g, layer.mixer, first, x));
 }
 
 template <class Part>
@@ -35,7 +46,8 @@ Value writeSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, const 
 }
 
 Value writeLayer(const GraphWriter &g, const Layer &layer, Value x) {
-  x = writeSublayer(g, layer.feedForward, writeSublayer(g, layer.mixer, x));
+  x = layer.parallel ? writeSideBySide(g, layer, x)
+: writeSublayer(g, layer.feedForward, writeSublayer(g, layer.mixer, x));
   if (layer.embedding)
     x = writeSublayer(g, *layer.embedding, x);
   return layer.scalar ? ScaleByOp::create(g.b, x, g.weight(*layer.scalar, {1})) : x;

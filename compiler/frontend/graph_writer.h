@@ -114,6 +114,9 @@ public:
         weight(norm->name + "." + norm->tensor, {widthOf(x)}).getDefiningOp<attn::WeightOp>();
     gain.setPlusOne(norm->gain == Norm::Gain::PlusOne);
     gain.setOnes(norm->gain == Norm::Gain::Ones);
+    if (norm->centred)
+      return attn::LayerNormOp::create(b, x, gain, weight(norm->name + ".bias", {widthOf(x)}),
+                                       norm->epsilon);
     return attn::RmsNormOp::create(b, x, gain, norm->epsilon);
   }
 
@@ -156,6 +159,7 @@ mlir::Value addPart(const GraphWriter &g, const TiedAttention &part, mlir::Value
                     mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const DeltaNet &part, mlir::Value x, mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const GatedMlp &part, mlir::Value x, mlir::Value sum);
+mlir::Value addPart(const GraphWriter &g, const PlainMlp &part, mlir::Value x, mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const Experts &part, mlir::Value x, mlir::Value sum);
 mlir::Value addPart(const GraphWriter &g, const MlpBesideExperts &part, mlir::Value x,
                     mlir::Value sum);

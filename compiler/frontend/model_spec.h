@@ -12,7 +12,7 @@
 // checkpoint, within that of the part that holds it. The names that stand here are Llama's.
 namespace attnc {
 
-/// An RMS norm.
+/// An RMS norm or, if it is centred, a layer norm with a bias.
 struct Norm {
   /// The tensor, 1 more than it, or 1 without a tensor.
   enum class Gain : uint8_t { Stored, PlusOne, Ones };
@@ -21,6 +21,7 @@ struct Norm {
   float epsilon = 0;
   Gain gain = Gain::Stored;
   std::string tensor = "weight";
+  bool centred = false;
 };
 
 /// Some of the `total` rows of a tensor that several projections share, as in attn.take_rows.
@@ -226,6 +227,16 @@ struct Activation {
   float slope = 1;
   float limit = 0;
   float offset = 0;
+  float threshold = 0;
+};
+
+/// down(gelu(up(x))), or with relu.
+struct PlainMlp {
+  std::string name = "mlp";
+  int64_t width = 0;
+  Projection up;
+  Projection down;
+  bool rectified = false;
 };
 
 struct GatedMlp {
@@ -286,7 +297,7 @@ struct MlpBesideExperts {
   Norm expertsAfter;
 };
 
-using FeedForward = std::variant<GatedMlp, Experts, MlpBesideExperts>;
+using FeedForward = std::variant<GatedMlp, Experts, MlpBesideExperts, PlainMlp>;
 
 /// A further embedding of `width` values for each layer:
 /// (sqrt(width) * table[token] + norm(projection(embedding) / sqrt(hiddenSize))) / sqrt(2)
@@ -330,6 +341,8 @@ struct Layer {
   std::optional<Sublayer<std::variant<GatedEmbedding>>> embedding;
   /// The tensor of one value that multiplies the layer's result.
   std::optional<std::string> scalar;
+  /// Both sublayers read the layer's input: through the mixer's norm, if the other has none.
+  bool parallel = false;
 
   /// Null if the mixer is recurrent.
   CachedAttention *findAttention() {

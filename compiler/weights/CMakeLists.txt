@@ -1,4 +1,4 @@
-add_library(attnc_weights STATIC dequantise.cpp elements.cpp encoder.cpp tensor.cpp views.cpp)
+add_library(attnc_weights STATIC dequantise.cpp elements.cpp encoder.cpp parts.cpp tensor.cpp views.cpp)
 target_link_libraries(attnc_weights PUBLIC attnc_checkpoint attnc_quantise)
 # At -O2, g++ 12 vectorises only loops of known length.
 set_source_files_properties(elements.cpp tensor.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)

@@ -1,7 +1,7 @@
 #include "compiler/weights/encoder.h"
 
 #include "compiler/weights/elements.h"
-#include "runtime/format/panels.h"
+#include "runtime/format/packed_rows.h"
 #include "runtime/support/errors.h"
 
 #include <algorithm>
@@ -44,15 +44,29 @@ Status copyPanel(const WeightRecipe &recipe, int64_t firstRow, int64_t rows, std
   return {};
 }
 
+int64_t wholeIndex(const WeightRecipe &recipe, WeightPart::Axis axis, int64_t index) {
+  return recipe.part ? recipe.part->sourceOf(axis, index) : index;
+}
+
+void rearrangeByRows(WeightType type, int64_t columns, std::byte *panel) {
+  const std::vector<std::byte> before(panel, panel + panelBytes(type, columns));
+  for (int64_t row = 0; row < kPanelRows; ++row)
+    copyRow(type, before.data(), {columns, false, row}, panel, {columns, true, row});
+}
+
 Result<std::vector<float>> evaluateImportance(const WeightRecipe &recipe, int64_t matrix) {
   if (!recipe.importance)
     return std::vector<float>(recipe.tensor->columns(), 1);
+  matrix = wholeIndex(recipe, WeightPart::kMatrices, matrix);
   std::vector<WeightRows> sources;
   sources.reserve(recipe.importance->sources.size());
   for (const TensorPtr &source : recipe.importance->sources)
     sources.push_back(rowsOf(*source, matrix));
-  return estimateImportance(rowsOf(*recipe.importance->reader, matrix), recipe.importance->kind,
-                            sources);
+  ATTN_ASSIGN(const std::vector<float> whole,
+              estimateImportance(rowsOf(*recipe.importance->reader, matrix),
+                                 recipe.importance->kind, sources));
+  const auto first = whole.begin() + wholeIndex(recipe, WeightPart::kColumns, 0);
+  return std::vector(first, first + recipe.tensor->columns());
 }
 
 } // namespace
@@ -84,21 +98,39 @@ Result<WeightEncoder::QuantiserPtr> WeightEncoder::quantiserFor(int64_t matrix,
 }
 
 Status WeightEncoder::encode(int64_t firstSlice, int64_t count, std::byte *out) const {
-  if (const int64_t bytes = recipe_.sliceBytes(); recipe_.encoded != nullptr) {
-    std::memcpy(out, recipe_.encoded + firstSlice * bytes, count * bytes);
-    return {};
-  }
   if (!recipe_.packing)
     return recipe_.tensor->read(firstSlice, count, WeightType::F32, out);
   const int64_t panels = attnrt::ceilDiv(recipe_.tensor->matrixRows(), kPanelRows);
   for (int64_t slice = firstSlice, end = firstSlice + count; slice < end;) {
     const int64_t first = slice % panels;
     const int64_t length = std::min(panels - first, end - slice);
-    ATTN_TRY(encodePanels(slice / panels, first, first + length, out));
-    out += length * recipe_.sliceBytes();
+    if (recipe_.encoded == nullptr)
+      ATTN_TRY(encodePanels(slice / panels, first, first + length, out));
+    for (int64_t panel = first; panel < first + length; ++panel, out += recipe_.sliceBytes()) {
+      if (recipe_.encoded != nullptr)
+        copyEncoded(slice / panels, panel, out);
+      if (recipe_.byRows)
+        rearrangeByRows(*recipe_.packing, recipe_.tensor->columns(), out);
+    }
     slice += length;
   }
   return {};
+}
+
+void WeightEncoder::copyEncoded(int64_t matrix, int64_t panel, std::byte *out) const {
+  const WeightType type = *recipe_.packing;
+  const Tensor &tensor = *recipe_.tensor;
+  const int64_t rows = recipe_.part ? recipe_.part->wholeRows : tensor.matrixRows();
+  const int64_t columns = recipe_.part ? recipe_.part->wholeColumns : tensor.columns();
+  const std::byte *whole = recipe_.encoded + wholeIndex(recipe_, WeightPart::kMatrices, matrix) *
+                                                 matrixBytes(type, rows, columns);
+  const int64_t firstStep = wholeIndex(recipe_, WeightPart::kColumns, 0) / stepColumns(type);
+  // A rotated type's padding rows have a scale of 0.
+  std::memset(out, 0, recipe_.sliceBytes());
+  for (int64_t row = 0; row < std::min(kPanelRows, tensor.matrixRows() - panel * kPanelRows); ++row)
+    copyRow(type, whole,
+            {columns, false, wholeIndex(recipe_, WeightPart::kRows, panel * kPanelRows + row), firstStep},
+            out, {tensor.columns(), false, row});
 }
 
 Status WeightEncoder::encodePanels(int64_t matrix, int64_t first, int64_t end,

@@ -2,8 +2,9 @@
 
 #include "compiler/quantise/importance.h"
 #include "compiler/quantise/quantise.h"
-#include "compiler/weights/tensor.h"
+#include "compiler/weights/parts.h"
 
+#include <map>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -12,6 +13,9 @@ namespace attnc {
 
 /// That matrix of a stack, or all of any other tensor, which must outlive the result.
 WeightRows rowsOf(const Tensor &tensor, int64_t matrix);
+
+/// The values of weights that are `measured`, by name.
+using Measurements = std::map<std::string, std::vector<float>, std::less<>>;
 
 /// The operands of attn.importance.
 struct ImportanceRecipe {
@@ -27,8 +31,11 @@ struct WeightRecipe {
   /// Without it, the weight is dense.
   std::optional<attnrt::WeightType> packing;
   std::optional<ImportanceRecipe> importance;
-  /// All its slices, if calibration has made them already.
+  /// Its panels, if calibration has made them already.
   const std::byte *encoded = nullptr;
+  bool byRows = false;
+  /// If `tensor` is a part, the importance and the panels above are still those of the whole.
+  std::optional<WeightPart> part;
 
   int64_t sliceBytes() const;
   /// The most that making one slice allocates.
@@ -55,6 +62,7 @@ private:
 
   /// Null unless the type is rotated.
   attnrt::Result<QuantiserPtr> quantiserFor(int64_t matrix, bool lastUse) const;
+  void copyEncoded(int64_t matrix, int64_t panel, std::byte *out) const;
   attnrt::Status encodePanels(int64_t matrix, int64_t first, int64_t end, std::byte *out) const;
 
   const WeightRecipe &recipe_;

@@ -20,10 +20,24 @@ constexpr int64_t kMaxPackedColumns = int64_t{1} << 20;
 
 class Translator {
 public:
-  Translator(Checkpoint *checkpoint, std::span<const Adapter> adapters)
-      : checkpoint_(checkpoint), adapters_(adapters) {}
+  Translator(Checkpoint *checkpoint, std::span<const Adapter> adapters, const Measurements &measurements)
+      : checkpoint_(checkpoint), adapters_(adapters), measurements_(measurements) {}
 
   Result<WeightRecipe> recipe(Value weight) {
+    auto op = weight.getDefiningOp<attn::PartOp>();
+    ATTN_ASSIGN(WeightRecipe recipe, wholeRecipe(op ? op.getInput() : weight));
+    if (!op)
+      return recipe;
+    recipe.part = {.axis = static_cast<WeightPart::Axis>(op.getAxis() + (op.getType().isStack() ? 0 : 1)),
+                   .bounds = op.getBounds().vec(),
+                   .wholeRows = recipe.tensor->matrixRows(),
+                   .wholeColumns = recipe.tensor->columns()};
+    recipe.tensor = partOf(recipe.tensor, op.getType().getShape(), *recipe.part);
+    return recipe;
+  }
+
+private:
+  Result<WeightRecipe> wholeRecipe(Value weight) {
     WeightRecipe recipe;
     auto pack = weight.getDefiningOp<attn::PackOp>();
     ATTN_ASSIGN(recipe.tensor, tensor(pack ? pack.getInput() : weight));
@@ -34,6 +48,7 @@ public:
       return fail("tensor '{}' has more columns than the limit of {}", recipe.name,
                   kMaxPackedColumns);
     recipe.packing = static_cast<attnrt::WeightType>(pack.getWeightType());
+    recipe.byRows = pack.getByRows();
     if (const Value importance = pack.getImportance()) {
       auto op = importance.getDefiningOp<attn::ImportanceOp>();
       recipe.importance = {.kind = op.getLogits() ? ReaderKind::OutputHead : ReaderKind::Layer};
@@ -43,7 +58,6 @@ public:
     return recipe;
   }
 
-private:
   Result<TensorPtr> tensor(Value weight, int depth = 0) {
     mlir::Operation *op = weight.getDefiningOp();
     if (auto named = llvm::dyn_cast<attn::WeightOp>(op))
@@ -64,6 +78,10 @@ private:
     if (llvm::isa<attn::TapRowsOp>(op))
       return headRows(parts[0], std::array<int64_t, 3>{1, parts[0]->columns(), parts[0]->rows()}, 0,
                       /*transpose=*/true);
+    if (llvm::isa<attn::TransposedOp>(op))
+      return transposer_.transposed(parts[0]);
+    if (llvm::isa<attn::SortRowsOp>(op))
+      return sortRows(parts[0], *parts[1]);
     if (auto columns = llvm::dyn_cast<attn::SliceColumnsOp>(op))
       return sliceColumns(parts[0], columns.getStart(), columns.getType().getColumns());
     return fail("{} cannot be a part of a weight", op->getName().getStringRef().str());
@@ -98,6 +116,10 @@ private:
     const llvm::ArrayRef<int64_t> shape = op.getType().getShape();
     if (op.getOnes())
       return plusOne(nullptr, shape.front());
+    if (op.getMeasured()) {
+      const auto measured = measurements_.find(name);
+      return tensorOf(measured != measurements_.end() ? measured->second : std::span<const float>(), shape);
+    }
     TensorPtr found;
     const std::string file = op.getFile().value_or("").str();
     if (checkpoint_ == nullptr) {
@@ -133,6 +155,8 @@ private:
 
   Checkpoint *checkpoint_;
   std::span<const Adapter> adapters_;
+  const Measurements &measurements_;
+  Transposer transposer_;
   llvm::DenseMap<Value, TensorPtr> known_;
 };
 
@@ -140,8 +164,8 @@ private:
 
 Result<std::vector<WeightRecipe>> makeRecipes(std::span<const Value> weights,
                                               Checkpoint *checkpoint,
-                                              std::span<const Adapter> adapters) {
-  Translator translator(checkpoint, adapters);
+                                              std::span<const Adapter> adapters, const Measurements &measurements) {
+  Translator translator(checkpoint, adapters, measurements);
   std::vector<WeightRecipe> recipes;
   for (const Value weight : weights) {
     ATTN_ASSIGN(WeightRecipe recipe, translator.recipe(weight));

@@ -304,11 +304,11 @@ Tensor::Tensor(std::span<const int64_t> shape)
     : count_(shape.size() == 3 ? shape[0] : 1), matrixRows_(shape[shape.size() == 3 ? 1 : 0]),
       columns_(shape.size() == 1 ? 1 : shape.back()) {}
 
-int64_t Tensor::rowBytes(WeightType type) const {
+int64_t Tensor::bytesOf(WeightType type, int64_t columns) {
   if (isUnrotated(type))
-    return attnrt::ceilDiv(columns_, attnrt::format::kSmallBlockColumns) *
+    return attnrt::ceilDiv(columns, attnrt::format::kSmallBlockColumns) *
            int64_t{sizeof(SmallBlock)};
-  return columns_ * elementBytes(type);
+  return columns * elementBytes(type);
 }
 
 TensorPtr storedTensor(StoredTensor stored) { return std::make_shared<Stored>(std::move(stored)); }

@@ -30,7 +30,9 @@ public:
   virtual attnrt::Status read(int64_t firstRow, int64_t count, attnrt::WeightType type,
                               std::byte *out) const = 0;
 
-  int64_t rowBytes(attnrt::WeightType type) const;
+  /// Of what read() writes.
+  static int64_t bytesOf(attnrt::WeightType type, int64_t columns);
+  int64_t rowBytes(attnrt::WeightType type) const { return bytesOf(type, columns_); }
 
 private:
   int64_t count_;

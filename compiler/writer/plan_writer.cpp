@@ -36,12 +36,12 @@ constexpr int64_t kMemoryBudget = int64_t{512} << 20;
 /// to checksum and append it, so the file is written in order while later windows are being made.
 class WeightStream {
 public:
-  WeightStream(fb::PlanT &plan, std::span<const WeightRecipe> recipes, int64_t weightsOffset,
+  WeightStream(std::span<fb::WeightT *const> entries, std::span<const WeightRecipe> recipes, int64_t weightsOffset,
                attnrt::OutputFile &file, const WriteOptions &options)
       : weights_(recipes.size()), file_(file), options_(options), fileBytes_(weightsOffset) {
     for (size_t i = 0; i < weights_.size(); ++i) {
       Weight &weight = weights_[i];
-      weight.entry = plan.weights[i].get();
+      weight.entry = entries[i];
       weight.recipe = &recipes[i];
       weight.begin = weightsOffset + static_cast<int64_t>(weight.entry->offset);
       fileBytes_ = weight.end = weight.begin + static_cast<int64_t>(weight.entry->bytes);
@@ -213,14 +213,18 @@ flatbuffers::DetachedBuffer serialise(const fb::PlanT &plan) {
 Status writePlan(fb::PlanT &plan, std::span<const WeightRecipe> recipes, attnrt::OutputFile &file,
                  const WriteOptions &options) {
   // The program comes first in the file but is finished last, so its checksums get their room now.
-  for (const auto &weight : plan.weights)
+  std::vector<fb::WeightT *> weights;
+  for (size_t rank = 0; rank <= plan.other_ranks.size(); ++rank)
+    for (const auto &weight : (rank == 0 ? plan : *plan.other_ranks[rank - 1]).weights)
+      weights.push_back(weight.get());
+  for (fb::WeightT *weight : weights)
     weight->piece_checksums.resize(ceilDiv(static_cast<int64_t>(weight->bytes), kPieceBytes));
   FileHeader header = {.programOffset = sizeof(FileHeader)};
   const int64_t weightsOffset =
       roundUp(static_cast<int64_t>(sizeof header + serialise(plan).size()),
               attnrt::format::kSectionAlignment);
 
-  WeightStream stream(plan, recipes, weightsOffset, file, options);
+  WeightStream stream(weights, recipes, weightsOffset, file, options);
   ATTN_TRY(file.reserve(stream.fileBytes()));
   ATTN_TRY(stream.write());
 

@@ -57,5 +57,7 @@ include "dialects/attn/LatentOps.td"
 include "dialects/attn/PoolOps.td"
 include "dialects/attn/StreamOps.td"
 include "dialects/attn/RecurrentOps.td"
+include "dialects/attn/SparseOps.td"
+include "dialects/attn/RankOps.td"
 
 #endif

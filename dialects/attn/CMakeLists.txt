@@ -24,8 +24,10 @@ attnc_add_mlir_library(attnc_attn_dialect
     names.cpp
     ops.cpp
     pool_ops.cpp
+    rank_ops.cpp
     recurrent_ops.cpp
     rope.cpp
+    sparse_ops.cpp
     stream_ops.cpp
     view_ops.cpp
     weight_ops.cpp

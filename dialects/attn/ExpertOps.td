@@ -39,7 +39,8 @@ def Attn_ExpertsOp : Attn_KernelOp<"experts", "Experts", 21,
     [Input<"input", 0>, Input<"routes", 1>, Stack<"gate_up", 2>, Stack<"down", 3>,
      Vector<"gate_up_bias", 6, "k.gateUp.count * k.gateUp.first.rows", "gate_up_bias">,
      Vector<"down_bias", 7, "k.down.count * k.down.first.rows", "down_bias">, Residual<4>,
-     Flag<"weighs_input", 8>] # GatingFields<9>.fields # [Out<5>],
+     Flag<"weighs_input", 8>] # GatingFields<9, 13>.fields #
+        PartFields<"first_expert", "all_experts", 14>.fields # [Out<5>],
     [TokenWise, NamedByWeight, Routed]> {
   let summary = "Runs each token through the feed-forward networks that were chosen for it";
   let description = [{
@@ -53,6 +54,8 @@ def Attn_ExpertsOp : Attn_KernelOp<"experts", "Experts", 21,
     ```
 
     The terms are added in order. Indices may repeat, and are clamped to the stack, a NaN to 0.
+    With `all_experts`, the stacks have only those from `first_expert` on. Indices are then clamped
+    to all, and the other experts add nothing.
 
     ```mlir
     %y = attn.experts %x, %r, %gate_up, %down
@@ -63,6 +66,7 @@ def Attn_ExpertsOp : Attn_KernelOp<"experts", "Experts", 21,
     - C2: `down` is `experts x n x m`, and `gate_up` is `experts x (2 * roundUp(m, 16)) x n`.
     - C3: the result and `residual` have the input's shape.
     - C4: a bias has the shape of its stack, with one column.
+    - C5: `first_expert` comes with `all_experts`, and the stacks' experts lie within those.
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "::mlir::Value":$routes,
                                  "::mlir::Value":$gateUp, "::mlir::Value":$down)>];

@@ -106,6 +106,11 @@ class WeightField<string name, int id, Type type, string keyword, string cppType
 }
 
 class Matrix<string name, int id> : WeightField<name, id, Attn_PackedWeight, "", "Matrix">;
+// It may be packed by rows. With a `keyword` it is optional, and then has no data if absent.
+class NeuronMatrix<string name, int id, string keyword = "">
+    : WeightField<name, id, Attn_PackedWeight, keyword, "Matrix"> {
+  let read = "neurons";
+}
 class Stack<string name, int id> : WeightField<name, id, Attn_PackedStack, "", "MatrixStack">;
 
 // `count` is C++, in which `k` is the runtime's kernel.
@@ -165,6 +170,12 @@ class Count<string name, int id, Attr attribute = Attn_Size, string initial = "0
   let memberValue = initial;
 }
 
+// A rank's weight may be a part of a whole one: where it starts, and the whole's size or else 0.
+class PartFields<string first, string all, int id> {
+  list<Field> fields = [Count<first, id, OptionalAttr<Attn_Count>>,
+                        Count<all, !add(id, 1), OptionalAttr<Attn_Size>>];
+}
+
 class Choice<string name, int id, StoredEnum values, Attr attribute = AnyAttr>
     : Setting<name, attribute, id> {
   let storedType = values.storedName;
@@ -185,12 +196,13 @@ class GatingNumber<string name, int id, string part, Attr attribute, string init
   let member = "gating." # part;
 }
 
-// The settings of attn.gate, which make a Gating. They take four ids.
-class GatingFields<int id> {
+// The settings of attn.gate, which make a Gating. They take four ids from `id`, and one more.
+class GatingFields<int id, int thresholdId> {
   list<Field> fields = [GatingFunction<id>,
                         GatingNumber<"gate_slope", !add(id, 1), "slope", Attn_Float, "1">,
                         GatingNumber<"gate_limit", !add(id, 2), "limit", Attn_Epsilon, "0">,
-                        GatingNumber<"up_offset", !add(id, 3), "offset", Attn_Float, "0">];
+                        GatingNumber<"up_offset", !add(id, 3), "offset", Attn_Float, "0">,
+                        GatingNumber<"gate_threshold", thresholdId, "threshold", Attn_Epsilon, "0">];
 }
 
 // A field that the ops do not have: `value` is C++ for it, in which `op` is the plan op.

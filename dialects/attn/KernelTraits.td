@@ -62,6 +62,9 @@ class Rowwise<int flops> : KernelTrait,
 def Routed : KernelTrait,
     RuntimeTrait<"routed", "A token reads only the part of its weights that was chosen for it.">;
 
+def Collective : KernelTrait,
+    RuntimeTrait<"collective", "Every rank of a sharded plan launches it, in the same order.">;
+
 def LooksUp : KernelTrait, RuntimeTrait<"looksUp", "A token reads one row of its weights.">;
 
 #endif

@@ -1,17 +1,21 @@
 // Projections, norms and elementwise arithmetic.
 
 def Attn_EmbedOp : Attn_KernelOp<"embed", "Embed", 1,
-    [Matrix<"table", 0>, Sequence, OptionalFactor<"alpha", 2>, Out<1>],
+    [Matrix<"table", 0>, Sequence, OptionalFactor<"alpha", 2>] #
+        PartFields<"first_token", "all_tokens", 3>.fields # [Out<1>],
     [NamedByWeight, LooksUp]> {
   let summary = "Looks up the step's tokens";
   let description = [{
     `result[t] = alpha * table[token t]`
+
+    With `all_tokens`, the table has only the rows from `first_token` on, and other tokens give 0.
 
     ```mlir
     %x = attn.embed %table, %seq : <49152 x 576, bf16> -> <T x 576>
     ```
 
     - C1: from a table `vocab x n`, the result is `T x n`.
+    - C2: `first_token` comes with `all_tokens`, and the table's rows lie within those.
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$table, "::mlir::Value":$sequence)>];
 }
@@ -59,7 +63,7 @@ def Attn_LayerNormOp : Attn_KernelOp<"layer_norm", "LayerNorm", 18,
 def Attn_LinearOp : Attn_KernelOp<"linear", "Linear", 3,
     [Input<"input", 0>, Matrix<"matrix", 1>, Gain<"norm_gain", 4, "k.matrix.columns", "norm">,
      Vector<"bias", 6, "k.matrix.rows", "bias">, Residual<8>, OptionalFactor<"alpha", 3>,
-     FusedEpsilon<5>, Flag<"swiglu", 7>] # GatingFields<9>.fields # [Out<2>],
+     FusedEpsilon<5>, Flag<"swiglu", 7>] # GatingFields<9, 13>.fields # [Out<2>],
     [TokenWise, NamedByWeight]> {
   let summary = "Projects rows by a weight, with what can be fused around that";
   let description = [{
@@ -184,6 +188,34 @@ def Attn_SiluOp : Attn_UnaryOp<"silu", "Silu", Computed<ScaleFactor, "1">> {
   let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
 }
 
+def Attn_ReluOp : Attn_UnaryOp<"relu", "Relu", Computed<ScaleFactor, "1">> {
+  let summary = "The rectified linear unit";
+  let description = [{
+    `result = max(input, 0)`
+
+    ```mlir
+    %y = attn.relu %x : <T x 1536> -> <T x 1536>
+    ```
+
+    - C1: the shape does not change.
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
+}
+
+def Attn_GeluOp : Attn_UnaryOp<"gelu", "Gelu", Computed<ScaleFactor, "1">> {
+  let summary = "The Gaussian error linear unit, without the approximation of `attn.gate`";
+  let description = [{
+    `result = input * (1 + erf(input / sqrt(2))) / 2`
+
+    ```mlir
+    %y = attn.gelu %x : <T x 1536> -> <T x 1536>
+    ```
+
+    - C1: the shape does not change.
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$input)>];
+}
+
 def Attn_SoftCapOp : Attn_UnaryOp<"soft_cap", "SoftCap", ScaleFactor> {
   let summary = "Keeps values smoothly within a bound";
   let description = [{
@@ -240,7 +272,7 @@ def Attn_AddOp : Attn_BinaryOp<"add", "Add", "sum">;
 def Attn_MulOp : Attn_BinaryOp<"mul", "Mul", "product">;
 
 def Attn_GateOp : Attn_KernelOp<"gate", "Gate", 29,
-    [Input<"gate", 0>, Input<"up", 1>, Residual<2>] # GatingFields<3>.fields # [Out<7>],
+    [Input<"gate", 0>, Input<"up", 1>, Residual<2>] # GatingFields<3, 8>.fields # [Out<7>],
     [TokenWise, Rowwise<8>]> {
   let summary = "Multiplies one tensor by a function of another";
   let description = [{
@@ -254,6 +286,8 @@ def Attn_GateOp : Attn_KernelOp<"gate", "Gate", 29,
     | `silu`, the default | `gate * sigmoid(z)` |
     | `gelu` | `gate * (1 + tanh(sqrt(2 / pi) * (z + 0.044715 * z^3))) / 2` |
     | `sigmoid` | `sigmoid(z)` |
+    | `relu` | `gate` if that is at least `gate_threshold`, else 0 |
+    | `drelu` | The same, and a negative `up` counts as 0 |
 
     ```mlir
     %h = attn.gate %g, %u {gate_function = #attn.function<gelu>}

@@ -75,11 +75,11 @@ def Attn_CacheStream : Attn_StoredEnum<"CacheStream", "cache stream", ["Keys", "
 def Attn_ExpertScore
     : Attn_StoredEnum<"ExpertScore", "expert score", ["Softmax", "Sigmoid", "SqrtSoftplus"]>;
 def Attn_GateFunction
-    : Attn_StoredEnum<"GateFunction", "gate function", ["Silu", "Gelu", "Sigmoid"]>;
+    : Attn_StoredEnum<"GateFunction", "gate function", ["Silu", "Gelu", "Sigmoid", "Relu", "Drelu"]>;
 def Attn_AttentionKernel
     : Attn_StoredEnum<"AttentionKernel", "attention kernel", ["Dense", "Swa", "Moba", "Dsa", "Sketch"],
                       "A query's keys: all so far, the last `window`, `moba`'s, `positions` or `sketch`'s.">;
 def GroupScore : StoredEnum<"GroupScore",
     "A group's rank is that of its best expert, or the sum of its best two.", ["Best", "BestTwo"]>;
-def UnaryKind : StoredEnum<"UnaryKind", "", ["Scale", "Silu", "SoftCap"]>;
+def UnaryKind : StoredEnum<"UnaryKind", "", ["Scale", "Silu", "SoftCap", "Relu", "Gelu"]>;
 def BinaryKind : StoredEnum<"BinaryKind", "", ["Add", "Mul"]>;

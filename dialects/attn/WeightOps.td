@@ -13,7 +13,8 @@ def Attn_WeightOp : Attn_Op<"weight", [Pure]> {
     stands for a stack of tensors, whose names have 0, 1, 2... in its place.
 
     With `plus_one`, a vector is the stored one plus 1. With `ones` it is all 1, and the checkpoint
-    has no such tensor. These are the gains of some norms.
+    has no such tensor. These are the gains of some norms. Nor has it a `measured` one, whose values
+    `--sparse-ffn` finds by running the model. Without that they are 0.
 
     `layer` is the model's layer that it belongs to, and with it the launches that apply it or follow
     from those. `role` is what a matrix is for, which decides how it is quantised:
@@ -31,7 +32,7 @@ def Attn_WeightOp : Attn_Op<"weight", [Pure]> {
   }];
   let arguments = (ins StrAttr:$name, OptionalAttr<StrAttr>:$file, OptionalAttr<Attn_Count>:$layer,
                        OptionalAttr<Attn_WeightRoleAttr>:$role, UnitAttr:$plus_one,
-                       UnitAttr:$ones);
+                       UnitAttr:$ones, UnitAttr:$measured);
   let results = (outs Attn_PlainWeight:$result);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "::llvm::ArrayRef<int64_t>":$shape,
                                  CArg<"::llvm::StringRef", "{}">:$file)>];
@@ -217,7 +218,8 @@ def Attn_PackOp : Attn_Op<"pack", [Pure]> {
     columns count alike. Conversion to a floating-point type has no use for it.
 
     With `fixed`, the type stays whatever `--weight-type` says: a router's rounding errors would
-    change which experts run.
+    change which experts run. With `by_rows`, each row's bytes lie together, so that
+    `attn.sparse_ffn` can read single rows.
 
     ```mlir
     %p = attn.pack %w : <576 x 1536> -> <576 x 1536, bf16>
@@ -228,9 +230,10 @@ def Attn_PackOp : Attn_Op<"pack", [Pure]> {
     - C1: the shape does not change.
     - C2: `importance` comes from an `attn.importance`, and has one value for each column of each
       matrix.
+    - C3: only `attn.sparse_ffn` reads a matrix that is packed by rows.
   }];
   let arguments = (ins Attn_PlainWeight:$input, Optional<Attn_PlainWeight>:$importance,
-                       UnitAttr:$fixed);
+                       UnitAttr:$fixed, UnitAttr:$by_rows);
   let results = (outs Attn_Packed:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$input, "WeightType":$type)>];
   let assemblyFormat = [{

@@ -26,6 +26,13 @@ mlir::LogicalResult expectShapeKept(mlir::Operation *op, llvm::StringRef label);
 mlir::LogicalResult expectNorm(mlir::Operation *op, llvm::StringRef label, mlir::Value gain,
                                mlir::FloatAttr epsilon, Extent width);
 
+/// `count` things from `first` on are among `all`, or they are the whole and have neither.
+mlir::LogicalResult expectPart(mlir::Operation *op, llvm::StringRef label, int64_t count,
+                               std::optional<int64_t> first, std::optional<int64_t> all);
+
+/// Of rank 2, with `T` or `R` rows of a constant length.
+mlir::LogicalResult expectTokenRows(mlir::Operation *op, llvm::StringRef what, mlir::Value value);
+
 inline bool isSketchBits(int64_t bits) { return bits == 1 || bits == 2 || bits == 4; }
 
 inline bool isBlockSize(int64_t size) {

@@ -5,14 +5,6 @@ using namespace mlir;
 namespace attnc::attn {
 namespace {
 
-LogicalResult expectTokenRows(Operation *op, StringRef what, Value value) {
-  const SmallVector<Extent, 4> shape = shapeOf(value);
-  if (shape.size() == 2 && (shape[0] == kTokens || shape[0] == kOutputs) && shape[1].isConstant())
-    return success();
-  return violate(op, "C1") << "expected " << what << " to be T x n or R x n, not "
-                           << formatShape(shape);
-}
-
 LogicalResult expectRoutes(Operation *op, StringRef label, StringRef what, Value routes) {
   return expectShape(op, label, what, routes,
                      {shapeOf(op->getOperand(0)).front(), 2, shapeOf(routes).back().factor});
@@ -69,7 +61,8 @@ LogicalResult ExpertsOp::verify() {
       failed(expectShape(op, "C3", "the residual", getResidual(), shapeOf(input))) ||
       failed(expectShape(op, "C4", "gate_up_bias", getGateUpBias(),
                          {down.getCount(), gateUpRows, 1})) ||
-      failed(expectShape(op, "C4", "down_bias", getDownBias(), {down.getCount(), width, 1})));
+      failed(expectShape(op, "C4", "down_bias", getDownBias(), {down.getCount(), width, 1})) ||
+      failed(expectPart(op, "C5", down.getCount(), getFirstExpert(), getAllExperts())));
 }
 
 void RouteOp::build(OpBuilder &builder, OperationState &state, Value logits, Value bias,

@@ -39,7 +39,10 @@ void EmbedOp::build(OpBuilder &builder, OperationState &state, Value table, Valu
 }
 
 LogicalResult EmbedOp::verify() {
-  return expectShape(*this, "C1", "the result", getResult(), {kTokens, shapeOf(getTable()).back()});
+  const ParameterType table = getTable().getType();
+  return failure(
+      failed(expectShape(*this, "C1", "the result", getResult(), {kTokens, table.getColumns()})) ||
+      failed(expectPart(*this, "C2", table.getRows(), getFirstToken(), getAllTokens())));
 }
 
 void RmsNormOp::build(OpBuilder &builder, OperationState &state, Value input, Value gain,
@@ -165,6 +168,18 @@ void SiluOp::build(OpBuilder &, OperationState &state, Value input) {
 
 LogicalResult SiluOp::verify() { return expectShapeKept(*this, "C1"); }
 
+void ReluOp::build(OpBuilder &, OperationState &state, Value input) {
+  buildShapeKeeping(state, input);
+}
+
+LogicalResult ReluOp::verify() { return expectShapeKept(*this, "C1"); }
+
+void GeluOp::build(OpBuilder &, OperationState &state, Value input) {
+  buildShapeKeeping(state, input);
+}
+
+LogicalResult GeluOp::verify() { return expectShapeKept(*this, "C1"); }
+
 void SoftCapOp::build(OpBuilder &builder, OperationState &state, Value input, float factor) {
   buildShapeKeeping(state, input);
   state.getOrAddProperties<Properties>().factor = builder.getF32FloatAttr(factor);
@@ -213,6 +228,7 @@ void GateOp::build(OpBuilder &builder, OperationState &state, Value gate, Value 
   properties.gate_slope = builder.getF32FloatAttr(gating.slope);
   properties.gate_limit = builder.getF32FloatAttr(gating.limit);
   properties.up_offset = builder.getF32FloatAttr(gating.offset);
+  properties.gate_threshold = builder.getF32FloatAttr(gating.threshold);
 }
 
 LogicalResult GateOp::verify() {

@@ -56,7 +56,7 @@ SmallVector<func::FuncOp> ModelOp::getFunctions() {
 int64_t ModelOp::getVocabSize() {
   func::FuncOp step = getFunctions().front();
   if (getEmbeds())
-    return (*step.getOps<EmbedOp>().begin()).getTable().getType().getRows();
+    return vocabularyOf(*step.getOps<EmbedOp>().begin());
   return widthOf(step.getResultTypes()[0], kOutputs);
 }
 
@@ -92,7 +92,7 @@ LogicalResult ModelOp::verifySymbolUses(SymbolTableCollection &) {
       if (!appended.insert(append.getLayerAttr()).second)
         return violate(*this, "C3") << "the step appends to " << append.getLayerAttr() << " twice";
     for (auto embed : function.getOps<EmbedOp>())
-      if (int64_t rows = embed.getTable().getType().getRows(); rows < vocabSize)
+      if (int64_t rows = vocabularyOf(embed); rows < vocabSize)
         return violate(*this, "C4")
                << "there are " << vocabSize << " logits, but an embedding table has only " << rows
                << " rows";

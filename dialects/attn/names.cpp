@@ -54,6 +54,8 @@ SmallVector<WeightOp> sourcesOf(Value weight) {
       sources.push_back(source);
     else if (auto pack = dyn_cast_if_present<PackOp>(op))
       pending.push_back(pack.getInput());
+    else if (auto sorted = dyn_cast_if_present<SortRowsOp>(op))
+      pending.push_back(sorted.getInput());
     else if (op)
       for (Value operand : llvm::reverse(op->getOperands()))
         pending.push_back(operand);
@@ -88,6 +90,8 @@ std::string opName(Operation *op) {
     name.consume_back(".weight");
     if (isa<ExpertsOp>(op))
       name = name.split(".*").first;
+    if (isa<SparseFfnOp>(op))
+      name = name.rsplit('.').first;
     // A tied output head has the embedding's weight.
     const bool tied = isa<LinearOp>(op) && llvm::any_of(weight.getUsers(), llvm::IsaPred<EmbedOp>);
     return tied ? "lm_head" : name.str();

@@ -52,6 +52,22 @@ LogicalResult expectShapeKept(Operation *op, StringRef label) {
   return expectShape(op, label, "the result", op->getResult(0), shapeOf(op->getOperand(0)));
 }
 
+LogicalResult expectTokenRows(Operation *op, StringRef what, Value value) {
+  const SmallVector<Extent, 4> shape = shapeOf(value);
+  if (shape.size() == 2 && (shape[0] == kTokens || shape[0] == kOutputs) && shape[1].isConstant())
+    return success();
+  return violate(op, "C1") << "expected " << what << " to be T x n or R x n, not "
+                           << formatShape(shape);
+}
+
+LogicalResult expectPart(Operation *op, StringRef label, int64_t count,
+                         std::optional<int64_t> first, std::optional<int64_t> all) {
+  if (first.has_value() == all.has_value() && (!all || *first + count <= *all))
+    return success();
+  return violate(op, label) << "expected both the start and the whole's size or neither, with "
+                            << count << " from the start within the whole";
+}
+
 LogicalResult expectNorm(Operation *op, StringRef label, Value gain, FloatAttr epsilon,
                          Extent width) {
   if (static_cast<bool>(gain) != static_cast<bool>(epsilon))

@@ -57,11 +57,18 @@ struct Gating {
   /// 0 for none.
   float limit = 0;
   float offset = 0;
+  float threshold = 0;
+
+  /// Whether a gate gives exactly 0 for a whole range of values.
+  bool rectifies() const {
+    return function == GateFunction::Relu || function == GateFunction::Drelu;
+  }
 
   bool operator==(const Gating &) const = default;
 
   static Gating of(auto op) {
-    return {op.getGateFunction(), op.getGateSlope(), op.getGateLimit(), op.getUpOffset()};
+    return {op.getGateFunction(), op.getGateSlope(), op.getGateLimit(), op.getUpOffset(),
+            op.getGateThreshold()};
   }
 
   void setIn(auto op) const {
@@ -69,6 +76,7 @@ struct Gating {
     op.setGateSlope(slope);
     op.setGateLimit(limit);
     op.setUpOffset(offset);
+    op.setGateThreshold(threshold);
   }
 };
 
@@ -77,6 +85,13 @@ struct LatentStacks {
   mlir::Value keyUp;
   mlir::Value valueUp;
   mlir::Value queryDown;
+};
+
+/// The packed matrices of attn.sparse_ffn. `up` may be null.
+struct NeuronMatrices {
+  mlir::Value gate;
+  mlir::Value up;
+  mlir::Value down;
 };
 
 /// What every attn.delta_rule has.
@@ -128,6 +143,17 @@ inline ActivationType tensorTypeOf(mlir::Value value) {
 
 inline ParameterType weightTypeOf(mlir::Value value) {
   return llvm::cast<ParameterType>(value.getType());
+}
+
+/// Of an embed op of either dialect.
+int64_t vocabularyOf(auto embed) {
+  return embed.getAllTokens().value_or(weightTypeOf(embed.getTable()).getRows());
+}
+
+/// The op that packs a weight, or the whole of which it is a part; null if there is none.
+inline PackOp packOf(mlir::Value weight) {
+  auto part = weight.getDefiningOp<PartOp>();
+  return (part ? part.getInput() : weight).getDefiningOp<PackOp>();
 }
 
 /// Whether the op's result is its first operand's memory. `op` may be null.

@@ -231,6 +231,11 @@ LogicalResult PackOp::verify() {
     return violate(*this, "C2") << "expected the importance to come from attn.importance";
   if (failed(expectShapeKept(*this, "C1")))
     return failure();
+  const auto readsRows = [](Operation *user) {
+    return isa<PartOp>(user) || user->getName().stripDialect() == "sparse_ffn";
+  };
+  if (getByRows() && !llvm::all_of(getResult().getUsers(), readsRows))
+    return violate(*this, "C3") << "expected only attn.sparse_ffn to read it, since it is by rows";
   return expectShape(*this, "C2", "the importance", getImportance(), importanceShape(getType()));
 }
 

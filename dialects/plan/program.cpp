@@ -112,7 +112,7 @@ mlir::Value ProgramOp::getGivenStates() {
 int64_t ProgramOp::getVocabSize() {
   if (const mlir::Value logits = getLogits())
     return tensorTypeOf(logits).getDim(1).factor;
-  return attn::weightTypeOf((*getOps<EmbedOp>().begin()).getTable()).getRows();
+  return attn::vocabularyOf(*getOps<EmbedOp>().begin());
 }
 
 LogicalResult ProgramOp::verifyRegions() {
@@ -134,7 +134,7 @@ LogicalResult ProgramOp::verifyRegions() {
     if (auto launch = llvm::dyn_cast<Launch>(op); launch && getRagged() && needsOneSequence(launch))
       return op.emitOpError("C4: needs the step to be one sequence, but the program is ragged");
     if (auto embed = llvm::dyn_cast<EmbedOp>(op)) {
-      const int64_t rows = attn::weightTypeOf(embed.getTable()).getRows();
+      const int64_t rows = attn::vocabularyOf(embed);
       if (rows < getVocabSize())
         return op.emitOpError("C5: has ") << rows << " rows for " << getVocabSize() << " logits";
     }

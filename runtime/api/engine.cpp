@@ -1,10 +1,9 @@
 #include "attnrt/engine.h"
 
 #include "runtime/api/engine_internals.h"
-#include "runtime/api/placing.h"
+#include "runtime/api/ranks.h"
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/engine/executor.h"
-#include "runtime/machine/cores.h"
 #include "runtime/model/loaded_model.h"
 #include "runtime/scheduling/scheduler.h"
 #include "runtime/speculation/draft_model.h"
@@ -51,37 +50,6 @@ private:
   KernelObserver observer_;
 };
 
-Status checkRange(std::string_view name, int64_t value, int64_t least, int64_t most) {
-  if (value < least || value > most)
-    return fail("{} is {}; expected {} to {}", name, value, least, most);
-  return {};
-}
-
-/// All but the sizes, which depend on the device.
-Result<EngineOptions> resolve(EngineOptions options, const Plan &plan) {
-  ATTN_TRY(checkRange("the thread count", options.threads, 0, kMaxEngineThreads));
-  ATTN_TRY(checkRange("the context", options.context, 0, kMaxContext));
-  ATTN_TRY(checkRange("the chunk", options.chunk, 0, kMaxChunk));
-  if (options.cacheBytes < 0)
-    return fail("the cache's limit is {} bytes; expected 0 or more", options.cacheBytes);
-  if (options.prefixCacheBytes < 0)
-    return fail("the prefix cache's limit is {} bytes; expected 0 or more",
-                options.prefixCacheBytes);
-  if (options.vramBytes < 0)
-    return fail("the VRAM budget is {} bytes; expected 0 or more", options.vramBytes);
-  if (options.vramBytes > 0 && options.device == "cpu")
-    return fail("a VRAM budget is given, but the device is the CPU; add --device cuda");
-  if (!options.draft.empty() && !options.speculation)
-    return fail("a draft is given, but speculation is off; leave out one or the other");
-
-  if (options.threads == 0)
-    options.threads = std::min(usableCores(allowedProcessors()), kMaxEngineThreads);
-  if (options.context == 0)
-    options.context = std::min({plan.info().contextLength, kMaxContext,
-                                plan.program().shortContext().value_or(kMaxContext)});
-  return options;
-}
-
 void settleSizes(EngineOptions &options, int64_t chunk, int64_t cacheBytes) {
   // The default limit is most of the machine's memory, too much to fill with what may be reused.
   if (options.prefixCacheBytes == 0)
@@ -105,23 +73,33 @@ SideModel::Options sideOptions(const Plan &plan, const Placed &placed,
   return sizes;
 }
 
+/// `followers` is null unless the plan is sharded.
+Result<std::unique_ptr<Executor>> createExecutor(const Plan &plan, size_t entry, Placed &placed,
+                                                 int64_t context, Followers *followers) {
+  std::unique_ptr<OtherRanks> others =
+      followers != nullptr ? followers->of(plan, entry, *placed.backend) : nullptr;
+  ATTN_ASSIGN(auto executor,
+              Executor::create(plan, std::move(placed.backend), {.entry = entry, .context = context}));
+  executor->lead(std::move(others));
+  return executor;
+}
+
 Result<std::unique_ptr<Proposer>> createDraft(std::shared_ptr<const LoadedModel> draft,
                                               Placed placed, const EngineOptions &options) {
   const SideModel::Options sizes = sideOptions(*draft->plan, placed, options);
-  ATTN_ASSIGN(auto executor, Executor::create(*draft->plan, std::move(placed.backend),
-                                              {.context = options.context}));
+  ATTN_ASSIGN(auto executor, createExecutor(*draft->plan, 0, placed, options.context, nullptr));
   return std::unique_ptr<Proposer>(
       std::make_unique<DraftModel>(std::move(draft), std::move(executor), sizes));
 }
 
 Result<std::unique_ptr<Proposer>> createPredictors(const LoadedModel &model,
                                                    std::span<Placed> predictors,
-                                                   const EngineOptions &options) {
+                                                   const EngineOptions &options,
+                                                   Followers *followers) {
   std::vector<std::unique_ptr<SideModel>> layers;
   for (Placed &placed : predictors) {
     ATTN_ASSIGN(auto executor,
-                Executor::create(*model.plan, std::move(placed.backend),
-                                 {.entry = layers.size() + 1, .context = options.context}));
+                createExecutor(*model.plan, layers.size() + 1, placed, options.context, followers));
     layers.push_back(std::make_unique<SideModel>(std::move(executor),
                                                  sideOptions(*model.plan, placed, options)));
   }
@@ -135,6 +113,7 @@ struct Engine::Parts {
   EngineOptions options;
   std::string deviceName;
   std::optional<Placement> placement;
+  std::unique_ptr<Followers> followers;
   std::unique_ptr<Executor> executor;
   std::unique_ptr<Scheduler> scheduler;
   std::unique_ptr<LaunchReporter> reporter;
@@ -147,22 +126,32 @@ Result<Engine> Engine::create(const Model &model, const EngineOptions &options) 
     auto parts = std::make_unique<Parts>();
     parts->model = model.loaded_;
     const Plan &plan = *parts->model->plan;
-    ATTN_ASSIGN(parts->options, resolve(options, plan));
+    ATTN_ASSIGN(const PlacingOptions resolved, resolve(options, plan));
     std::shared_ptr<const LoadedModel> draft;
     if (!options.draft.empty()) {
       ATTN_ASSIGN(const Model opened, Model::open(options.draft));
       ATTN_TRY(checkSameVocabulary(opened, model));
+      if (opened.info().ranks > 1)
+        return fail("the draft {} is sharded, but runs in one process; compile it without --ranks",
+                    options.draft);
       // A draft that fails later only stops guessing, and nobody would hear why.
       ATTN_TRY(opened.checkWeights());
       draft = opened.loaded_;
     }
-    ATTN_ASSIGN(PlacedPlans placed,
-                place(plan, draft ? draft->plan.get() : nullptr, parts->options));
+    if (plan.info().ranks > 1) {
+      ATTN_ASSIGN(parts->followers, Followers::start(plan, resolved));
+    }
+    ATTN_ASSIGN(PlacedPlans placed, place(plan, draft ? draft->plan.get() : nullptr, resolved));
+    if (parts->followers)
+      ATTN_TRY(parts->followers->agree(plan, placed));
+    parts->options = static_cast<const EngineOptions &>(resolved);
+    parts->options.context = placed.context;
     settleSizes(parts->options, placed.target.chunk, placed.target.cacheBytes);
     parts->placement = placed.target.placement;
     parts->deviceName = placed.target.backend->name();
-    ATTN_ASSIGN(parts->executor, Executor::create(plan, std::move(placed.target.backend),
-                                                  {.context = parts->options.context}));
+    if (parts->followers)
+      parts->deviceName += fmt::format(" x {} ranks", plan.info().ranks);
+    ATTN_ASSIGN(parts->executor, createExecutor(plan, 0, placed.target, placed.context, parts->followers.get()));
     parts->scheduler = std::make_unique<Scheduler>(*parts->model, *parts->executor, parts->options);
 
     if (options.speculation) {
@@ -170,14 +159,14 @@ Result<Engine> Engine::create(const Model &model, const EngineOptions &options) 
       proposers.push_back(std::make_unique<Lookup>());
       if (!placed.predictors.empty()) {
         ATTN_ASSIGN(proposers.emplace_back(),
-                    createPredictors(*parts->model, placed.predictors, parts->options));
+                    createPredictors(*parts->model, placed.predictors, parts->options, parts->followers.get()));
       }
       if (draft) {
         ATTN_ASSIGN(proposers.emplace_back(),
                     createDraft(draft, *std::move(placed.draft), parts->options));
       }
       parts->scheduler->speculateWith(std::make_unique<Speculator>(
-          std::move(proposers), PassCost(parts->placement ? kGpuBalancedRows : kCpuBalancedRows)));
+          std::move(proposers), PassCost(parts->placement && parts->placement->usesDevice() ? kGpuBalancedRows : kCpuBalancedRows)));
     }
     return Engine(std::move(parts));
   });

@@ -9,6 +9,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace attnrt {
 
@@ -32,6 +33,16 @@ struct PageMemory {
   int64_t sequenceBytes = 0;
 };
 
+/// One of a layer's pages was copied over another.
+struct PageCopy {
+  int32_t layer = 0;
+  bool ofSummaries = false;
+  std::byte *from = nullptr;
+  std::byte *to = nullptr;
+};
+
+class Device;
+
 /// Runs the kernel vocabulary. The program's tensors are in the host's memory.
 class Backend {
 public:
@@ -50,6 +61,9 @@ public:
                         int64_t bytes) const {
     std::memcpy(to, from, static_cast<size_t>(bytes));
   }
+
+  /// Where whoever copies a page notes that, for other ranks to do the same; or null.
+  std::vector<PageCopy> *copyLog = nullptr;
 
   /// Takes the program to run, which must outlive the backend.
   virtual void load(std::span<const Kernel> program) = 0;
@@ -76,6 +90,8 @@ public:
 
   // The rest is for a backend that queues its work, or computes in a memory of its own.
 
+  virtual Device *device() { return nullptr; }
+
   /// Waits for all that was asked, and reports the first failure. Every step ends with it.
   virtual Status finish() { return {}; }
 
@@ -84,6 +100,8 @@ public:
 
   /// Gives one of the program's tensors its latest values, by the next finish().
   virtual void fetch(const Tensor &) {}
+  /// The same for some rows of a contiguous one of rank 2.
+  virtual void fetchRows(const Tensor &, int64_t /*first*/, int64_t /*count*/) {}
   /// The caller has set one's values, in place of a kernel.
   virtual void noteWritten(const Tensor &) {}
 
@@ -91,8 +109,9 @@ public:
   virtual Result<bool> mayBeNonFinite(const Tensor &) { return true; }
 
   /// Picks an id from each of those rows of the logits, or -1 if the row is not all finite. The ids
-  /// are set by finish() and last until the next step. Empty if the caller has to pick.
-  virtual std::span<const int32_t> pickLargest(const Tensor &, std::span<const GreedyRow>) {
+  /// are set by finish() and last until the next step, and the rows' values are lost. Empty if the
+  /// caller has to pick.
+  virtual std::span<const int32_t> pickTokens(const Tensor &, std::span<const WantedPick>) {
     return {};
   }
 };

@@ -46,9 +46,17 @@ public:
   /// Runs the kernels from `first` up to `end`.
   virtual void launch(size_t first, size_t end) = 0;
 
-  /// As Backend::pickLargest.
-  virtual std::span<const int32_t> pickLargest(const Tensor &logits,
-                                               std::span<const GreedyRow> rows) = 0;
+  /// As Backend::pickTokens.
+  virtual std::span<const int32_t> pickTokens(const Tensor &logits,
+                                               std::span<const WantedPick> rows) = 0;
+
+  /// What the devices of a sharded plan's ranks need to find each other. Every rank asks, which
+  /// fails if its device cannot, and then all join with the answer that rank 0 got.
+  virtual Result<std::string> peerInvitation() = 0;
+  virtual Status joinPeers(std::string_view invitation, int rank, int ranks) = 0;
+  virtual void leavePeers() = 0;
+  /// Only then can it launch collectives, each on its own.
+  virtual bool hasPeers() const = 0;
 
   /// Waits, like finish().
   virtual Result<bool> allFinite(const Tensor &tensor) = 0;

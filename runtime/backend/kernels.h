@@ -24,12 +24,13 @@ struct Tensor {
   int64_t strides[kMaxRank] = {};
 };
 
-/// Packed as in format/panels.h.
+/// Packed as in format/panels.h or, only for a SparseFfn, as in format/packed_rows.h.
 struct Matrix {
   const std::byte *data = nullptr;
   WeightType type = WeightType::F32;
   int64_t rows = 0;
   int64_t columns = 0;
+  bool byRows = false;
 };
 
 /// Matrices of one shape, one after another.
@@ -39,7 +40,7 @@ struct MatrixStack {
 
   [[gnu::always_inline]] Matrix operator[](int64_t index) const {
     return {first.data + index * format::matrixBytes(first.type, first.rows, first.columns),
-            first.type, first.rows, first.columns};
+            first.type, first.rows, first.columns, first.byRows};
   }
 };
 
@@ -54,6 +55,7 @@ struct Gating {
   float slope = 1;
   float limit = 0; // 0 for none
   float offset = 0;
+  float threshold = 0;
 };
 
 struct CacheLayer {

@@ -22,6 +22,9 @@ void visitOperands(Kernel &kernel, auto &&visitor) {
     } else if constexpr (std::is_pointer_v<Operand>) {
       if (operand != nullptr)
         visitor(operand, count...);
+    } else if constexpr (std::is_same_v<Operand, Matrix>) {
+      if (operand.rows > 0)
+        visitor(operand);
     } else {
       visitor(operand);
     }

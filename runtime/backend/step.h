@@ -60,11 +60,14 @@ struct StepSequence {
   StatePositions state;
 };
 
+class Collectives;
+
 struct Step {
   std::span<const int32_t> tokens;         // [T], each below the vocabulary's size
   std::span<const int32_t> positions;      // [T]
   std::span<const int32_t> outputRows;     // [R], the tokens whose logits are wanted
   std::span<const StepSequence> sequences; // in token order, none empty
+  Collectives *collectives = nullptr;      // in a sharded plan
 };
 
 /// The most that any step will hold, for a backend that sets its memory aside in advance.
@@ -76,11 +79,22 @@ struct StepLimits {
   bool ragged = false;
 };
 
-/// Asks for the index of a row's largest logit, the lowest of equals.
-struct GreedyRow {
+/// As in Sampling. The noise depends on the last two.
+struct RandomDraw {
+  float temperature = 0;
+  int32_t topK = 0;
+  float topP = 1;
+  float minP = 0;
+  uint64_t seed = 0;
+  int64_t position = 0;
+};
+
+/// Asks for a token from a row of logits: at a temperature of 0 the largest, the lowest of equals.
+struct WantedPick {
   int64_t row = 0;
   int64_t limit = 0;               // ids from here on are never picked,
   std::span<const int32_t> banned; // nor are these, which are sorted
+  RandomDraw draw;
 };
 
 } // namespace attnrt

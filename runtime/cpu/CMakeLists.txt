@@ -3,11 +3,11 @@ find_package(Threads REQUIRED)
 
 add_library(attnrt_cpu STATIC
   attention_runner.cpp attention_workspace.cpp cpu_backend.cpp expert_runner.cpp index_runner.cpp
-  instruction_sets.cpp linear_runner.cpp recurrent_runner.cpp routing.cpp strided_kernels.cpp
-  thread_pool.cpp vector_backend.cpp
+  instruction_sets.cpp linear_runner.cpp recurrent_runner.cpp routing.cpp sparse_runner.cpp
+  strided_kernels.cpp thread_pool.cpp vector_backend.cpp
   reference/attention_kernels.cpp reference/backend.cpp reference/expert_kernels.cpp
-  reference/recurrent_kernels.cpp reference/sketch.cpp reference/stream_kernels.cpp
-  reference/tensor_kernels.cpp)
+  reference/recurrent_kernels.cpp reference/sketch.cpp reference/sparse_kernels.cpp
+  reference/stream_kernels.cpp reference/tensor_kernels.cpp)
 target_link_libraries(attnrt_cpu PUBLIC attnrt_format attnrt_support Threads::Threads)
 file(GLOB reference_sources reference/*.cpp)
 attnc_cold_sources(${reference_sources})

@@ -1,6 +1,6 @@
 #include "runtime/cpu/expert_runner.h"
 
-#include "runtime/backend/rows.h"
+#include "runtime/backend/weight_parts.h"
 #include "runtime/cpu/linear_runner.h"
 #include "runtime/support/errors.h"
 
@@ -60,8 +60,8 @@ void ExpertRunner::seatTokens(const kernel::Experts &experts) {
   seats_.clear();
   for (int64_t token = 0; token < routes.shape[0]; ++token)
     for (const float index : std::span(rowAt(routes, token, 0), rowLength(routes))) {
-      const auto expert = static_cast<int32_t>(indexFrom(index, count - 1));
-      seats_.push_back({.batch = expert, .row = batchOf_[expert]++});
+      const auto expert = static_cast<int32_t>(ownExpert(experts, index));
+      seats_.push_back({.batch = expert, .row = expert < 0 ? 0 : batchOf_[expert]++});
     }
 
   batches_.clear();
@@ -84,7 +84,7 @@ void ExpertRunner::seatTokens(const kernel::Experts &experts) {
     firstSeat += rows;
   }
   for (ExpertSeat &seat : seats_)
-    seat.batch = batchOf_[seat.batch];
+    seat.batch = seat.batch < 0 ? -1 : batchOf_[seat.batch];
 }
 
 void ExpertRunner::multiply(const ExpertJob &job, Stage stage) {

@@ -1,6 +1,7 @@
 #include "runtime/cpu/strided_kernels.h"
 
 #include "runtime/backend/attention_options.h"
+#include "runtime/backend/weight_parts.h"
 
 #include <algorithm>
 #include <cmath>
@@ -86,8 +87,10 @@ void multiplyBlock(const kernel::Gemm &gemm, const VectorKernels &kernels, int64
 
 void run(const kernel::Embed &embed, const Step &step, const Workers &workers) {
   fillRows(*embed.out, workers, [&](int64_t token, float *out) {
-    format::unpackRow(embed.table.type, embed.table.data, embed.table.columns, step.tokens[token],
-                      out);
+    if (const int64_t row = ownRow(embed, step.tokens[token]); row >= 0)
+      format::unpackRow(embed.table.type, embed.table.data, embed.table.columns, row, out);
+    else
+      std::fill_n(out, embed.table.columns, 0);
     if (embed.alpha != 1)
       scaleRow(out, embed.alpha, embed.table.columns, out, workers);
   });

@@ -46,7 +46,7 @@ struct ExpertBatch {
   float *results; // [rows][resultStride]
 };
 
-/// Where one of a token's choices is computed.
+/// Where one of a token's choices is computed: in no batch, -1, if the expert is in another part.
 struct ExpertSeat {
   int32_t batch;
   int32_t row;
@@ -58,6 +58,32 @@ struct ExpertJob {
   const ExpertBatch *batches;
   const ExpertSeat *seats; // [tokens][active]
   int64_t resultStride;
+};
+
+/// A SparseFfn's neurons have a bit each in the masks of their groups, and a segment is a task.
+inline constexpr int64_t kGroupNeurons = 64;
+inline constexpr int64_t kSegmentGroups = 4;
+inline constexpr int64_t kSegmentNeurons = kSegmentGroups * kGroupNeurons;
+/// So many columns of a group's down rows stay in the L1 cache in f32.
+inline constexpr int64_t kSparseColumns = 128;
+
+/// What all tasks of a SparseFfn launch share.
+struct SparseJob {
+  const kernel::SparseFfn *ffn;
+  Operand gateInput;
+  Operand upInput;
+  uint64_t *masks; // [groups][tokens]: the neurons that fire
+  float *values;   // [groups][tokens * kGroupNeurons]: theirs, without gaps
+  /// With few tokens, [segments][tokens][sumStride] in the place of `values`; else null.
+  float *segmentSums;
+  int64_t sumStride;
+};
+
+/// One thread's working memory for that.
+struct SparseScratch {
+  std::byte *panels; // a segment's rows, gathered
+  float *first;      // [tokens][kSegmentNeurons]
+  float *second;     // likewise
 };
 
 inline constexpr int kProductRows = 6;
@@ -252,6 +278,10 @@ struct VectorKernels {
   void (*scatterTokens)(const ExpertJob &, Range tokens);
   /// Writes the weighted sum of each token's results.
   void (*mixExperts)(const ExpertJob &, Range tokens);
+  /// Finds the neurons of a segment that fire, and their values.
+  void (*fireNeurons)(const SparseJob &, int64_t segment, const SparseScratch &);
+  /// After all segments, writes whole kSparseColumns of the result.
+  void (*sumNeurons)(const SparseJob &, Range columns, const SparseScratch &);
   void (*multiplyTile)(const TileProduct &);
   /// For a matrix of at most kMaxHeadDim columns.
   void (*projectRows)(Rows input, int64_t rows, const Matrix &matrix, Rows target);

@@ -115,7 +115,7 @@ void ThreadPool::awaitTasks() {
 
 void ThreadPool::work(int thread) {
   int32_t finished = 0;
-  for (int i = 0; i < threads(); ++i) {
+  for (int i = 0; i < threads(); i = thread == 0 || i == 0 ? i + 1 : 2 * i) {
     std::atomic<uint64_t> &bounds = shares_[(thread + i) % threads()].bounds;
     for (Tasks tasks = claim(bounds, i == 0); tasks.count > 0; tasks = claim(bounds, i == 0)) {
       for (int32_t task = 0; task < tasks.count; ++task)

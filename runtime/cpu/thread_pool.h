@@ -13,7 +13,8 @@ namespace attnrt::cpu {
 /// Persistent threads that share numbered tasks with the caller.
 ///
 /// Each thread starts with a contiguous share, which keeps its memory stream unbroken, and then
-/// takes from the far end of the others'. A job is over when its tasks are, not when every thread
+/// takes from the far end of others': the caller of all, and a worker of those that are a power of
+/// two away, so that a launch does not cost the square of the threads. A job is over when its tasks are, not when every thread
 /// has checked in, so a thread that has lost its core delays nothing but the tasks in its hands.
 class ThreadPool {
 public:
@@ -22,8 +23,7 @@ public:
 
   int threads() const { return static_cast<int>(shares_.size()); }
 
-  /// Calls body(task, thread) for every task below `count`,  and waits for
-  /// them.
+  /// Calls body(task, thread) for every task below `count`, and waits for them.
   template <class Body>
   void run(int64_t count, const Body &body) {
     if (count <= 1 || count > INT32_MAX || threads() == 1) {

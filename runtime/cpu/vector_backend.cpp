@@ -1,5 +1,6 @@
 #include "runtime/cpu/vector_backend.h"
 
+#include "runtime/backend/collectives.h"
 #include "runtime/backend/rows.h"
 #include "runtime/cpu/attention_runner.h"
 #include "runtime/cpu/expert_runner.h"
@@ -7,6 +8,7 @@
 #include "runtime/cpu/linear_runner.h"
 #include "runtime/cpu/recurrent_runner.h"
 #include "runtime/cpu/routing.h"
+#include "runtime/cpu/sparse_runner.h"
 #include "runtime/cpu/strided_kernels.h"
 #include "runtime/support/errors.h"
 
@@ -27,7 +29,7 @@ class VectorBackend final : public Backend {
 public:
   VectorBackend(const InstructionSet &set, std::shared_ptr<ThreadPool> pool)
       : name_(set.name), pool_(std::move(pool)), workers_{*pool_, *set.kernels, watcher_},
-        linear_(workers_), experts_(workers_), attention_(workers_), index_(workers_),
+        linear_(workers_), experts_(workers_), sparse_(workers_), attention_(workers_), index_(workers_),
         recurrent_(workers_) {}
 
   std::string name() const override { return "cpu/" + name_; }
@@ -46,6 +48,7 @@ public:
     step_ = step;
     ATTN_TRY(linear_.begin(program_));
     ATTN_TRY(experts_.begin(program_));
+    ATTN_TRY(sparse_.begin(program_));
     ATTN_TRY(index_.begin(program_, step));
     ATTN_TRY(recurrent_.begin(program_, step));
     return attention_.begin(program_, step);
@@ -110,6 +113,7 @@ private:
   }
 
   void run(const kernel::Experts &experts) { experts_.run(experts); }
+  void run(const kernel::SparseFfn &ffn) { sparse_.run(ffn); }
 
   template <class K>
   void run(const K &kernel) {
@@ -117,6 +121,8 @@ private:
       workers_.forRows(rowCount(*kernel.out), rowLength(*kernel.out), [&](Range rows) {
         workers_.kernels.rowwise(K::kTraits.index, &kernel, rows);
       });
+    else if constexpr (K::kTraits.collective)
+      step_.collectives->run(kernel);
     else
       cpu::run(kernel, step_, workers_);
   }
@@ -127,6 +133,7 @@ private:
   Workers workers_;
   LinearRunner linear_;
   ExpertRunner experts_;
+  SparseRunner sparse_;
   AttentionRunner attention_;
   IndexRunner index_;
   RecurrentRunner recurrent_;

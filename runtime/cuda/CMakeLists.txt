@@ -1,5 +1,5 @@
 attnc_cuda_sources(allocator.cpp blas.cpp cuda_device.cpp device/launch.cpp graph_cache.cpp
-                   inspector.cpp plugin.cpp queue.cpp step_uploader.cpp)
+                   inspector.cpp peers.cpp plugin.cpp queue.cpp step_uploader.cpp)
 set_source_files_properties(plugin.cpp PROPERTIES
                             COMPILE_DEFINITIONS ATTNRT_VERSION="${PROJECT_VERSION}")
 
@@ -20,8 +20,9 @@ add_library(attnrt_cuda_host OBJECT ${host_sources})
 target_link_libraries(attnrt_cuda_host PUBLIC attnrt_cuda_dependencies)
 
 # Loading cuBLAS takes 100 ms and 200 MB, so attn-rt opens this only for --device cuda.
-add_library(attnrt_cuda MODULE)
-target_link_libraries(attnrt_cuda PRIVATE attnrt_cuda_host CUDA::cublas CUDA::cudart_static)
+add_library(attnrt_cuda MODULE nccl.cpp)
+target_link_libraries(attnrt_cuda PRIVATE attnrt_cuda_host CUDA::cublas CUDA::cudart_static
+                      ${CMAKE_DL_LIBS})
 set_target_properties(attnrt_cuda PROPERTIES OUTPUT_NAME attnrt-cuda LINKER_LANGUAGE CXX
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 

@@ -37,17 +37,28 @@ __device__ __forceinline__ float blockMax(float value) {
 
 __device__ __forceinline__ float silu(float x) { return x / (1 + expf(-x)); }
 
-/// The comparisons let a NaN through. GELU's (1 + tanh(u)) / 2 is sigmoid(2u).
-__device__ __forceinline__ float gated(float gate, float up, const Gating &gating) {
-  if (const float limit = gating.limit; limit > 0) {
-    gate = gate > limit ? limit : gate;
-    up = up > limit ? limit : (up < -limit ? -limit : up);
-  }
+__device__ __forceinline__ float relu(float x, float threshold = 0) { return x < threshold ? 0 : x; }
+
+/// The two factors of attn.gate. The comparisons let a NaN through.
+__device__ __forceinline__ float activated(float gate, const Gating &gating) {
+  if (gating.limit > 0 && gate > gating.limit)
+    gate = gating.limit;
+  if (gating.function == GateFunction::Relu || gating.function == GateFunction::Drelu)
+    return relu(gate, gating.threshold);
   float z = gate * gating.slope;
-  if (gating.function == GateFunction::Gelu)
+  if (gating.function == GateFunction::Gelu) // (1 + tanh(u)) / 2 is sigmoid(2u)
     z *= fmaf(z * z, 0.0713548163F, 1.5957691216F);
-  return (gating.function == GateFunction::Sigmoid ? 1 : gate) / (1 + expf(-z)) *
-         (up + gating.offset);
+  return (gating.function == GateFunction::Sigmoid ? 1 : gate) / (1 + expf(-z));
+}
+
+__device__ __forceinline__ float upFactor(float up, const Gating &gating) {
+  if (const float limit = gating.limit; limit > 0)
+    up = up > limit ? limit : (up < -limit ? -limit : up);
+  return (gating.function == GateFunction::Drelu ? relu(up) : up) + gating.offset;
+}
+
+__device__ __forceinline__ float gated(float gate, float up, const Gating &gating) {
+  return activated(gate, gating) * upFactor(up, gating);
 }
 
 /// NaN if the squares have overflowed.

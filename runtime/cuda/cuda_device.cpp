@@ -5,6 +5,7 @@
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/graph_cache.h"
 #include "runtime/cuda/inspector.h"
+#include "runtime/cuda/peers.h"
 #include "runtime/cuda/products/products.h"
 #include "runtime/cuda/recurrent/recurrent.h"
 #include "runtime/cuda/step_uploader.h"
@@ -23,8 +24,10 @@ constexpr int64_t kBlasWorkspaceBytes = int64_t{32} << 20;
 constexpr int64_t kStripShare = 64;
 
 template <class Kernel>
-void dispatch(const Kernel &kernel, const StepView &step, Queue &queue) {
-  if constexpr (std::is_same_v<Kernel, kernel::Embed>)
+void dispatch(const Kernel &kernel, const StepView &step, const Peers &peers, Queue &queue) {
+  if constexpr (Kernel::kTraits.collective)
+    peers.run(kernel, queue);
+  else if constexpr (std::is_same_v<Kernel, kernel::Embed>)
     products::run(kernel, step.device.tokens, queue);
   else if constexpr (requires { products::run(kernel, queue); })
     products::run(kernel, queue);
@@ -53,6 +56,7 @@ public:
       return;
     queue_.check(cudaStreamSynchronize(queue_.stream), "cudaStreamSynchronize");
     graphs_.clear();
+    peers_.leave();
     stopBlas(queue_);
     queue_.check(cudaStreamDestroy(queue_.stream), "cudaStreamDestroy");
   }
@@ -83,7 +87,7 @@ public:
 
   Status upload(const MatrixStack &matrices, std::byte *to) override {
     ATTN_TRY(start());
-    if (format::isQuantised(matrices.first.type))
+    if (format::isQuantised(matrices.first.type) || matrices.first.byRows)
       queue_.copy(to, matrices.first.data, bytesOf(matrices), cudaMemcpyHostToDevice);
     else
       uploadFloats(matrices, to);
@@ -128,7 +132,7 @@ public:
     const auto launches = [&] {
       for (const Kernel &kernel : program_.subspan(first, end - first)) {
         const ScratchScope scope(queue_);
-        std::visit([&](const auto &each) { dispatch(each, step_, queue_); }, kernel);
+        std::visit([&](const auto &each) { dispatch(each, step_, peers_, queue_); }, kernel);
       }
     };
     if (!replays_ || end - first < 2)
@@ -141,11 +145,21 @@ public:
                 std::cref(launches), queue_);
   }
 
-  std::span<const int32_t> pickLargest(const Tensor &logits,
-                                       std::span<const GreedyRow> rows) override {
+  std::span<const int32_t> pickTokens(const Tensor &logits,
+                                       std::span<const WantedPick> rows) override {
     select();
-    return inspector_.pickLargest(logits, rows, queue_);
+    return inspector_.pickTokens(logits, rows, queue_);
   }
+
+  Result<std::string> peerInvitation() override { return peers_.invitation(); }
+
+  Status joinPeers(std::string_view invitation, int rank, int ranks) override {
+    select();
+    return peers_.join(invitation, rank, ranks);
+  }
+
+  void leavePeers() override { peers_.leave(); }
+  bool hasPeers() const override { return peers_.joined(); }
 
   Result<bool> allFinite(const Tensor &tensor) override {
     select();
@@ -221,6 +235,10 @@ private:
         most = greater(most, products::scratchBytes(*heads, stripBytes));
       else if (const auto *experts = std::get_if<kernel::Experts>(&kernel))
         most = greater(most, products::scratchBytes(*experts));
+      else if (const auto *ffn = std::get_if<kernel::SparseFfn>(&kernel))
+        most = greater(most, products::scratchBytes(*ffn, stripBytes));
+      else if (const auto *gather = std::get_if<kernel::Gather>(&kernel))
+        most = greater(most, Peers::scratchBytes(*gather));
       else
         most = greater(most, attention::scratchBytes(kernel, limits, gpu_.hardware));
     }
@@ -236,6 +254,7 @@ private:
   StepUploader uploader_;
   Inspector inspector_;
   GraphCache graphs_;
+  Peers peers_;
   std::span<const Kernel> program_;
   StepView step_;
   bool replays_ = false;

@@ -27,8 +27,8 @@ Status Inspector::load(const StepLimits &limits, Allocator &allocator) {
   return answers_.resize(answerBytes(limits), allocator);
 }
 
-std::span<const int32_t> Inspector::pickLargest(const Tensor &logits,
-                                                std::span<const GreedyRow> rows, Queue &queue) {
+std::span<const int32_t> Inspector::pickTokens(const Tensor &logits,
+                                                std::span<const WantedPick> rows, Queue &queue) {
   const int64_t count = std::ssize(rows);
   if (count * kIdBytes > answers_.size())
     return {};
@@ -46,12 +46,13 @@ std::span<const int32_t> Inspector::pickLargest(const Tensor &logits,
     picks[i] = {.row = static_cast<int32_t>(rows[i].row),
                 .limit = static_cast<int32_t>(rows[i].limit),
                 .firstBanned = static_cast<int32_t>(used - std::ssize(ids)),
-                .bannedCount = static_cast<int32_t>(ids.size())};
+                .bannedCount = static_cast<int32_t>(ids.size()),
+                .draw = rows[i].draw};
   }
   auto *ids = answers_.host<int32_t>();
   queue.copy(questions_.onDevice(picks), picks, count * int64_t{sizeof *picks} + used * kIdBytes,
              cudaMemcpyHostToDevice);
-  tensors::pickLargest(logits,
+  tensors::pickTokens(logits,
                        {.picks = questions_.onDevice(picks),
                         .count = count,
                         .banned = questions_.onDevice(banned),

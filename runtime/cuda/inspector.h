@@ -15,7 +15,7 @@ public:
   Status load(const StepLimits &limits, Allocator &allocator);
 
   /// Empty if there are too many rows or banned ids.
-  std::span<const int32_t> pickLargest(const Tensor &logits, std::span<const GreedyRow> rows,
+  std::span<const int32_t> pickTokens(const Tensor &logits, std::span<const WantedPick> rows,
                                        Queue &queue);
   /// Not 0 if there is such a value.
   const int32_t &findNonFinite(const Tensor &tensor, Queue &queue);

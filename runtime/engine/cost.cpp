@@ -87,6 +87,14 @@ public:
     return {.bytes = (bytesOf(first) + bytesOf(second)) * std::min<double>(routed, k.down.count),
             .flops = 2 * routed * (first.rows * first.columns + second.rows * second.columns)};
   }
+  /// Only what does not depend on which neurons fire.
+  Cost operator()(const kernel::SparseFfn &k) const {
+    return k.wanted != nullptr
+               ? Cost()
+               : Cost{.bytes = bytesOf(k.gate), .flops = 2 * elements(*k.input) * k.gate.rows};
+  }
+  Cost operator()(const kernel::AllReduce &) const { return {}; }
+  Cost operator()(const kernel::Gather &) const { return {}; }
   Cost operator()(const kernel::Route &k) const { return perElement(*k.logits, 4); }
   Cost operator()(const kernel::Gemm &k) const {
     return {.flops = 2 * elements(*k.out) * k.a->shape[2]};

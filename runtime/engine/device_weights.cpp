@@ -46,20 +46,31 @@ DeviceWeights::DeviceWeights(std::span<const Kernel> kernels, const Device &devi
 Status DeviceWeights::move(std::span<Kernel> kernels, Device &device,
                            WeightChecker &checker) const {
   ATTN_ASSIGN(std::byte *const base, device.allocate(bytes_));
+  ATTN_TRY(upload(device, base, &checker));
+  point(kernels, device, base);
+  return device.finish();
+}
+
+Status DeviceWeights::upload(Device &device, std::byte *base, WeightChecker *checker) const {
   for (const auto &[source, weight] : weights_) { // in the order of the file
-    checker.want(source.first);
-    ATTN_TRY(checker.settle());
+    if (checker != nullptr) {
+      checker->want(source.first);
+      ATTN_TRY(checker->settle());
+    }
     if (weight.matrices.count > 0)
       ATTN_TRY(device.upload(weight.matrices, base + weight.offset));
     else
       device.copy(base + weight.offset, source.first, source.second, Device::Direction::ToDevice);
   }
+  return {};
+}
+
+void DeviceWeights::point(std::span<Kernel> kernels, const Device &device, std::byte *base) const {
   const WeightVisitor point = {device, [&](const void *data, int64_t bytes, const MatrixStack &) {
                                  return base + weights_.at({data, bytes}).offset;
                                }};
   for (Kernel &kernel : kernels)
     visitOperands(kernel, point);
-  return device.finish();
 }
 
 } // namespace attnrt

@@ -18,6 +18,10 @@ public:
   /// Checks the weights, copies them to the device, and points the same kernels at the copies.
   Status move(std::span<Kernel> kernels, Device &device, WeightChecker &checker) const;
 
+  /// The last two steps of that, for memory that is there already. Only `checker` may be null.
+  Status upload(Device &device, std::byte *base, WeightChecker *checker = nullptr) const;
+  void point(std::span<Kernel> kernels, const Device &device, std::byte *base) const;
+
 private:
   struct Weight {
     MatrixStack matrices; // none for a vector

@@ -17,6 +17,8 @@ namespace {
 /// Small enough that an unfused plan's buffers stay modest at any depth.
 constexpr int64_t kFillChunk = 64;
 
+bool isSilent(const SequenceStep *entry) { return entry->outputs == 0; }
+
 /// One sequence's rows of a tensor whose first dimension is T.
 Tensor rowsOf(Tensor tensor, const StepSequence &sequence) {
   tensor.data += sequence.firstToken * tensor.strides[0];
@@ -69,7 +71,8 @@ Executor::Executor(const Plan &plan, Program program, std::unique_ptr<Backend> b
 
 Status Executor::health() const {
   ATTN_TRY(plan_.health());
-  return backend_->health();
+  ATTN_TRY(backend_->health());
+  return others_ ? others_->health() : Status();
 }
 
 Status Executor::admit(const SequenceStep &entry) const {
@@ -86,7 +89,8 @@ Status Executor::admit(const SequenceStep &entry) const {
   return entry.sequence->prepare(std::ssize(entry.tokens));
 }
 
-Status Executor::begin(Group group) {
+Status Executor::begin(Group group, Reach reach) {
+  givenStates_.clear();
   tokens_.clear();
   positions_.clear();
   outputRows_.clear();
@@ -102,28 +106,49 @@ Status Executor::begin(Group group) {
     if (sequence.firstToken + sequence.tokenCount > INT32_MAX)
       return fail("a step has more than {} tokens; use a smaller --chunk", INT32_MAX);
     sequences_.push_back(sequence);
+    givenStates_.insert(givenStates_.end(), entry->givenStates.begin(), entry->givenStates.end());
     tokens_.insert(tokens_.end(), entry->tokens.begin(), entry->tokens.end());
     for (int64_t i = 0; i < sequence.tokenCount; ++i)
       positions_.push_back(static_cast<int32_t>(sequence.firstPosition + i));
     for (int64_t i = sequence.tokenCount - entry->outputs; i < sequence.tokenCount; ++i)
       outputRows_.push_back(static_cast<int32_t>(sequence.firstToken + i));
   }
-  step_ = {.tokens = tokens_,
-           .positions = positions_,
-           .outputRows = outputRows_,
-           .sequences = sequences_};
+  const StepOrder order = {.step = {.tokens = tokens_,
+                                    .positions = positions_,
+                                    .outputRows = outputRows_,
+                                    .sequences = sequences_,
+                                    .collectives = others_ ? &others_->collectives() : nullptr},
+                           .reach = reach,
+                           .givenStates = givenStates_};
+  ATTN_TRY(start(order));
+  if (others_)
+    others_->announce(order);
+  return {};
+}
+
+Status Executor::start(const StepOrder &order) {
+  step_ = order.step;
   // A ragged plan has no S, so that its decode steps all have one shape.
-  ATTN_TRY(workspace_.bind({.tokens = std::ssize(tokens_),
-                            .outputs = std::ssize(outputRows_),
-                            .keys = plan_.info().ragged ? 0 : positions_.back() + 1}));
+  ATTN_TRY(workspace_.bind({.tokens = std::ssize(step_.tokens),
+                            .outputs = std::ssize(step_.outputRows),
+                            .keys = plan_.info().ragged ? 0 : step_.positions.back() + 1}));
   ATTN_TRY(backend_->begin(step_));
   if (program_.givenStates >= 0) {
     const Tensor &given = program_.tensors[program_.givenStates];
-    for (float *next = given.data; const SequenceStep *entry : group)
-      next = std::ranges::copy(entry->givenStates, next).out;
+    std::ranges::copy(order.givenStates, given.data);
     backend_->noteWritten(given);
   }
   return {};
+}
+
+Status Executor::follow(const StepOrder &order) {
+  const GuardedReading guarded;
+  ATTN_TRY(start(order));
+  if (order.reach == Reach::Filler)
+    return appendFiller();
+  ATTN_TRY(launch(0, order.reach == Reach::All ? program_.kernels.size() : cacheWritesEnd_, nullptr));
+  ATTN_TRY(backend_->finish());
+  return weights_.settle();
 }
 
 Status Executor::observe(size_t index, Observer &observer) {
@@ -191,29 +216,43 @@ Status Executor::readOutputs(Group group) {
   const bool hasEveryRow = program_.hasEveryRow(program_.logits);
   const auto rowOf = [&](int64_t output) { return hasEveryRow ? outputRows_[output] : output; };
 
-  greedyRows_.clear();
-  for (const SequenceStep *entry : group)
-    for (int64_t i = 0; entry->greedy && i < entry->outputs; ++i)
-      greedyRows_.push_back(
-          {rowOf(std::ssize(greedyRows_)), entry->greedy->limit, entry->greedy->banned});
+  wantedPicks_.clear();
+  int64_t output = 0;
+  for (const SequenceStep *entry : group) {
+    for (int64_t i = 0; entry->pick && i < entry->outputs; ++i) {
+      WantedPick &wanted = wantedPicks_.emplace_back(*entry->pick);
+      wanted.row = rowOf(output + i);
+      wanted.draw.position += i;
+    }
+    output += entry->outputs;
+  }
   std::span<const int32_t> picks;
-  if (greedyRows_.size() == outputRows_.size())
-    picks = backend_->pickLargest(logits, greedyRows_);
+  if (!wantedPicks_.empty())
+    picks = backend_->pickTokens(logits, wantedPicks_);
   if (picks.empty())
     backend_->fetch(logits);
+  output = 0;
+  for (const SequenceStep *entry : group) {
+    if (!picks.empty() && !entry->pick && entry->outputs > 0)
+      backend_->fetchRows(logits, rowOf(output), entry->outputs);
+    output += entry->outputs;
+  }
   ATTN_TRY(backend_->finish());
   picks_.insert(picks_.end(), picks.begin(), picks.end());
+  picks = std::span(picks_).last(picks.size());
 
   const int64_t vocabSize = plan_.info().vocabSize;
-  int64_t output = 0;
+  output = 0;
   for (SequenceStep *entry : group) {
     if (entry->outputs == 0)
       continue;
-    if (picks.empty())
+    if (entry->pick && !picks.empty()) {
+      entry->picked = picks.first(entry->outputs);
+      picks = picks.subspan(entry->outputs);
+    } else {
       entry->logits =
           std::span(logits.data + rowOf(output) * vocabSize, entry->outputs * vocabSize);
-    else
-      entry->picked = std::span(picks_).last(picks.size()).subspan(output, entry->outputs);
+    }
     output += entry->outputs;
     if (std::ranges::count(entry->picked, -1) > 0 || !allFinite(entry->logits))
       nonFinite_.push_back(entry);
@@ -244,17 +283,21 @@ void Executor::keepStates(Group group) {
 }
 
 Status Executor::runTogether(Group group) {
-  ATTN_TRY(begin(group));
+  const bool givesStates = std::ranges::any_of(
+      group, [&](const SequenceStep *entry) { return wantedStates(*entry) > 0; });
+  const bool runsAll = !std::ranges::all_of(group, isSilent) || givesStates || observer_ != nullptr;
+  ATTN_TRY(begin(group, runsAll ? Reach::All : Reach::Cache));
+  return end(finishTogether(group, runsAll, givesStates));
+}
+
+Status Executor::finishTogether(Group group, bool runsAll, bool givesStates) {
   size_t next = 0;
-  const auto isSilent = [](const SequenceStep *entry) { return entry->outputs == 0; };
   if (cacheWritesEnd_ > 0 && std::ranges::any_of(group, isSilent)) {
     next = cacheWritesEnd_;
     ATTN_TRY(launch(0, next, observer_));
     ATTN_TRY(checkLastCached(group));
   }
-  const bool givesStates = std::ranges::any_of(
-      group, [&](const SequenceStep *entry) { return wantedStates(*entry) > 0; });
-  if (!outputRows_.empty() || givesStates || observer_ != nullptr)
+  if (runsAll)
     ATTN_TRY(launch(next, program_.kernels.size(), observer_));
   if (givesStates)
     backend_->fetch(program_.tensors[program_.states]);
@@ -284,10 +327,10 @@ Error Executor::explainNonFinite(SequenceStep &entry) {
   // A sequence computes the same values alone. Its keys are added to their block summaries a second
   // time, which is why its neighbours stay out of it. A recurrent layer still has the state before.
   SequenceStep *const alone = &entry;
-  if (const Status status = begin({&alone, 1}); !status)
+  if (const Status status = begin({&alone, 1}, Reach::All); !status)
     return status.error();
   NonFiniteFinder finder(program_);
-  const Status status = launch(0, program_.kernels.size(), &finder);
+  const Status status = end(launch(0, program_.kernels.size(), &finder));
   return status ? finder.error() : status.error();
 }
 
@@ -339,21 +382,27 @@ void Executor::run(std::span<SequenceStep> batch) {
   }
 }
 
+Status Executor::appendFiller() {
+  std::vector<int> filled; // inputs, which layers mostly share
+  for (size_t i = 0; i < cacheWritesEnd_; ++i)
+    for (const int input : program_.launches[i].inputs) {
+      const auto same = [&](int other) { return program_.views[other] == program_.views[input]; };
+      if (!traitsOf(program_.kernels[i]).writesState || std::ranges::any_of(filled, same))
+        continue;
+      filled.push_back(input);
+      fillRandomly(program_.tensors[input], fillerCounter_);
+      backend_->noteWritten(program_.tensors[input]);
+    }
+  for (size_t i = 0; i < cacheWritesEnd_; ++i)
+    if (traitsOf(program_.kernels[i]).writesState)
+      backend_->launch(i);
+  return backend_->finish();
+}
+
 Status Executor::fillCache(Sequence &sequence, int64_t length, uint32_t seed) {
   static constexpr std::array<int32_t, kFillChunk> kAnyTokens = {};
   const GuardedReading guarded;
-  uint32_t counter = seed * 0x2545F491U;
-  std::vector<size_t> appends;
-  std::vector<int> inputs; // which layers mostly share
-  for (size_t i = 0; i < cacheWritesEnd_; ++i) {
-    if (!traitsOf(program_.kernels[i]).writesState)
-      continue;
-    appends.push_back(i);
-    for (const int input : program_.launches[i].inputs)
-      if (std::ranges::none_of(
-              inputs, [&](int other) { return program_.views[other] == program_.views[input]; }))
-        inputs.push_back(input);
-  }
+  fillerCounter_ = seed * 0x2545F491U;
   while (sequence.length() < length) {
     const int64_t count =
         lesser(length - sequence.length(), lesser(kFillChunk, sequence.limits().chunk));
@@ -361,14 +410,8 @@ Status Executor::fillCache(Sequence &sequence, int64_t length, uint32_t seed) {
         .sequence = &sequence, .tokens = std::span(kAnyTokens).first(count), .outputs = 0};
     SequenceStep *const alone = &entry;
     ATTN_TRY(admit(entry));
-    ATTN_TRY(begin({&alone, 1}));
-    for (const int input : inputs) {
-      fillRandomly(program_.tensors[input], counter);
-      backend_->noteWritten(program_.tensors[input]);
-    }
-    for (const size_t append : appends)
-      backend_->launch(append);
-    ATTN_TRY(backend_->finish());
+    ATTN_TRY(begin({&alone, 1}, Reach::Filler));
+    ATTN_TRY(end(appendFiller()));
     sequence.advance(count);
   }
   return {};

@@ -4,6 +4,7 @@
 #include "runtime/backend/backend.h"
 #include "runtime/engine/kv_cache.h"
 #include "runtime/engine/observer.h"
+#include "runtime/engine/other_ranks.h"
 #include "runtime/engine/weight_checker.h"
 #include "runtime/engine/workspace.h"
 #include "runtime/plan/plan.h"
@@ -22,8 +23,8 @@ struct SequenceStep {
   Phase phase = Phase::Prefill;
   /// How many of the last tokens' logits are wanted: 0 to tokens.size().
   int64_t outputs = 1;
-  /// If each output is wanted only for this pick, whose row is ignored.
-  std::optional<GreedyRow> greedy;
+  /// If each output is wanted only for this pick, whose row is ignored. Its draw is the first's.
+  std::optional<WantedPick> pick;
   /// Only of a program that gives hidden states.
   bool wantsStates = false;
   /// For a prediction layer: [tokens, state size].
@@ -67,6 +68,11 @@ public:
   /// Null for none. The observer must outlive its use.
   void setObserver(Observer *observer) { observer_ = observer; }
 
+  /// For rank 0 of a sharded plan, before its first step.
+  void lead(std::unique_ptr<OtherRanks> others) { others_ = std::move(others); }
+  /// For another rank: runs its part of a step that rank 0 has announced.
+  Status follow(const StepOrder &order);
+
   /// Appends each entry's tokens to its sequence. The sequences are distinct, and come from a cache
   /// made for this plan and backend. A plan that is not ragged runs them one at a time.
   void run(std::span<SequenceStep> batch);
@@ -82,8 +88,13 @@ private:
            const ExecutorOptions &options);
 
   Status admit(const SequenceStep &entry) const;
-  Status begin(Group group);
-  bool skips(size_t launch) const { return outputRows_.empty() && needsOutputs_[launch]; }
+  Status begin(Group group, Reach reach);
+  Status start(const StepOrder &order);
+  /// Of a step that has begun.
+  Status end(const Status &own) { return others_ ? others_->collect(own) : own; }
+  Status appendFiller();
+  Status finishTogether(Group group, bool runsAll, bool givesStates);
+  bool skips(size_t launch) const { return step_.outputRows.empty() && needsOutputs_[launch]; }
   Status launch(size_t first, size_t end, Observer *observer);
   Status observe(size_t index, Observer &observer);
   Status runTogether(Group group);
@@ -99,6 +110,7 @@ private:
   Workspace workspace_;
   std::unique_ptr<Backend> backend_;
   WeightChecker weights_;
+  std::unique_ptr<OtherRanks> others_;
   Observer *observer_ = nullptr;
   /// [launches]: has nothing to do in a step that wants no logits.
   std::vector<bool> needsOutputs_;
@@ -111,7 +123,8 @@ private:
   std::vector<int32_t> positions_;
   std::vector<int32_t> outputRows_;
   std::vector<StepSequence> sequences_;
-  std::vector<GreedyRow> greedyRows_;
+  std::vector<float> givenStates_;
+  std::vector<WantedPick> wantedPicks_;
   std::vector<int32_t> picks_; // of the whole batch
   std::vector<SequenceStep *> admitted_;
   std::vector<SequenceStep *> nonFinite_;
@@ -119,6 +132,7 @@ private:
   Memory keptLogits_;
   int64_t keptFloats_ = 0;
   std::vector<float> keptStates_; // of the whole batch
+  uint32_t fillerCounter_ = 0;
 };
 
 } // namespace attnrt

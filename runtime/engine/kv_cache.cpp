@@ -192,7 +192,7 @@ Sequence::Table Sequence::tokenTable(size_t layer) {
 
 Sequence::Table Sequence::summaryTable(size_t layer) {
   return {layers_[layer].pages.summaries, layers_[layer].summaryAddresses, layer,
-          cache_.layers_[layer].summaryClass};
+          cache_.layers_[layer].summaryClass, true};
 }
 
 void Sequence::put(const Table &table, size_t index, PageId page) {
@@ -252,6 +252,9 @@ Status Sequence::makeLastPagePrivate(const Table &table) {
   ATTN_ASSIGN(const PageId copy, cache_.take(table.sizeClass, cache_.pages_[shared].slides));
   cache_.backend_.copyPage(cache_.layers_[table.layer].shape, table.addresses.back(),
                            cache_.pages_[copy].address, cache_.pool_.pageBytes(table.sizeClass));
+  if (std::vector<PageCopy> *log = cache_.backend_.copyLog)
+    log->push_back({static_cast<int32_t>(table.layer), table.ofSummaries, table.addresses.back(),
+                    cache_.pages_[copy].address});
   put(table, table.ids.size() - 1, copy);
   return {};
 }

@@ -97,6 +97,7 @@ private:
     std::vector<std::byte *> &addresses;
     size_t layer;
     int sizeClass;
+    bool ofSummaries = false;
   };
 
   Sequence(KvCache &cache, const SequenceLimits &limits);

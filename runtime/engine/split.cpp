@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <bit>
 #include <map>
 
 namespace attnrt {
@@ -17,21 +18,28 @@ namespace {
 constexpr int64_t kBestChunk = 2048;
 constexpr int64_t kLeastChunk = 64;
 constexpr int64_t kWorkspaceShare = 4;
+/// To keep a whole model on the device, the chunk may shrink to this, and the context to that. If
+/// it does not fit even then, the context shrinks until its cache has this share of the budget.
+constexpr int64_t kLeastWholeChunk = 256;
+constexpr int64_t kLeastContext = 4096;
+constexpr int64_t kCacheShare = 8;
+/// For weights on loan. The most holds any matrix of a 70B model in 8 bits.
+constexpr int64_t kStagingShare = 16;
+constexpr int64_t kMostStagingBytes = int64_t{512} << 20;
 constexpr int64_t kAlignment = 256;
 /// More than any device has, and small enough that sums cannot overflow.
 constexpr int64_t kImpossibleBytes = int64_t{1} << 46;
-
-double gibibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
 
 int64_t scaled(int64_t bytes, double factor) {
   return std::llround(std::min<double>(static_cast<double>(bytes) * factor, kImpossibleBytes));
 }
 
-/// The host runs the launches before `cut`, and the first `experts` Experts.
+/// The host runs the launches before `cut`, and the first `experts` Experts, and cold neurons.
 struct Choice {
   size_t cut = 0;
   int64_t experts = 0;
   int64_t layers = 0; // that end before the cut
+  int64_t hotShares = kNeuronShares;
 };
 
 /// From all on the device to the least.
@@ -56,6 +64,13 @@ std::vector<Choice> choicesFor(const Program &program) {
     ++next.cut;
   if (next.cut > 0)
     choices.push_back(next);
+  const auto isSparse = [](const Kernel &kernel) {
+    return std::holds_alternative<kernel::SparseFfn>(kernel);
+  };
+  while (next.hotShares > 1 && std::ranges::any_of(program.kernels, isSparse)) {
+    --next.hotShares;
+    choices.push_back(next);
+  }
   for (const auto &[layer, end] : layerEnds) {
     // A cache layer is in one memory, so all its launches are on one side.
     for (size_t least = end; next.cut < least; ++next.cut)
@@ -75,25 +90,74 @@ public:
         choices_(choicesFor(program)), slotElements_(program.slots.size()) {}
 
   Result<Split> split() {
-    const int64_t budget = device_.budgetBytes();
-    for (int64_t chunk = options_.chunk > 0 ? options_.chunk : kBestChunk;; chunk /= 2) {
-      ATTN_TRY(setChunk(chunk));
-      const bool mayShrink = options_.chunk == 0 && chunk > kLeastChunk;
-      if (mayShrink && measure(choices_[0]).placement.workspaceBytes > budget / kWorkspaceShare)
-        continue;
-      const auto choice = std::ranges::partition_point(
-          choices_, [&](const Choice &each) { return bytesOf(measure(each)) > budget; });
-      if (choice != choices_.end())
-        return withAllTheRoom(measure(*choice));
-      if (!mayShrink)
-        return tooLittleMemory();
+    if (!options_.mayShortenContext)
+      return bestFit();
+    const int64_t wanted = options_.context;
+    const auto shorten = [&] {
+      const auto shorter = static_cast<int64_t>(std::bit_floor<uint64_t>(options_.context - 1));
+      return shorter >= kLeastContext && std::exchange(options_.context, shorter) > 0;
+    };
+    Result<std::optional<Split>> whole = wholeFit();
+    while (!(whole && *whole) && shorten())
+      whole = wholeFit();
+    if (!(whole && *whole)) {
+      options_.context = wanted;
+      while ((!setChunk(kLeastChunk) ||
+              measure(choices_[0]).placement.cacheBytes > device_.budgetBytes() / kCacheShare) &&
+             shorten()) {
+      }
     }
+    ATTN_ASSIGN(Split split, bestFit());
+    if (options_.context < wanted)
+      split.placement.shortenedContext = options_.context;
+    return split;
   }
 
 private:
   static int64_t bytesOf(const Split &split) {
     const Placement &placement = split.placement;
     return placement.weightBytes + placement.workspaceBytes + placement.cacheBytes;
+  }
+
+  bool fits(const Choice &choice) const { return bytesOf(measure(choice)) <= device_.budgetBytes(); }
+
+  int64_t firstChunk() const { return options_.chunk > 0 ? options_.chunk : kBestChunk; }
+
+  bool hasModestWorkspace() const {
+    return measure(choices_[0]).placement.workspaceBytes <= device_.budgetBytes() / kWorkspaceShare;
+  }
+
+  Result<std::optional<Split>> wholeFit() {
+    for (int64_t chunk = firstChunk();; chunk /= 2) {
+      ATTN_TRY(setChunk(chunk));
+      if (fits(choices_[0]) && (options_.chunk > 0 || hasModestWorkspace()))
+        return std::optional(withAllTheRoom(measure(choices_[0])));
+      if (options_.chunk > 0 || chunk <= kLeastWholeChunk)
+        return std::optional<Split>();
+    }
+  }
+
+  Result<Split> bestFit() {
+    ATTN_ASSIGN(const std::optional<Split> whole, wholeFit());
+    if (whole)
+      return *whole;
+    for (int64_t chunk = firstChunk();; chunk /= 2) {
+      ATTN_TRY(setChunk(chunk));
+      const bool mayShrink = options_.chunk == 0 && chunk > kLeastChunk;
+      if (mayShrink && !hasModestWorkspace())
+        continue;
+      // Only after the first two does each take less than the one before: they stage no weights.
+      const auto steady = choices_.begin() + lesser(2, std::ssize(choices_));
+      auto choice = std::find_if(choices_.begin(), steady, std::bind_front(&Splitter::fits, this));
+      if (choice == steady)
+        choice = std::partition_point(steady, choices_.end(),
+                                      [&](const Choice &each) { return !fits(each); });
+      if (choice != choices_.end())
+        return withAllTheRoom(measure(*choice));
+      if (!mayShrink)
+        return Split{.placement = {.budgetBytes = device_.budgetBytes(),
+                                   .neededBytes = bytesOf(measure(choices_.back()))}};
+    }
   }
 
   Status setChunk(int64_t chunk) {
@@ -107,41 +171,79 @@ private:
     return status ? status : fail("{}; use a smaller --context or --chunk", status.error().message);
   }
 
-  /// With the least cache that will do.
-  Split measure(const Choice &choice) const {
-    Split split = {.launchOnDevice = std::vector<bool>(program_.kernels.size()),
-                   .layerOnDevice = std::vector<bool>(program_.layers.size()),
-                   .limits = limits_,
-                   .slotOffsets = {0}};
+  void chooseSides(const Choice &choice, Split &split) const {
     Placement &placement = split.placement;
-    std::vector<bool> slotOnDevice(program_.slots.size());
     for (size_t i = 0; i < program_.kernels.size(); ++i) {
       const Kernel &kernel = program_.kernels[i];
       const bool routed = traitsOf(kernel).routed;
+      const auto *ffn = std::get_if<kernel::SparseFfn>(&kernel);
       placement.expertLayers += routed ? 1 : 0;
-      if (i < choice.cut || (routed && placement.expertLayers <= choice.experts))
-        continue;
-      split.launchOnDevice[i] = true;
-      placement.deviceExpertLayers += routed ? 1 : 0;
-      if (const CacheLayer *layer = layerOf(kernel))
+      const bool isShared = routed ? placement.expertLayers <= choice.experts
+                                   : ffn != nullptr && choice.hotShares < kNeuronShares;
+      const Side side = split.sides.emplace_back(i < choice.cut || traitsOf(kernel).collective
+                                                     ? Side::Host
+                                                 : isShared ? Side::Both
+                                                            : Side::Device);
+      placement.deviceExpertLayers += routed && side == Side::Device ? 1 : 0;
+      if (const CacheLayer *layer = layerOf(kernel); layer != nullptr && side == Side::Device)
         split.layerOnDevice[layer->index] = true;
-      for (const int view : program_.launches[i].inputs)
-        slotOnDevice[program_.views[view].slot] = true;
-      if (const int view = program_.launches[i].output; view >= 0)
-        slotOnDevice[program_.views[view].slot] = true;
+      if (ffn == nullptr)
+        continue;
+      placement.neurons += ffn->gate.rows;
+      if (const std::optional<Kernel> hot = residentPart(kernel, side, split))
+        placement.deviceNeurons += std::get<kernel::SparseFfn>(*hot).gate.rows;
     }
+  }
+
+  /// With the least cache that will do.
+  Split measure(const Choice &choice) const {
+    Split split = {.layerOnDevice = std::vector<bool>(program_.layers.size()),
+                   .hotShares = choice.hotShares,
+                   .limits = limits_,
+                   .slotOffsets = {0},
+                   .stagingBytes = lesser(device_.budgetBytes() / kStagingShare, kMostStagingBytes)};
+    chooseSides(choice, split);
+    Placement &placement = split.placement;
+    std::vector<bool> slotOnDevice(program_.slots.size());
+    std::vector<Kernel> kernels;
+    std::vector<Kernel> standIns;
+    int64_t stagedBytes = 0;
+    for (size_t i = 0; i < program_.kernels.size(); ++i) {
+      const Side side = split.sides[i];
+      const Launch &launch = program_.launches[i];
+      if (const std::optional<Kernel> resident = residentPart(program_.kernels[i], side, split))
+        kernels.push_back(*resident);
+      const std::vector<Kernel> others = standInsFor(program_.kernels[i], side, split, device_);
+      if (!others.empty()) { // of which the first is the largest
+        standIns.push_back(others.front());
+        stagedBytes = greater(stagedBytes, DeviceWeights({others.data(), 1}, device_).bytes());
+      } else if (side == Side::Host) {
+        continue;
+      }
+      for (const int view : launch.inputs)
+        slotOnDevice[program_.views[view].slot] = true;
+      if (launch.output >= 0)
+        slotOnDevice[program_.views[launch.output].slot] = true;
+      if (side == Side::Both) {
+        const Tensor &out = program_.tensors[launch.output];
+        split.addendBytes = greater(
+            split.addendBytes, roundUp(scaled(out.shape[0] * out.shape[1], sizeof(float)), kAlignment));
+      }
+    }
+    split.stagingBytes = stagedBytes;
     for (size_t slot = 0; slot < slotOnDevice.size(); ++slot) {
       const int64_t bytes = slotOnDevice[slot] ? scaled(slotElements_[slot], sizeof(float)) : 0;
       split.slotOffsets.push_back(split.slotOffsets.back() + roundUp(bytes, kAlignment));
     }
 
-    const std::vector<Kernel> kernels = kernelsOf(program_.kernels, split, true);
     placement.layers = choices_.back().layers;
     placement.deviceLayers = placement.layers - choice.layers;
     placement.embeddingOnDevice = choice.cut == 0;
     placement.budgetBytes = device_.budgetBytes();
     placement.weightBytes = DeviceWeights(kernels, device_).bytes();
-    placement.workspaceBytes = split.slotOffsets.back() + device_.overheadBytes(kernels, limits_);
+    kernels.insert(kernels.end(), standIns.begin(), standIns.end());
+    placement.workspaceBytes = split.slotOffsets.back() + split.addendBytes + split.stagingBytes +
+                               device_.overheadBytes(kernels, limits_);
     split.deviceSequenceBytes = cacheBytes(split, true, options_.context);
     split.cacheBytes = split.deviceSequenceBytes + cacheBytes(split, false, options_.context);
     if (options_.cacheBytes > 0)
@@ -202,17 +304,6 @@ private:
     return split;
   }
 
-  Error tooLittleMemory() const {
-    const auto roundedUp = [](const Split &split) {
-      return std::ceil(gibibytes(bytesOf(split)) * 1000) / 1000;
-    };
-    return fail("{} has {:.3f} GiB for this plan, whose output head and buffers alone need {:.3f} "
-                "GiB ({:.3f} GiB would hold all of it); raise --vram-budget, stop other programs "
-                "that use the GPU, use a smaller --chunk or --context, or use --device cpu",
-                device_.name(), gibibytes(device_.budgetBytes()),
-                roundedUp(measure(choices_.back())), roundedUp(measure(choices_.front())));
-  }
-
   const Plan &plan_;
   Program &program_;
   const Device &device_;
@@ -230,32 +321,32 @@ Result<Split> splitProgram(const Plan &plan, Program &program, const Device &dev
   return Splitter(plan, program, device, host, options).split();
 }
 
-std::vector<Kernel> kernelsOf(std::span<const Kernel> program, const Split &split, bool onDevice) {
-  std::vector<Kernel> kernels;
-  for (size_t i = 0; i < program.size(); ++i)
-    if (split.launchOnDevice[i] == onDevice)
-      kernels.push_back(program[i]);
-  return kernels;
+std::optional<Kernel> residentPart(const Kernel &kernel, Side side, const Split &split) {
+  if (side == Side::Both)
+    return hotPart(kernel, split.hotShares);
+  return side == Side::Device ? std::optional(kernel) : std::nullopt;
 }
 
-std::string toString(const Placement &placement) {
-  std::string text = fmt::format("GPU: {} of {} layers", placement.deviceLayers, placement.layers);
-  if (placement.expertLayers > 0)
-    text += fmt::format(", routed experts of {} of {} layers", placement.deviceExpertLayers,
-                        placement.expertLayers);
-  text +=
-      fmt::format("{} and the output head\nVRAM: {:.2f} GiB of weights, {:.2f} of workspace and "
-                  "up to {:.2f} of cache, within {:.2f}\n",
-                  placement.embeddingOnDevice ? ", the embedding" : "",
-                  gibibytes(placement.weightBytes), gibibytes(placement.workspaceBytes),
-                  gibibytes(placement.cacheBytes), gibibytes(placement.budgetBytes));
-  if (placement.predictionLayers > 0)
-    text += fmt::format("Prediction layers: {} of {} on the GPU, in {:.2f} GiB more\n",
-                        placement.devicePredictionLayers, placement.predictionLayers,
-                        gibibytes(placement.predictionBytes));
-  if (!placement.embeddingOnDevice || placement.deviceExpertLayers < placement.expertLayers)
-    text += "CPU: the rest; a smaller --context leaves more VRAM for weights\n";
-  return text;
+std::vector<Kernel> standInsFor(const Kernel &kernel, Side side, const Split &split,
+                                const Device &device) {
+  if (traitsOf(kernel).collective)
+    return {kernel};
+  if (side == Side::Device || !isWorthStreaming(kernel))
+    return {};
+  const auto bytesOf = [&](const Kernel &each) { return DeviceWeights({&each, 1}, device).bytes(); };
+  if (const auto *experts = std::get_if<kernel::Experts>(&kernel)) {
+    kernel::Experts one = *experts;
+    one.gateUp.count = one.down.count = 1;
+    const int64_t most = bytesOf(kernel) <= split.stagingBytes ? experts->down.count
+                                                               : split.stagingBytes / bytesOf(one);
+    return most > 0 ? inGroups(*experts, most) : std::vector<Kernel>();
+  }
+  Kernel cold = kernel;
+  if (residentPart(kernel, side, split)) {
+    cold = coldPart(kernel, split.hotShares);
+    sumTensorsOf(cold).residual = sumTensorsOf(cold).out;
+  }
+  return bytesOf(cold) <= split.stagingBytes ? std::vector{cold} : std::vector<Kernel>();
 }
 
 } // namespace attnrt

@@ -1,7 +1,7 @@
 #include "runtime/engine/weight_checker.h"
 
 #include "runtime/backend/operands.h"
-#include "runtime/backend/rows.h"
+#include "runtime/backend/weight_parts.h"
 #include "runtime/plan/limits.h"
 #include "runtime/support/errors.h"
 
@@ -128,7 +128,8 @@ void WeightChecker::after(const Kernel &kernel, const Step &step) {
   } else if (const auto *embed = std::get_if<kernel::Embed>(&kernel)) {
     const int64_t panelBytes = format::panelBytes(embed->table.type, embed->table.columns);
     for (const int32_t token : step.tokens)
-      wantPart(bytesOf(embed->table).subspan(token / format::kPanelRows * panelBytes, panelBytes));
+      if (const int64_t row = ownRow(*embed, token); row >= 0)
+        wantPart(bytesOf(embed->table).subspan(row / format::kPanelRows * panelBytes, panelBytes));
   } else {
     for (const WeightSeal *seal : watched_)
       want(*seal, seal->data());
@@ -140,7 +141,7 @@ void WeightChecker::wantChosen(const kernel::Experts &experts) {
   const Tensor &routes = *experts.routes;
   for (int64_t token = 0; token < routes.shape[0]; ++token)
     for (const float route : std::span(rowAt(routes, token, 0), rowLength(routes)))
-      if (const int64_t expert = indexFrom(route, experts.down.count - 1); !seen[expert]) {
+      if (const int64_t expert = ownExpert(experts, route); expert >= 0 && !seen[expert]) {
         seen[expert] = true;
         wantPart(bytesOf(experts.gateUp[expert]));
         wantPart(bytesOf(experts.down[expert]));

@@ -37,26 +37,13 @@ float readFloat(WeightType type, const std::byte *panel, int64_t row, int64_t co
 }
 
 int readBits(int bits, const std::byte *planes, int64_t row, int64_t column) {
-  const auto group = static_cast<int>(column / kGroupColumns);
-  const auto plane = [&](int index) -> int {
-    return load<uint8_t>(planes + index * kPlaneBytes,
-                         row * kGroupColumns + column % kGroupColumns);
-  };
-  const auto nibble = [&](int index) { return (plane(index) >> (group % 2 * 4)) & 15; };
-  if (bits == 8)
-    return plane(group);
-  if (bits == 3) {
-    const int first = group / 8 * 3;
-    if (group % 8 < 6)
-      return nibble(first + group % 8 / 2) & 7;
-    return nibble(first) / 8 + nibble(first + 1) / 8 * 2 + nibble(first + 2) / 8 * 4;
+  uint32_t code = 0;
+  for (int index = 0; index < codeParts(bits); ++index) {
+    const CodePart part = codePart(bits, static_cast<int>(column), index);
+    const auto word = load<uint32_t>(planes + part.plane * kPlaneBytes, row);
+    code |= (word >> part.shift & ((1U << part.bits) - 1)) << part.place;
   }
-  int code = nibble(group / 2);
-  if (const int extra = bits - 4; extra > 0) {
-    const int position = group * extra;
-    code |= ((plane(kNibblePlanes + position / 8) >> (position % 8)) & ((1 << extra) - 1)) << 4;
-  }
-  return code;
+  return static_cast<int>(code);
 }
 
 int storedLevel(const Encoding &encoding, int bias, int code) {

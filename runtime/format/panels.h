@@ -95,6 +95,33 @@ inline constexpr int64_t kPlaneBytes = 64;
   return ceilDiv(rows, kPanelRows) * panelBytes(type, columns);
 }
 
+/// Some bits of a column's code: `bits` from bit `shift` of the row's four bytes in a plane, which
+/// are the code's from bit `place`.
+struct CodePart {
+  int plane;
+  int shift;
+  int bits;
+  int place;
+};
+
+[[gnu::always_inline]] constexpr int codeParts(int bits) {
+  return bits == 3 ? 3 : bits == 5 || bits == 6 ? 2 : 1;
+}
+
+[[gnu::always_inline]] constexpr CodePart codePart(int bits, int column, int part) {
+  const int group = column / static_cast<int>(kGroupColumns);
+  const int byte = column % static_cast<int>(kGroupColumns) * 8;
+  const int nibble = byte + group % 2 * 4;
+  if (bits == 8)
+    return {group, byte, 8, 0};
+  if (bits == 3)
+    return group % 8 < 6 ? CodePart{group / 8 * 3 + group % 8 / 2, nibble + part, 1, part}
+                         : CodePart{group / 8 * 3 + part, nibble + 3, 1, part};
+  const int position = group * (bits - 4);
+  return part == 0 ? CodePart{group / 2, nibble, 4, 0}
+                   : CodePart{8 + position / 8, byte + position % 8, bits - 4, 4};
+}
+
 /// A type's table as byte shuffles take it, with `bias` added to each level.
 struct LevelWords {
   uint32_t words[4] = {};

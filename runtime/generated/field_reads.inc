@@ -3,6 +3,8 @@
 void readFields(const fb::Embed &entry, kernel::Embed &k, LaunchReader &reader) {
   reader.weight("table_weight", entry.table_weight(), k.table);
   reader.number("alpha", entry.alpha(), k.alpha);
+  k.firstToken = entry.first_token();
+  k.allTokens = entry.all_tokens();
   reader.output("out", entry.out(), k.out);
 }
 
@@ -29,6 +31,7 @@ void readFields(const fb::Linear &entry, kernel::Linear &k, LaunchReader &reader
   reader.number("gate_slope", entry.gate_slope(), k.gating.slope);
   reader.number("gate_limit", entry.gate_limit(), k.gating.limit);
   reader.number("up_offset", entry.up_offset(), k.gating.offset);
+  reader.number("gate_threshold", entry.gate_threshold(), k.gating.threshold);
   reader.output("out", entry.out(), k.out);
   if (entry.residual() != kAbsent)
     reader.residual("residual", entry.residual(), k.residual);
@@ -209,6 +212,9 @@ void readFields(const fb::Experts &entry, kernel::Experts &k, LaunchReader &read
   reader.number("gate_slope", entry.gate_slope(), k.gating.slope);
   reader.number("gate_limit", entry.gate_limit(), k.gating.limit);
   reader.number("up_offset", entry.up_offset(), k.gating.offset);
+  reader.number("gate_threshold", entry.gate_threshold(), k.gating.threshold);
+  k.firstExpert = entry.first_expert();
+  k.allExperts = entry.all_experts();
   reader.output("out", entry.out(), k.out);
   if (entry.residual() != kAbsent)
     reader.residual("residual", entry.residual(), k.residual);
@@ -306,6 +312,7 @@ void readFields(const fb::Gate &entry, kernel::Gate &k, LaunchReader &reader) {
   reader.number("gate_slope", entry.gate_slope(), k.gating.slope);
   reader.number("gate_limit", entry.gate_limit(), k.gating.limit);
   reader.number("up_offset", entry.up_offset(), k.gating.offset);
+  reader.number("gate_threshold", entry.gate_threshold(), k.gating.threshold);
   reader.output("out", entry.out(), k.out);
   if (entry.residual() != kAbsent)
     reader.residual("residual", entry.residual(), k.residual);
@@ -348,6 +355,41 @@ void readFields(const fb::DeltaRule &entry, kernel::DeltaRule &k, LaunchReader &
   if (entry.gate() != kAbsent)
     reader.input("gate", entry.gate(), k.gate);
   reader.epsilon("norm_epsilon", entry.norm_epsilon(), k.norm.epsilon);
+  reader.output("out", entry.out(), k.out);
+}
+
+void readFields(const fb::SparseFfn &entry, kernel::SparseFfn &k, LaunchReader &reader) {
+  reader.input("input", entry.input(), k.input);
+  reader.neurons("gate_weight", entry.gate_weight(), k.gate);
+  reader.neurons("down_weight", entry.down_weight(), k.down);
+  if (entry.up_weight() != kAbsent)
+    reader.neurons("up_weight", entry.up_weight(), k.up);
+  if (entry.gate_bias_weight() != kAbsent)
+    reader.weight("gate_bias_weight", entry.gate_bias_weight(), k.gateBias);
+  if (entry.up_bias_weight() != kAbsent)
+    reader.weight("up_bias_weight", entry.up_bias_weight(), k.upBias);
+  if (entry.floors_weight() != kAbsent)
+    reader.weight("floors_weight", entry.floors_weight(), k.floors);
+  if (entry.wanted() != kAbsent)
+    reader.input("wanted", entry.wanted(), k.wanted);
+  reader.choice("gate_function", entry.gate_function(), k.gating.function);
+  reader.number("gate_slope", entry.gate_slope(), k.gating.slope);
+  reader.number("gate_limit", entry.gate_limit(), k.gating.limit);
+  reader.number("up_offset", entry.up_offset(), k.gating.offset);
+  reader.number("gate_threshold", entry.gate_threshold(), k.gating.threshold);
+  reader.output("out", entry.out(), k.out);
+  if (entry.residual() != kAbsent)
+    reader.residual("residual", entry.residual(), k.residual);
+}
+
+void readFields(const fb::AllReduce &entry, kernel::AllReduce &k, LaunchReader &reader) {
+  reader.input("input", entry.input(), k.input);
+  reader.output("out", entry.out(), k.out);
+}
+
+void readFields(const fb::Gather &entry, kernel::Gather &k, LaunchReader &reader) {
+  reader.input("input", entry.input(), k.input);
+  k.unit = entry.unit();
   reader.output("out", entry.out(), k.out);
 }
 
@@ -420,6 +462,12 @@ Kernel visitEntry(const fb::Launch &launch, auto &&visit) {
     return visit(*launch.kernel_as_CausalConv(), kernel::CausalConv());
   case fb::Kernel::DeltaRule:
     return visit(*launch.kernel_as_DeltaRule(), kernel::DeltaRule());
+  case fb::Kernel::SparseFfn:
+    return visit(*launch.kernel_as_SparseFfn(), kernel::SparseFfn());
+  case fb::Kernel::AllReduce:
+    return visit(*launch.kernel_as_AllReduce(), kernel::AllReduce());
+  case fb::Kernel::Gather:
+    return visit(*launch.kernel_as_Gather(), kernel::Gather());
   case fb::Kernel::NONE:
     break;
   }

@@ -5,6 +5,8 @@ struct KernelTraits {
   int index = 0;
   /// It is an Attention, or holds one.
   bool attends = false;
+  /// Every rank of a sharded plan launches it, in the same order.
+  bool collective = false;
   /// A token reads one row of its weights.
   bool looksUp = false;
   /// A token reads only the part of its weights that was chosen for it.
@@ -24,6 +26,8 @@ struct Embed {
   Matrix table;
   const Tensor *out = nullptr;
   float alpha = 1;
+  int64_t firstToken = 0;
+  int64_t allTokens = 0;
 };
 
 struct RmsNorm {
@@ -227,6 +231,8 @@ struct Experts {
   const float *downBias = nullptr;
   bool weighsInput = false;
   Gating gating;
+  int64_t firstExpert = 0;
+  int64_t allExperts = 0;
 };
 
 struct DsaSelect {
@@ -342,6 +348,34 @@ struct DeltaRule {
   const Tensor *out = nullptr;
 };
 
+struct SparseFfn {
+  static constexpr KernelTraits kTraits = {.index = 33};
+  const Tensor *input = nullptr;
+  Matrix gate;
+  Matrix down;
+  Matrix up;
+  const float *gateBias = nullptr;
+  const float *upBias = nullptr;
+  const float *floors = nullptr;
+  const Tensor *wanted = nullptr;
+  const Tensor *residual = nullptr;
+  Gating gating;
+  const Tensor *out = nullptr;
+};
+
+struct AllReduce {
+  static constexpr KernelTraits kTraits = {.index = 34, .collective = true};
+  const Tensor *input = nullptr;
+  const Tensor *out = nullptr;
+};
+
+struct Gather {
+  static constexpr KernelTraits kTraits = {.index = 35, .collective = true};
+  const Tensor *input = nullptr;
+  int64_t unit = 0;
+  const Tensor *out = nullptr;
+};
+
 } // namespace kernel
 
 using Kernel = std::variant<
@@ -377,4 +411,7 @@ using Kernel = std::variant<
     kernel::ScaleBy,
     kernel::ScaleByPosition,
     kernel::CausalConv,
-    kernel::DeltaRule>;
+    kernel::DeltaRule,
+    kernel::SparseFfn,
+    kernel::AllReduce,
+    kernel::Gather>;

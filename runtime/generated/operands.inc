@@ -237,3 +237,26 @@ void forEachOperand(kernel::DeltaRule &k, auto &&visit) {
   visit(k.out);
 }
 
+void forEachOperand(kernel::SparseFfn &k, auto &&visit) {
+  visit(k.input);
+  visit(k.gate);
+  visit(k.down);
+  visit(k.up);
+  visit(k.gateBias, k.gate.rows);
+  visit(k.upBias, k.gate.rows);
+  visit(k.floors, k.gate.rows);
+  visit(k.wanted);
+  visit(k.residual);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::AllReduce &k, auto &&visit) {
+  visit(k.input);
+  visit(k.out);
+}
+
+void forEachOperand(kernel::Gather &k, auto &&visit) {
+  visit(k.input);
+  visit(k.out);
+}
+

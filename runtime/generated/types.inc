@@ -5,12 +5,12 @@ enum class AttentionKernel : uint8_t { Dense, Swa, Moba, Dsa, Sketch };
 enum class CacheStream : uint8_t { Keys, Values };
 enum class CacheType : uint8_t { F32, F16, BF16, Q8, Q4 };
 enum class ExpertScore : uint8_t { Softmax, Sigmoid, SqrtSoftplus };
-enum class GateFunction : uint8_t { Silu, Gelu, Sigmoid };
+enum class GateFunction : uint8_t { Silu, Gelu, Sigmoid, Relu, Drelu };
 enum class WeightType : uint8_t { F32, F16, BF16, Q8, Q6, Q5, Q4, Q4N, Q3, Int4, Uint4, Nl4, Fp4, Int5, Uint5 };
 enum class BinaryKind : uint8_t { Add, Mul };
 /// A group's rank is that of its best expert, or the sum of its best two.
 enum class GroupScore : uint8_t { Best, BestTwo };
-enum class UnaryKind : uint8_t { Scale, Silu, SoftCap };
+enum class UnaryKind : uint8_t { Scale, Silu, SoftCap, Relu, Gelu };
 
 inline constexpr CacheType kLastCacheType = CacheType::Q4;
 

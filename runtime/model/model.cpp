@@ -160,7 +160,8 @@ ModelInfo describe(const Plan &plan) {
           .hasChatTemplate = !info.text.chatTemplate.empty(),
           .stopIds = info.text.stopIds,
           .predictionLayers = std::move(predictionLayers),
-          .embedding = info.embedding};
+          .embedding = info.embedding,
+          .ranks = info.ranks};
 }
 
 Result<Sampling> readSampling(const PlanInfo &plan) {
@@ -244,7 +245,13 @@ Result<std::string> Model::decode(std::span<const int32_t> ids, bool skipSpecial
       [&]() -> Result<std::string> { return loaded_->tokenizer->decode(ids, skipSpecialTokens); });
 }
 
-Status Model::checkWeights() const { return loaded_->plan->checkWeights(); }
+Status Model::checkWeights() const {
+  for (int rank = 1; rank < info().ranks; ++rank) {
+    ATTN_ASSIGN(const std::unique_ptr<Plan> part, Plan::open(info().path, rank));
+    ATTN_TRY(part->checkWeights());
+  }
+  return loaded_->plan->checkWeights();
+}
 
 std::string Model::tokenBytes(int32_t id, bool skipSpecialTokens) const {
   return loaded_->tokenizer ? loaded_->tokenizer->bytesOf(id, skipSpecialTokens) : "";

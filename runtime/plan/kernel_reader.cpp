@@ -4,6 +4,7 @@
 #include "runtime/plan/kernel_reader.h"
 
 #include "runtime/format/panels.h"
+#include "runtime/format/shares.h"
 
 namespace attnrt {
 namespace {
@@ -158,10 +159,30 @@ void checkStreams(const auto &k, LaunchReader &r, TensorMember single, bool mayO
   r.expectLength(k.bias, logits);
 }
 
+/// `count` from `first` on are among `all`, or with 0 for that they are the whole.
+void checkPart(LaunchReader &r, std::string_view what, int64_t first, int64_t count, int64_t all) {
+  r.require(all == 0 ? first == 0 : r.info().ranks > 1 && first >= 0 && first + count <= all,
+            "its {} {} from {} on are not a rank's part of {}", count, what, first, all);
+}
+
+/// Of a collective's contiguous [rows, width]. Returns the width.
+int64_t checkMessage(LaunchReader &r, TensorMember tensor, const Extent &rows) {
+  const int64_t width = r.constant(tensor, 1);
+  r.require(r.info().ranks > 1, "it is a collective, but the plan has one rank");
+  r.require(rows == kTokens || rows == kOutputs, "a collective works on T or R rows");
+  r.expectShape(tensor, {rows, {width}});
+  r.require(r.view(tensor).strides[0] == Extent{width}, "`{}` is not contiguous",
+            r.fieldOf(tensor));
+  return width;
+}
+
 // One function a kernel.
 
 void check(const kernel::Embed &k, LaunchReader &r) {
-  r.expectShape(k.table, r.info().vocabSize, checkPerToken(r, k.out));
+  const int64_t vocabSize = r.info().vocabSize;
+  r.expectShape(k.table, k.allTokens == vocabSize ? k.table.rows : vocabSize,
+                checkPerToken(r, k.out));
+  checkPart(r, "tokens", k.firstToken, k.table.rows, k.allTokens);
 }
 
 void check(const kernel::RmsNorm &k, LaunchReader &r) {
@@ -295,10 +316,44 @@ void check(const kernel::Experts &k, LaunchReader &r) {
   r.expectShape(k.down, k.down.count, width, inner);
   r.expectRange("experts", k.down.count, 1, limits::kExperts);
   r.expectShape(k.gateUp, k.down.count, 2 * roundUp(inner, format::kPanelRows), width);
+  r.expectRange("all_experts", k.allExperts, 0, limits::kExperts);
+  checkPart(r, "experts", k.firstExpert, k.down.count, k.allExperts);
   r.expectBiases(k.gateUpBias, k.gateUp);
   r.expectBiases(k.downBias, k.down);
   for (const auto *tensor : {&k.input, &k.residual, &k.out})
     r.expectShape(*tensor, {rows, {width}});
+}
+
+void check(const kernel::SparseFfn &k, LaunchReader &r) {
+  const Extent rows = r.shape(k.input)[0];
+  const int64_t width = r.constant(k.input, 1);
+  const int64_t neurons = k.gate.rows;
+  r.require(rows == kTokens || rows == kOutputs, "it works on T or R rows");
+  r.require(k.down.byRows, "`down_weight` must have the Rows layout");
+  for (const Matrix *matrix : {&k.gate, &k.up, &k.down})
+    r.expectShape(*matrix, neurons, width);
+  for (const auto *vector : {&k.gateBias, &k.upBias, &k.floors})
+    r.expectLength(*vector, neurons);
+  r.expectShape(k.wanted, {rows, {neurons}});
+  for (const auto *tensor : {&k.input, &k.residual, &k.out})
+    r.expectShape(*tensor, {rows, {width}});
+}
+
+void check(const kernel::AllReduce &k, LaunchReader &r) {
+  checkMessage(r, k.input, r.shape(k.input)[0]);
+  checkMessage(r, k.out, r.shape(k.input)[0]);
+  r.expectShape(k.out, r.shape(k.input));
+}
+
+void check(const kernel::Gather &k, LaunchReader &r) {
+  const int64_t own = checkMessage(r, k.input, r.shape(k.input)[0]);
+  const int64_t all = checkMessage(r, k.out, r.shape(k.input)[0]);
+  r.expectRange("unit", k.unit, 1, limits::kDimension);
+  if (r.failed())
+    return;
+  const auto start = [&](int rank) { return format::shareStart(all, k.unit, rank, r.info().ranks); };
+  const int64_t share = start(r.info().rank + 1) - start(r.info().rank);
+  r.require(own == share, "`input` has {} columns, but the rank's share is {}", own, share);
 }
 
 void check(const kernel::RopeTable &k, LaunchReader &r) {

@@ -30,7 +30,7 @@ bool stridesNest(const View &view) {
 
 Matrix firstMatrix(const PlanWeight &packed) {
   return {packed.data.data(), packed.type, packed.shape[packed.shape.size() - 2],
-          packed.shape.back()};
+          packed.shape.back(), packed.byRows};
 }
 
 } // namespace
@@ -137,14 +137,20 @@ void LaunchReader::weight(std::string_view field, int index, const float *&membe
     member = reinterpret_cast<const float *>(weight->data.data());
 }
 
-void LaunchReader::weight(std::string_view field, int index, Matrix &member) {
+void LaunchReader::neurons(std::string_view field, int index, Matrix &member) {
   if (const PlanWeight *weight = weightAt(field, index, true, keyOf(member)))
     member = firstMatrix(*weight);
+}
+
+void LaunchReader::weight(std::string_view field, int index, Matrix &member) {
+  neurons(field, index, member);
+  require(!member.byRows, "`{}` must have the Panels layout", field);
 }
 
 void LaunchReader::weight(std::string_view field, int index, MatrixStack &member) {
   if (const PlanWeight *weight = weightAt(field, index, true, keyOf(member)))
     member = {firstMatrix(*weight), weight->shape.front()};
+  require(!member.first.byRows, "`{}` must have the Panels layout", field);
 }
 
 void LaunchReader::number(std::string_view field, float value, float &member) {

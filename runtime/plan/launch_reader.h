@@ -45,6 +45,8 @@ public:
   void weight(std::string_view field, int index, const float *&member);
   void weight(std::string_view field, int index, Matrix &member);
   void weight(std::string_view field, int index, MatrixStack &member);
+  /// The one read that takes a matrix which is packed by rows.
+  void neurons(std::string_view field, int index, Matrix &member);
 
   void number(std::string_view field, float value, float &member);
   void epsilon(std::string_view field, float value, float &member);

@@ -7,6 +7,7 @@ namespace attnrt::limits {
 
 inline constexpr int64_t kContextLength = int64_t{1} << 30;
 inline constexpr int64_t kCacheLayers = 4096;
+inline constexpr int64_t kRanks = 256;
 inline constexpr int64_t kPredictors = 8;
 inline constexpr int64_t kPoolingModes = 8;
 inline constexpr int64_t kHeads = 4096;

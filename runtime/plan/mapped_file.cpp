@@ -80,6 +80,17 @@ Status MappedFile::map(const std::string &path, size_t headBytes) {
   return read(0, head_);
 }
 
+Status MappedFile::keepOnly(std::span<const std::byte> part) const {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t begin = part.data() - bytes_.data();
+  for (const auto &[first, end] : {std::pair<int64_t, int64_t>{0, roundDown(begin, page)},
+                                   {roundUp(begin + std::ssize(part), page), std::ssize(bytes_)}})
+    if (first < end && mmap(const_cast<std::byte *>(bytes_.data()) + first, end - first, PROT_READ,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+      return systemError("map");
+  return {};
+}
+
 Status MappedFile::read(int64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
     const ssize_t count = pread(descriptor_, out.data(), out.size(), offset);

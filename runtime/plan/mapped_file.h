@@ -31,6 +31,9 @@ public:
   /// not repeat the path.
   Status map(const std::string &path, size_t headBytes);
 
+  /// Unmaps the file but for the pages of `part`. The rest then reads as zeros.
+  Status keepOnly(std::span<const std::byte> part) const;
+
   std::span<const std::byte> bytes() const { return bytes_; }
   /// A copy of the first bytes, or of all if there are fewer.
   std::span<const std::byte> head() const { return head_; }

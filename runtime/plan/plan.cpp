@@ -45,7 +45,8 @@ Status readWeight(const fb::Weight &entry, std::span<const std::byte> section, P
   ATTN_TRY(checkEnum("type", entry.type()));
   ATTN_TRY(checkEnum("layout", entry.layout()));
   weight.type = static_cast<WeightType>(entry.type());
-  weight.packed = entry.layout() == fb::WeightLayout::Panels;
+  weight.packed = entry.layout() != fb::WeightLayout::Dense;
+  weight.byRows = entry.layout() == fb::WeightLayout::Rows;
   ATTN_TRY(checkRange("rank", sizeOf(entry.shape()), 1, kMaxRank));
   for (int64_t i = 0; i < sizeOf(entry.shape()); ++i) {
     weight.shape.push_back(unalignedElement<int64_t>(entry.shape(), i));
@@ -138,7 +139,9 @@ Status readPooling(const fb::Pooling &entry, int64_t stateSize, EmbeddingInfo &e
   return {};
 }
 
-Status readInfo(const fb::Plan &root, std::span<const std::byte> weightSection, PlanInfo &info) {
+/// `part` is the rank's.
+Status readInfo(const fb::Plan &root, const fb::Plan &part,
+                std::span<const std::byte> weightSection, PlanInfo &info) {
   ATTN_ASSIGN(info.modelType, readName("model_type", root.model_type()));
   ATTN_ASSIGN(info.producer, readName("producer", root.producer()));
   info.optLevel = root.opt_level();
@@ -151,38 +154,50 @@ Status readInfo(const fb::Plan &root, std::span<const std::byte> weightSection, 
   info.contextLength = root.context_length();
   ATTN_TRY(checkRange("context_length", info.contextLength, 1, limits::kContextLength));
 
-  info.weights.resize(sizeOf(root.weights()));
+  info.weights.resize(sizeOf(part.weights()));
   for (size_t i = 0; i < info.weights.size(); ++i) {
     PlanWeight &weight = info.weights[i];
-    if (const Status status = readWeight(*root.weights()->Get(i), weightSection, weight); !status)
+    if (const Status status = readWeight(*part.weights()->Get(i), weightSection, weight); !status)
       return fail("weight {} ({}): {}", i, weight.name, status.error().message);
   }
   ATTN_TRY(checkDisjoint(info.weights));
   return root.text() == nullptr ? Status() : readText(*root.text(), info.vocabSize, info.text);
 }
 
-Status readContents(std::span<const std::byte> flatBuffer, std::span<const std::byte> weightSection,
-                    PlanInfo &info, std::vector<Program> &programs) {
+/// Returns the rank's part.
+Result<const fb::Plan *> readContents(std::span<const std::byte> flatBuffer,
+                                      std::span<const std::byte> weightSection, PlanInfo &info,
+                                      std::vector<Program> &programs) {
+  constexpr flatbuffers::uoffset_t kMostDepth = 64;
+  constexpr flatbuffers::uoffset_t kLeastTables = 1'000'000;
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(flatBuffer.data()),
-                                 flatBuffer.size());
+                                 flatBuffer.size(), kMostDepth,
+                                 std::max<size_t>(kLeastTables, flatBuffer.size() / 8));
   if (!fb::VerifyPlanBuffer(verifier))
     return fail("its program is not a well-formed FlatBuffer");
   const fb::Plan &root = *fb::GetPlan(flatBuffer.data());
-  ATTN_TRY(readInfo(root, weightSection, info));
-  ATTN_ASSIGN(programs, readPrograms(root, info));
+  ATTN_TRY(checkRange("length of other_ranks", sizeOf(root.other_ranks()), 0, limits::kRanks - 1));
+  info.ranks = 1 + static_cast<int>(sizeOf(root.other_ranks()));
+  ATTN_TRY(checkRange("rank", info.rank, 0, info.ranks - 1));
+  const fb::Plan &part = info.rank == 0 ? root : *root.other_ranks()->Get(info.rank - 1);
+  ATTN_TRY(readInfo(root, part, weightSection, info));
+  ATTN_ASSIGN(programs, readPrograms(part, info));
   for (Program &program : programs) {
     std::vector<int64_t> slotElements(program.slots.size());
     for (const StepShape &shape : kTrialSteps)
       ATTN_TRY(program.evaluate(shape, slotElements));
   }
-  return info.embedding ? readPooling(*root.pooling(), info.stateSize, *info.embedding) : Status();
+  if (info.embedding)
+    ATTN_TRY(readPooling(*root.pooling(), info.stateSize, *info.embedding));
+  return &part;
 }
 
 } // namespace
 
-Result<std::unique_ptr<Plan>> Plan::open(const std::string &path) {
+Result<std::unique_ptr<Plan>> Plan::open(const std::string &path, int rank) {
   std::unique_ptr<Plan> plan(new Plan);
   plan->info_.path = path;
+  plan->info_.rank = rank;
   if (const Status status = plan->load(); !status)
     return fail("{}: {}", path, status.error().message);
   return plan;
@@ -202,12 +217,18 @@ Status Plan::load() {
   ATTN_TRY(file_.read(static_cast<int64_t>(header.programOffset), flatBuffer));
   if (checksum(flatBuffer) != header.programChecksum)
     return fail("the plan is damaged: its program fails its checksum; {}", kRecompile);
-  const Status status =
+  info_.identity = header.programChecksum;
+  const Result<const fb::Plan *> part =
       readContents(flatBuffer, file.subspan(header.weightsOffset), info_, programs_);
-  if (!status)
-    return fail("invalid plan: {}; compile it again with attnc", status.error().message);
+  if (!part)
+    return fail("invalid plan: {}; compile it again with attnc", part.error().message);
+  part_ = *part;
   sealWeights();
-  return {};
+  if (info_.ranks == 1 || seals_.empty())
+    return {};
+  const std::span own(seals_.front().data().data(), std::to_address(seals_.back().data().end()));
+  info_.weightBytes = std::ssize(own);
+  return file_.keepOnly(own);
 }
 
 void Plan::sealWeights() {
@@ -215,7 +236,7 @@ void Plan::sealWeights() {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t index) { return info_.weights[index].data.data(); });
   for (const size_t index : order) {
-    const fb::Weight &entry = *fb::GetPlan(flatBuffer_.data())->weights()->Get(index);
+    const fb::Weight &entry = *part_->weights()->Get(index);
     std::vector<uint64_t> checksums(sizeOf(entry.piece_checksums()));
     for (int64_t i = 0; i < std::ssize(checksums); ++i)
       checksums[i] = unalignedElement<uint64_t>(entry.piece_checksums(), i);
@@ -226,7 +247,7 @@ void Plan::sealWeights() {
 }
 
 Result<Program> Plan::instantiate(size_t entry) const {
-  return readProgram(*fb::GetPlan(flatBuffer_.data()), info_, entry);
+  return readProgram(*part_, info_, entry);
 }
 
 Status Plan::checkWeights() const {

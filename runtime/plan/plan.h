@@ -19,10 +19,15 @@
 
 namespace attnrt {
 
+namespace fb {
+struct Plan;
+} // namespace fb
+
 struct PlanWeight {
   std::string_view name;
   WeightType type = WeightType::F32;
   bool packed = false; // as in format/panels.h; otherwise row-major f32
+  bool byRows = false; // packed, but as in format/packed_rows.h
   std::vector<int64_t> shape;
   std::span<const std::byte> data;
 };
@@ -44,6 +49,11 @@ struct PlanInfo {
   std::string path;
   uint32_t formatVersion = 0;
   int64_t fileBytes = 0;
+  /// The same for two files just if they are the same plan.
+  uint64_t identity = 0;
+  /// Of a sharded plan, the weights and the programs are those of one rank.
+  int rank = 0;
+  int ranks = 1;
   int64_t weightBytes = 0;
   std::string_view modelType;
   std::string_view producer;
@@ -66,8 +76,9 @@ struct PlanInfo {
 /// GuardedReading, and what comes of them counts only once their pieces have passed.
 class Plan {
 public:
-  /// Checks everything that docs/plan-format.md lists, without reading the weights.
-  static Result<std::unique_ptr<Plan>> open(const std::string &path);
+  /// Checks everything that docs/plan-format.md lists, without reading the weights. Of a sharded
+  /// plan, it maps only the part of that rank.
+  static Result<std::unique_ptr<Plan>> open(const std::string &path, int rank = 0);
 
   const PlanInfo &info() const { return info_; }
 
@@ -103,6 +114,7 @@ private:
 
   MappedFile file_;
   Memory flatBuffer_;
+  const fb::Plan *part_ = nullptr; // the rank's, in that
   PlanInfo info_;
   std::vector<Program> programs_; // [entries]
   std::deque<WeightSeal> seals_;

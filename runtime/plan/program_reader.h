@@ -4,10 +4,6 @@
 
 namespace attnrt {
 
-namespace fb {
-struct Plan;
-} // namespace fb
-
 /// Checks and resolves the cache layers, slots, views and launches of one entry of a well-formed
 /// FlatBuffer. What is left to check depends on the step: see Program::evaluate().
 Result<Program> readProgram(const fb::Plan &root, const PlanInfo &info, size_t entry);

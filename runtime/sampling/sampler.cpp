@@ -1,12 +1,13 @@
 #include "runtime/sampling/sampler.h"
 
+#include "runtime/sampling/noise.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <numbers>
 #include <random>
 
 namespace attnrt {
@@ -19,7 +20,7 @@ using Ints = int32_t __attribute__((vector_size(16)));
 constexpr size_t kLanes = 4;
 
 /// Scores are scanned in blocks, most of which one comparison rules out.
-constexpr size_t kBlock = 64;
+constexpr size_t kBlock = kNoiseBlock;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLargest = std::numeric_limits<float>::max();
@@ -73,40 +74,6 @@ Floats exponential(Floats x) {
   const Ints exponent = std::bit_cast<Ints>(shifted) - std::bit_cast<int32_t>(kRounder) + 127;
   return x < lowest ? splat(0) : series * std::bit_cast<Floats>(exponent << 23);
 }
-
-/// SplitMix64's output for the `index`th state after `key`.
-uint64_t randomBits(uint64_t key, uint64_t index) {
-  uint64_t bits = key + (index + 1) * 0x9E3779B97F4A7C15U;
-  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9U;
-  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBU;
-  return bits ^ (bits >> 31);
-}
-
-/// Exponential with mean 1, and above `bits` as a fraction of 2^64.
-double waitingTime(uint64_t bits) {
-  return -std::log1p(-(static_cast<double>(bits >> 12) + 0.5) * 0x1p-52);
-}
-
-/// The noise of one block at one position: minus the logarithms of independent waiting times.
-///
-/// The shortest of those is drawn first, with its place, and the others as what they wait beyond
-/// it. One hash thus bounds a whole block, and few blocks need any more.
-class BlockNoise {
-public:
-  BlockNoise(uint64_t positionKey, size_t block) : bits_(randomBits(positionKey, block)) {}
-
-  double bound() const {
-    return (std::countl_zero(bits_) + std::bit_width(kBlock)) * std::numbers::ln2;
-  }
-
-  double at(size_t lane) const {
-    const double beyond = lane == bits_ % kBlock ? 0 : waitingTime(randomBits(bits_, lane));
-    return -std::log(waitingTime(bits_) / kBlock + beyond);
-  }
-
-private:
-  uint64_t bits_;
-};
 
 /// The two largest of some values, and the first id that has the largest.
 struct Leaders {
@@ -188,6 +155,13 @@ SamplingState::SamplingState(const Sampling &settings, std::span<const int32_t> 
 bool SamplingState::shiftsLogits() const {
   return settings_.repetitionPenalty != 1 || settings_.presencePenalty != 0 ||
          settings_.frequencyPenalty != 0 || !settings_.logitBiases.empty();
+}
+
+std::optional<RandomDraw> SamplingState::plainDraw() const {
+  if (shiftsLogits())
+    return std::nullopt;
+  return RandomDraw{settings_.temperature, settings_.topK, settings_.topP, settings_.minP, seed_,
+                    position_};
 }
 
 void SamplingState::append(int32_t token) {
@@ -351,7 +325,7 @@ Draw Sampler::race(const Rank &last, const SamplingState &state) const {
   const double temperature = state.settings_.temperature;
   const double lightest = std::log(double{state.settings_.minP});
   const auto logWeight = [&](double score) { return (score - maxima_[bestBlock_]) / temperature; };
-  const uint64_t key = randomBits(randomBits(state.seed_, 0), state.position_);
+  const uint64_t key = noiseKey(state.seed_, state.position_);
   Leaders leaders;
   const auto enter = [&](size_t index) {
     const BlockNoise noise(key, index);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "attnrt/sampling.h"
+#include "runtime/backend/step.h"
 
 #include <cstdint>
 #include <map>
@@ -25,8 +26,8 @@ public:
   void append(int32_t token);
 
   bool isGreedy() const { return settings_.temperature == 0; }
-  /// Whether every draw is the largest raw logit that is not banned.
-  bool takesLargestLogit() const { return isGreedy() && !shiftsLogits(); }
+  /// The next draw, unless it has biases or penalties. Each later one is at the next position.
+  std::optional<RandomDraw> plainDraw() const;
 
 private:
   friend class Sampler;

@@ -23,7 +23,7 @@ set(launcher $<TARGET_OBJECTS:cuda_launcher>)
 attnc_add_emulated_kernels(cuda_emulator_cases execution_test.cu instructions_test.cu)
 attnc_add_test(cuda_emulator_test SOURCES runtime_test.cpp ${launcher} LIBRARIES cuda_emulator_cases)
 
-add_library(attnrt_cuda_linked OBJECT linked_plugin.cpp)
+add_library(attnrt_cuda_linked OBJECT linked_plugin.cpp linked_nccl.cpp)
 target_link_libraries(attnrt_cuda_linked PUBLIC attnrt_cuda_dependencies)
 target_link_libraries(attnrt_cuda_emulated INTERFACE $<TARGET_OBJECTS:attnrt_cuda_linked>)
 

@@ -1,6 +1,6 @@
 // Runs the conformance suite's scenarios on the CUDA plug-in, emulated or real.
 
-#include "runtime/api/cuda_plugin.h"
+#include "runtime/api/plugins.h"
 #include "runtime/backend/operands.h"
 #include "runtime/cpu/cpu_backend.h"
 #include "test/kernels/target.h"

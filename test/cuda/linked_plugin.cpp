@@ -1,6 +1,6 @@
 // Programs on the emulator hold the plug-in's code themselves, and load nothing.
 
-#include "runtime/api/cuda_plugin.h"
+#include "runtime/api/plugins.h"
 
 extern "C" const attnrt::DevicePlugin attnrtDevicePlugin;
 

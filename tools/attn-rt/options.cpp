@@ -266,7 +266,7 @@ std::variant<Options, ExitStatus> parseOptions(int argc, const char *const *argv
   CommandLine commandLine;
   if (const std::optional<ExitStatus> status = commandLine.parse(argc, argv))
     return *status;
-  if (const std::optional<ExitStatus> status = commandLine.compileModels())
+  if (const std::optional<ExitStatus> status = commandLine.prepareModels())
     return *status;
   return commandLine.take();
 }

@@ -137,6 +137,8 @@ std::string toText(const ModelInfo &info) {
           info.formatVersion);
   addLine(text, "model", "{}{}", info.modelType, info.randomWeights ? ", random weights" : "");
   addLine(text, "compiled by", "{} at -O{}", info.producer, info.optLevel);
+  if (info.ranks > 1)
+    addLine(text, "ranks", "{}, of which these figures are the first's", info.ranks);
   addLine(text, "program", "{} launches, for {}", info.launches,
           info.ragged ? "ragged batches" : "one sequence at a time");
   addLine(text, "vocabulary", "{}", info.vocabSize);

@@ -139,7 +139,7 @@ std::variant<Options, tool::ExitStatus> parseOptions(int argc, const char *const
   if (const std::optional<tool::ExitStatus> status = commandLine.parse(argc, argv))
     return *status;
   hideKey({argv, static_cast<size_t>(argc)});
-  if (const std::optional<tool::ExitStatus> status = commandLine.compileModels())
+  if (const std::optional<tool::ExitStatus> status = commandLine.prepareModels())
     return *status;
   return commandLine.take();
 }

@@ -1,9 +1,12 @@
 #include "tools/common/console.h"
 
+#include "runtime/api/ranks.h"
+#include "runtime/support/descriptor.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/standard_streams.h"
 #include "runtime/support/utf8.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -39,6 +42,17 @@ void eraseBar() {
     writeAll(STDERR_FILENO, "\r\x1b[K");
 }
 
+int runAsRank(int (*run)(int, const char *const *), int argc, const char *const *argv) {
+  const Result<std::unique_ptr<Ranks>> ranks = Ranks::join(reportError);
+  if (!ranks) {
+    reportError(ranks.error().message);
+    return kFailed;
+  }
+  if (*ranks && (*ranks)->world().rank() != 0) // only rank 0 speaks
+    dup2(*Descriptor(open("/dev/null", O_WRONLY | O_CLOEXEC)), STDOUT_FILENO);
+  return run(argc, argv);
+}
+
 } // namespace
 
 int runTool(int (*run)(int, const char *const *), int argc, const char *const *argv) {
@@ -51,7 +65,7 @@ int runTool(int (*run)(int, const char *const *), int argc, const char *const *a
       writeNote(part);
   };
   try {
-    return run(argc, argv);
+    return runAsRank(run, argc, argv);
   } catch (const std::bad_alloc &) {
     report("out of memory");
   } catch (const std::exception &exception) {

@@ -1,6 +1,7 @@
 #include "tools/common/flags.h"
 
 #include "attnrt/version.h"
+#include "runtime/api/ranks.h"
 #include "runtime/locate/locate.h"
 #include "tools/common/compiler.h"
 
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
 namespace attnrt::tool {
 namespace {
@@ -124,8 +126,14 @@ void Flags::checkCompilerFlags() const {
 std::optional<ExitStatus> Flags::compileModels() {
   std::vector<std::string> planFlags = typeFlags_;
   planFlags.insert(planFlags.end(), revisionFlags_.begin(), revisionFlags_.end());
+  const Ranks *ranks = Ranks::current();
+  if (ranks != nullptr)
+    planFlags.push_back(fmt::format("--ranks={}", ranks->world().ranks()));
+  const bool leads = ranks == nullptr || ranks->world().rank() == 0;
   const std::pair<std::string *, std::vector<std::string>> models[] = {
-      {plan_, planFlags}, {&engine_->draft, typeFlags_}, {referencePlan_, {}}};
+      {plan_, planFlags},
+      {leads ? &engine_->draft : nullptr, typeFlags_},
+      {leads ? referencePlan_ : nullptr, {}}};
   for (auto [model, flags] : models) {
     if (model == nullptr || !needsCompiling(*model))
       continue;
@@ -137,6 +145,22 @@ std::optional<ExitStatus> Flags::compileModels() {
     *model = std::get<std::string>(outcome);
   }
   return std::nullopt;
+}
+
+std::optional<ExitStatus> Flags::prepareModels() {
+  Ranks *ranks = Ranks::current();
+  if (const std::optional<ExitStatus> status = compileModels(); status || ranks == nullptr)
+    return status;
+  if (const Status adopted = ranks->adopt(*plan_); !adopted) {
+    reportError(adopted.error().message);
+    return kFailed;
+  }
+  if (ranks->world().rank() == 0)
+    return std::nullopt;
+  // Rank 0 decides when to stop.
+  std::signal(SIGINT, SIG_IGN);
+  std::signal(SIGTERM, SIG_IGN);
+  return ranks->follow(*engine_) ? kDone : kFailed;
 }
 
 CLI::Option *Flags::addValue(const std::string &names, const char *type, const std::string &help,
@@ -174,7 +198,8 @@ void Flags::addEngineFlags(EngineOptions &engine) {
   addCompilerFlags();
   startGroup(kEngineGroup);
   addNumber<int64_t>("-c,--context", engine.context, 1, kMaxContext,
-                     "The most tokens in a sequence (default: the model's)");
+                     "The most tokens in a sequence (default: the model's, or on a GPU what leaves "
+                     "room for the weights)");
   addNumber("-t,--threads", engine.threads, 1, kMaxEngineThreads,
             "Default: the physical cores that this process may use");
   addNumber<int64_t>("--chunk", engine.chunk, 1, kMaxChunk,

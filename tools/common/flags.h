@@ -54,8 +54,9 @@ public:
   std::optional<ExitStatus> parse(int argc, const char *const *argv);
 
   /// After `parse`: puts a plan in the place of each checkpoint or model's name, which may take a
-  /// download. Gives an exit status once it has printed an error.
-  std::optional<ExitStatus> compileModels();
+  /// download. Under mpirun, every rank but 0 then does its work. Gives an exit status once it has
+  /// printed an error, or that work has ended.
+  std::optional<ExitStatus> prepareModels();
 
 protected:
   using Setter = std::function<void(const std::string &)>;
@@ -95,6 +96,7 @@ protected:
 private:
   void addRequestFlag(RequestFlags &flags, const RequestOption &option);
   CLI::Option *addGibibytes(const char *flag, int64_t &bytes, const char *help);
+  std::optional<ExitStatus> compileModels();
   void addCompilerFlags();
   void checkCompilerFlags() const;
 

@@ -8,7 +8,18 @@ ModelSpec describeWith(ModelConfig &config, const FeedForward &feedForward) {
                      [&](size_t) { return hasWindow(config); });
 }
 
-ModelSpec describeMistral(ModelConfig &config) { return describeWith(config, readMlp(config)); }
+ModelSpec describeMistral(ModelConfig &config) { return describeWith(config, readRectifiableMlp(config)); }
+
+/// Mistral, retrained with a ReLU on both the gate and the up projection.
+ModelSpec describeBamboo(ModelConfig &config) {
+  if (config["hidden_act"].text("relu") != "relu")
+    config["hidden_act"].reject("expected relu");
+  ModelSpec model = describeWith(config, GatedMlp{.width = config.intermediateSize,
+                                                  .activation = {attnrt::GateFunction::Drelu}});
+  for (size_t layer = 0; layer < config.layers; ++layer) // --sparse-ffn makes its own
+    model.skippedModules.push_back(fmt::format("model.layers.{}.mlp.predictor", layer));
+  return model;
+}
 
 ModelSpec describeMixtral(ModelConfig &config) {
   GatedMlp mlp = readMlp(config);
@@ -89,6 +100,7 @@ std::vector<Family> families::mistral() {
   return {{"mistral", "Mistral", describeMistral, kMistral},
           // What transformers calls a Mistral with `layer_types` when it saves one.
           {"ministral", "Ministral", describeMistral, kMistral},
+          {"bamboo", "Bamboo", describeBamboo, kMistral},
           {"mixtral", "Mixtral", describeMixtral, kMixtral},
           {"ministral3", "Ministral3", describeMinistral3, kMinistral3},
           {"mistral4", "Mistral4", describeMistral4, kMistral4},

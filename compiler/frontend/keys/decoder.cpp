@@ -76,6 +76,18 @@ GatedMlp readMlp(ModelConfig &config) {
   return {.width = config.intermediateSize};
 }
 
+GatedMlp readRectifiableMlp(ModelConfig &config) {
+  const std::string name = config["hidden_act"].text("silu");
+  GatedMlp mlp = {.width = config.intermediateSize};
+  if (name == "relu" || name == "fatrelu")
+    mlp.activation.function = attnrt::GateFunction::Relu;
+  else if (name != "silu" && name != "swish")
+    config["hidden_act"].reject("expected silu, relu or fatrelu");
+  if (name == "fatrelu")
+    mlp.activation.threshold = static_cast<float>(config["hidden_act_param"].number({0, 1e6}, 0.01));
+  return mlp;
+}
+
 attnrt::WeightType readDeclaredType(const JsonField &file, attnrt::WeightType fallback) {
   using enum attnrt::WeightType;
   const JsonField type = file["dtype"] ? file["dtype"] : file["torch_dtype"];
@@ -99,7 +111,7 @@ ModelSpec readDecoder(ModelConfig &config, const Mixer &mixer, const FeedForward
 ModelSpec readLlamaDecoder(ModelConfig &config) {
   Attention attention = readAttention(config);
   attention.setBiases(config["attention_bias"].boolean(false));
-  GatedMlp mlp = readMlp(config);
+  GatedMlp mlp = readRectifiableMlp(config);
   mlp.setBiases(config["mlp_bias"].boolean(false));
   return readDecoder(config, attention, mlp);
 }

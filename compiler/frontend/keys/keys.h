@@ -16,6 +16,8 @@ Attention readHeads(ModelConfig &config);
 
 /// Llama's feed-forward network, without biases.
 GatedMlp readMlp(ModelConfig &config);
+/// The same for a family that has been retrained with `relu` or `fatrelu` too.
+GatedMlp readRectifiableMlp(ModelConfig &config);
 
 /// By the `dtype` of this object, if it has one.
 attnrt::WeightType readDeclaredType(const JsonField &file, attnrt::WeightType fallback);

@@ -10,7 +10,7 @@ using mlir::Value;
 
 Gating gatingOf(const Activation &activation) {
   return {static_cast<GateFunction>(activation.function), activation.slope, activation.limit,
-          activation.offset};
+          activation.offset, activation.threshold};
 }
 
 Value activate(const GraphWriter &g, const GatedMlp &mlp, Value x) {
@@ -87,17 +87,24 @@ Value addPart(const GraphWriter &g, const GatedMlp &part, Value x, Value sum) {
                g.project(Role::Down, part.down, activate(g, part, x), GraphWriter::widthOf(x)));
 }
 
+Value addPart(const GraphWriter &g, const PlainMlp &part, Value x, Value sum) {
+  const Value up = g.project(Role::Up, part.up, x, part.width);
+  const Value hidden = part.rectified ? Value(ReluOp::create(g.b, up)) : GeluOp::create(g.b, up);
+  return g.add(sum, g.project(Role::Down, part.down, hidden, GraphWriter::widthOf(x)));
+}
+
 Value addPart(const GraphWriter &g, const Experts &part, Value x, Value sum) {
   const Value routes = route(g, part, x);
   x = g.norm(part.inputNorm, x);
-  sum = g.add(sum, runExperts(g.in(part.expert.name), part, x, routes));
-  if (!part.shared)
-    return sum;
-  if (!part.sharedGate)
-    return addPart(g.in(part.shared->name), *part.shared, x, sum);
-  const Value gate = g.projectExactly(Role::Router, *part.sharedGate, x, 1);
-  const Value shared = addPart(g.in(part.shared->name), *part.shared, x, Value());
-  return g.add(sum, GateOp::create(g.b, gate, shared, Gating{GateFunction::Sigmoid}));
+  // Between the routes and the experts, where a GPU runs it while a CPU runs those.
+  if (part.shared && part.sharedGate) {
+    const Value gate = g.projectExactly(Role::Router, *part.sharedGate, x, 1);
+    const Value shared = addPart(g.in(part.shared->name), *part.shared, x, Value());
+    sum = g.add(sum, GateOp::create(g.b, gate, shared, Gating{GateFunction::Sigmoid}));
+  } else if (part.shared) {
+    sum = addPart(g.in(part.shared->name), *part.shared, x, sum);
+  }
+  return g.add(sum, runExperts(g.in(part.expert.name), part, x, routes));
 }
 
 Value addPart(const GraphWriter &g, const MlpBesideExperts &part, Value x, Value sum) {

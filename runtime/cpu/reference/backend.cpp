@@ -1,3 +1,4 @@
+#include "runtime/backend/collectives.h"
 #include "runtime/cpu/reference/reference.h"
 
 namespace attnrt::reference {
@@ -20,7 +21,14 @@ public:
   }
 
   void launch(size_t index) override {
-    std::visit([&](const auto &kernel) { run(kernel, step_); }, program_[index]);
+    std::visit(
+        [&]<class K>(const K &kernel) {
+          if constexpr (K::kTraits.collective)
+            step_.collectives->run(kernel);
+          else
+            run(kernel, step_);
+        },
+        program_[index]);
   }
 
 private:

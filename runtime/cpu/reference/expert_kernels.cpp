@@ -87,7 +87,10 @@ void run(const kernel::Experts &experts, const Step &) {
     Row out =
         experts.residual != nullptr ? readRow(rowAt(*experts.residual, t), width) : Row(width);
     for (int64_t i = 0; i < routes.shape[2]; ++i) {
-      const int64_t expert = indexFrom(rowAt(routes, t, 0)[i], experts.down.count - 1);
+      const int64_t all = experts.allExperts > 0 ? experts.allExperts : experts.down.count;
+      const int64_t expert = indexFrom(rowAt(routes, t, 0)[i], all - 1) - experts.firstExpert;
+      if (expert < 0 || expert >= experts.down.count)
+        continue;
       const double weight = rowAt(routes, t, 1)[i];
       Row input = readRow(rowAt(*experts.input, t), width);
       for (double &value : input)

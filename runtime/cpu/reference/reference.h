@@ -27,6 +27,8 @@ struct Pairs {
 Row rotated(const Row &row, const Tensor *angles, int64_t token, Pairs pairs = {});
 Row product(const Matrix &matrix, const Row &input);
 Row softmax(Row scores);
+double activated(double gate, const Gating &gating);
+double upFactor(double up, const Gating &gating);
 double gated(double gate, double up, const Gating &gating);
 /// The indices of the `count` best scores, ascending. A tie goes to the lower, and NaN ranks last.
 std::vector<int64_t> bestOf(const Row &scores, int64_t count);
@@ -47,6 +49,7 @@ void run(const kernel::LayerNorm &norm, const Step &step);
 void run(const kernel::HeadLinear &linear, const Step &step);
 void run(const kernel::Route &route, const Step &step);
 void run(const kernel::Experts &experts, const Step &step);
+void run(const kernel::SparseFfn &ffn, const Step &step);
 void run(const kernel::Gemm &gemm, const Step &step);
 void run(const kernel::Copy &copy, const Step &step);
 void run(const kernel::SelectRows &select, const Step &step);

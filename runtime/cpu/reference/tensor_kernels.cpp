@@ -73,17 +73,27 @@ Row product(const Matrix &matrix, const Row &input) {
   return out;
 }
 
-double gated(double gate, double up, const Gating &gating) {
-  if (const double limit = gating.limit; limit > 0) {
-    gate = std::min(gate, limit);
-    up = std::clamp(up, -limit, limit);
-  }
+double activated(double gate, const Gating &gating) {
+  if (gating.limit > 0)
+    gate = std::min<double>(gate, gating.limit);
+  if (gating.function == GateFunction::Relu || gating.function == GateFunction::Drelu)
+    return gate < gating.threshold ? 0 : gate;
   const double z = gating.slope * gate;
   const double share =
       gating.function == GateFunction::Gelu
           ? (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (z + 0.044715 * z * z * z))) / 2
           : 1 / (1 + std::exp(-z));
-  return (gating.function == GateFunction::Sigmoid ? 1 : gate) * share * (up + gating.offset);
+  return (gating.function == GateFunction::Sigmoid ? 1 : gate) * share;
+}
+
+double upFactor(double up, const Gating &gating) {
+  if (const double limit = gating.limit; limit > 0)
+    up = std::clamp(up, -limit, limit);
+  return (gating.function == GateFunction::Drelu && up < 0 ? 0 : up) + gating.offset;
+}
+
+double gated(double gate, double up, const Gating &gating) {
+  return activated(gate, gating) * upFactor(up, gating);
 }
 
 std::vector<int64_t> bestOf(const Row &scores, int64_t count) {
@@ -110,9 +120,11 @@ Row softmax(Row scores) {
 }
 
 void run(const kernel::Embed &embed, const Step &step) {
+  fill(*embed.out, [](int64_t, int64_t) { return 0; });
   for (int64_t t = 0; t < std::ssize(step.tokens); ++t)
-    format::unpackRow(embed.table.type, embed.table.data, embed.table.columns, step.tokens[t],
-                      rowAt(*embed.out, t));
+    if (const int64_t row = step.tokens[t] - embed.firstToken; row >= 0 && row < embed.table.rows)
+      format::unpackRow(embed.table.type, embed.table.data, embed.table.columns, row,
+                        rowAt(*embed.out, t));
   fill(*embed.out, [&](int64_t t, int64_t j) { return embed.alpha * rowAt(*embed.out, t)[j]; });
 }
 
@@ -208,6 +220,10 @@ void run(const kernel::Unary &unary, const Step &) {
     return apply([&](double x) { return unary.factor * x; });
   case kernel::Unary::Kind::Silu:
     return apply(silu);
+  case kernel::Unary::Kind::Relu:
+    return apply([](double x) { return x < 0 ? 0 : x; });
+  case kernel::Unary::Kind::Gelu:
+    return apply([](double x) { return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2; });
   case kernel::Unary::Kind::SoftCap:
     return apply([&](double x) { return unary.factor * std::tanh(x / unary.factor); });
   }

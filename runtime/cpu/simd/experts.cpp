@@ -21,6 +21,8 @@ void scatterWeighted(const ExpertJob &job, int64_t token) {
   const int64_t active = rowLength(*job.experts->routes);
   for (int64_t i = 0; i < active; ++i) {
     const ExpertSeat seat = job.seats[token * active + i];
+    if (seat.batch < 0)
+      continue;
     const ExpertBatch &batch = job.batches[seat.batch];
     const float weight = rowAt(*job.experts->routes, token, 1)[i];
     float *weighted = batch.results + seat.row * job.resultStride;
@@ -42,13 +44,19 @@ void scatterTokens(const ExpertJob &job, Range tokens) {
       continue;
     }
     const ExpertSeat *seats = job.seats + token * active;
+    const ExpertSeat *end = seats + active;
+    while (seats != end && seats->batch < 0)
+      ++seats;
+    if (seats == end)
+      continue;
     const Operand &first = job.batches[seats[0].batch].input;
     encodeColumns({rowAt(input, token), 0}, first, {seats[0].row, seats[0].row + 1},
                   {0, rowLength(input)});
     withEnum<OperandFormat::Int8>(first.kind, [&](auto kind) {
-      for (int64_t i = 1; i < active; ++i)
-        copyBlocks<kind>(rowAt(first, seats[0].row),
-                         rowAt(job.batches[seats[i].batch].input, seats[i].row), first.blocks);
+      for (const ExpertSeat *seat = seats + 1; seat != end; ++seat)
+        if (seat->batch >= 0)
+          copyBlocks<kind>(rowAt(first, seats[0].row),
+                           rowAt(job.batches[seat->batch].input, seat->row), first.blocks);
     });
   }
 }
@@ -59,16 +67,19 @@ void mixExperts(const ExpertJob &job, Range tokens) {
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
     const float *results[limits::kActiveExperts];
     float weights[limits::kActiveExperts];
+    int64_t own = 0;
     for (int64_t i = 0; i < active; ++i) {
       const ExpertSeat seat = job.seats[token * active + i];
-      results[i] = job.batches[seat.batch].results + seat.row * job.resultStride;
-      weights[i] = experts.weighsInput ? 1 : rowAt(*experts.routes, token, 1)[i];
+      if (seat.batch < 0)
+        continue;
+      results[own] = job.batches[seat.batch].results + seat.row * job.resultStride;
+      weights[own++] = experts.weighsInput ? 1 : rowAt(*experts.routes, token, 1)[i];
     }
     const float *residual = experts.residual != nullptr ? rowAt(*experts.residual, token) : nullptr;
     float *out = rowAt(*experts.out, token);
     forEachVector(rowLength(*experts.out), [&](int64_t column, int64_t count) {
       F sum = residual != nullptr ? load(residual + column, count) : F{};
-      for (int64_t i = 0; i < active; ++i)
+      for (int64_t i = 0; i < own; ++i)
         sum = fma(load(results[i] + column, count), splat(weights[i]), sum);
       store(out + column, sum, count);
     });

@@ -16,6 +16,29 @@ void encodeColumns(Rows values, const Operand &operand, Range rows, Range column
 void linear(const LinearTask &task);
 void scatterTokens(const ExpertJob &job, Range tokens);
 void mixExperts(const ExpertJob &job, Range tokens);
+
+/// Some rows of a matrix that is packed by rows, ascending.
+struct RowList {
+  int64_t first;
+  const uint8_t *offsets; // from `first`
+  int64_t count;
+
+  ATTN_INLINE int64_t operator[](int64_t index) const { return first + offsets[index]; }
+  /// As many as there are of `most`, from that index on.
+  ATTN_INLINE RowList part(int64_t index, int64_t most) const {
+    return {first, offsets + lesser(index, count), lesser(most, count - index)};
+  }
+};
+
+void prefetchColumns(const Matrix &matrix, const RowList &rows, Range columns);
+/// Makes a panel of 1 to 16 rows, whose last fills the rest.
+void gatherPanel(const Matrix &matrix, const RowList &rows, std::byte *panel);
+/// Converts `columns`, which begin a block, to f32 as they are stored: rotated if the type is. Each
+/// row goes to that of `out` which its offset names, up to a whole block or vector.
+void widenColumns(const Matrix &matrix, const RowList &rows, Range columns, Rows out);
+void fireNeurons(const SparseJob &job, int64_t index, const SparseScratch &scratch);
+void sumNeurons(const SparseJob &job, Range columns, const SparseScratch &scratch);
+
 void multiplyTile(const TileProduct &product);
 /// Converts a product's `b` to f32, exactly, prefetching `ahead` as it goes.
 void widenTile(CacheType type, const std::byte *b, int64_t rows, int64_t stride,

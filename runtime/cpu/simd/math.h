@@ -33,18 +33,39 @@ ATTN_INLINE F timesSigmoid(F x, F z) {
 
 ATTN_INLINE F silu(F x) { return timesSigmoid(x, x); }
 
-/// The comparisons let a NaN through. GELU's (1 + tanh(u)) / 2 is sigmoid(2u).
-ATTN_INLINE F gated(F gate, F up, const Gating &gating) {
-  if (gating.limit > 0) {
-    const F limit = splat(gating.limit);
-    gate = gate > limit ? limit : gate;
-    up = up > limit ? limit : (up < -limit ? -limit : up);
-  }
+ATTN_INLINE F relu(F x, float threshold = 0) { return x < threshold ? F{} : x; }
+
+/// Within 2e-7 of x, by Abramowitz and Stegun's formula 7.1.26 for erfc.
+ATTN_INLINE F gelu(F x) {
+  const F t = 1.0F / fma(abs(x), splat(0.2316418883F), splat(1.0F));
+  F series = fma(t, splat(1.061405429F), splat(-1.453152027F));
+  series = fma(series, t, splat(1.421413741F));
+  series = fma(series, t, splat(-0.284496736F));
+  series = fma(series, t, splat(0.254829592F));
+  const F tail = 0.5F * series * t * exp2(min(x * x, splat(400.0F)) * (-0.5F * kLog2E));
+  return x * (x < 0.0F ? tail : 1.0F - tail);
+}
+
+/// The two factors of attn.gate. The comparisons let a NaN through.
+ATTN_INLINE F activated(F gate, const Gating &gating) {
+  if (gating.limit > 0)
+    gate = gate > gating.limit ? splat(gating.limit) : gate;
+  if (gating.function == GateFunction::Relu || gating.function == GateFunction::Drelu)
+    return relu(gate, gating.threshold);
   F z = gate * gating.slope;
-  if (gating.function == GateFunction::Gelu)
+  if (gating.function == GateFunction::Gelu) // (1 + tanh(u)) / 2 is sigmoid(2u)
     z *= fma(z * z, splat(0.0713548163F), splat(1.5957691216F));
-  return timesSigmoid(gating.function == GateFunction::Sigmoid ? splat(1.0F) : gate, z) *
-         (up + gating.offset);
+  return timesSigmoid(gating.function == GateFunction::Sigmoid ? splat(1.0F) : gate, z);
+}
+
+ATTN_INLINE F upFactor(F up, const Gating &gating) {
+  if (const F limit = splat(gating.limit); gating.limit > 0)
+    up = up > limit ? limit : (up < -limit ? -limit : up);
+  return (gating.function == GateFunction::Drelu ? relu(up) : up) + gating.offset;
+}
+
+ATTN_INLINE F gated(F gate, F up, const Gating &gating) {
+  return activated(gate, gating) * upFactor(up, gating);
 }
 
 /// Within 2e-7, and near 0 within that of its own size.

@@ -86,6 +86,10 @@ void run(const kernel::Unary &unary, Range rows) {
     return combine(*unary.input, again, *unary.out, rows, [&](F x, F) { return x * unary.factor; });
   case kernel::Unary::Kind::Silu:
     return combine(*unary.input, again, *unary.out, rows, [](F x, F) { return silu(x); });
+  case kernel::Unary::Kind::Relu:
+    return combine(*unary.input, again, *unary.out, rows, [](F x, F) { return relu(x); });
+  case kernel::Unary::Kind::Gelu:
+    return combine(*unary.input, again, *unary.out, rows, [](F x, F) { return gelu(x); });
   case kernel::Unary::Kind::SoftCap:
     return combine(*unary.input, again, *unary.out, rows,
                    [&](F x, F) { return tanh(x / unary.factor) * unary.factor; });

@@ -166,7 +166,7 @@ struct Flash {
     const SharedRows queries = {sharedMemory() + memory.queries + firstRow() * memory.queryStride,
                                 memory.queryStride, rows};
     const Visibility<kFragments> visibility(tile, firstRow(), rows, task);
-    const int keys = keysInTile<Operand>(memory);
+    const int keys = memory.keys;
     Softmax softmax;
     if (task.sinks != nullptr && split() == 0)
       addSinks(tile, softmax);

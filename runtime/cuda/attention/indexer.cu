@@ -71,7 +71,7 @@ private:
     const TileMemory &memory = task.plan.memory;
     const RowLayout &layout = task.layer.row;
     const SharedRows keys = {operands + layout.scoredOffset * sizeof(Operand), memory.tileStride,
-                             keysInTile<Operand>(memory)};
+                             memory.keys};
     const float *weights = task.weights.at(tile.run.token + token) + tile.firstHead;
     float sums[kTileKeys / 4] = {};
 #pragma unroll 1

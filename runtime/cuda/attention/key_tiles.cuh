@@ -46,11 +46,6 @@ __device__ __forceinline__ void copyRowAsync(std::byte *to, const std::byte *fro
     copyAsync16(to + offset, from + offset);
 }
 
-template <class Operand>
-__device__ __forceinline__ int keysInTile(const TileMemory &memory) {
-  return std::is_same_v<Operand, float> ? memory.keys : kTileKeys;
-}
-
 template <class Operand, int Threads>
 struct KeyTiles {
   const LayerView &layer;
@@ -96,7 +91,7 @@ private:
     uint32_t wanted;
   };
 
-  __device__ int keys() const { return keysInTile<Operand>(memory); }
+  __device__ int keys() const { return memory.keys; }
   __device__ int keysIn(int tile) const { return min(keys(), list.count - tile * keys()); }
   __device__ TileIndex &indexOf(int tile) const {
     return sharedMemory<TileIndex>()[tile & (kTileIndices - 1)];

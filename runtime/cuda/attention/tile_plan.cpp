@@ -45,10 +45,7 @@ int exchangeBytes(TileShape shape) {
 }
 
 int residentBlocks(const TileMemory &memory, int byRegisters, const Hardware &hardware) {
-  constexpr int kReservedBytes = 1024; // for each block; the largest has the rest
-  const int64_t byMemory =
-      (hardware.sharedBytesPerBlock + kReservedBytes) / (memory.bytes + kReservedBytes);
-  return hardware.multiprocessors * static_cast<int>(lesser(byRegisters, byMemory));
+  return hardware.multiprocessors * std::min(byRegisters, blocksThatFit(memory, hardware));
 }
 
 FlashPlan chooseTiles(const FlashProblem &problem, const Batch &batch, const Hardware &hardware) {
@@ -67,9 +64,14 @@ FlashPlan chooseTiles(const FlashProblem &problem, const Batch &batch, const Har
     if (row.type == CacheType::F32 || row.valueWidth() > warpsOf(shape).valueWidth ||
         (shape != Narrow && usualRows <= kNarrowRows))
       continue;
-    const FlashPlan candidate = plan(shape, warpsOf(shape).rows(), kTileKeys);
-    if (candidate.memory.bytes <= hardware.sharedBytesPerBlock)
-      return candidate;
+    // Fewer keys cost barriers, and fewer rows leave warps idle. Fewer blocks hide less latency.
+    const WarpLayout warps = warpsOf(shape);
+    for (int rows = warps.rows(); 2 * rows >= warps.rows() && rows >= kFragmentRows; rows /= 2)
+      for (const int blocks : {shape == Narrow ? 1 : warps.minBlocks, 1})
+        for (const int keys : {kTileKeys, kTileKeys / 2})
+          if (const FlashPlan candidate = plan(shape, rows, keys);
+              blocksThatFit(candidate.memory, hardware) >= blocks)
+            return candidate;
   }
   int rows = kFragmentRows;
   int keys = kTileKeys;
@@ -79,6 +81,12 @@ FlashPlan chooseTiles(const FlashProblem &problem, const Batch &batch, const Har
 }
 
 } // namespace
+
+int blocksThatFit(const TileMemory &memory, const Hardware &hardware) {
+  constexpr int kReservedBytes = 1024; // for each block; the largest has the rest
+  return static_cast<int>((hardware.sharedBytesPerBlock + kReservedBytes) /
+                          (memory.bytes + kReservedBytes));
+}
 
 FlashPlan planFlash(const FlashProblem &problem, const Batch &batch, const Hardware &hardware) {
   FlashPlan plan = chooseTiles(problem, batch, hardware);

@@ -91,7 +91,7 @@ inline constexpr int kTileIndices = 4;
 /// Strides are odd multiples of 16, so the eight rows of an ldmatrix lie in different banks.
 struct TileMemory {
   CacheType operand = CacheType::F32; // of queries, keys and values here: F32, F16 or BF16
-  int keys = 0;                       // fewer than kTileKeys only in f32
+  int keys = 0;                       // kTileKeys or half that; in f32, any power of two
   int rowBytes = 0;                   // in the cache
   int queryStride = 0;
   int tileStride = 0;
@@ -130,6 +130,9 @@ struct FlashProblem {
   int keys = 0;
   bool ownKeys = false;
 };
+
+/// In one multiprocessor's shared memory.
+int blocksThatFit(const TileMemory &memory, const Hardware &hardware);
 
 FlashPlan planFlash(const FlashProblem &problem, const Batch &batch, const Hardware &hardware);
 

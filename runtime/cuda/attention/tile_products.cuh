@@ -77,7 +77,7 @@ __device__ __forceinline__ void multiplyKeys(const SharedRows &queries, const Sh
       for (int f = 0; f < Fragments; ++f)
         loadMatrices(a[f], queries[f * kFragmentRows + lane % 16] + lane / 16 * 16 + offset);
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
+      for (int half = 0; half < 2 && half * 16 < keys.count; ++half) {
         uint32_t b[4];
         loadMatrices(b, keyRow + half * 16 * keys.stride + offset);
 #pragma unroll
@@ -121,7 +121,7 @@ __device__ __forceinline__ void multiplyValues(Scores<Fragments> &weights, const
     if (column >= share.width)
       break;
 #pragma unroll
-    for (int half = 0; half < 2; ++half)
+    for (int half = 0; half < 2 && half * 16 < values.count; ++half)
 #pragma unroll
       for (int left = 0; left < kValuePiece; left += 16) {
         uint32_t b[4];

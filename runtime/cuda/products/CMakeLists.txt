@@ -1,2 +1,2 @@
 attnc_cuda_sources(conversions.cu float_gemv.cu products.cpp quantised_gemv.cu routing.cu
-                   tiled_gemm.cu)
+                   sparse.cu sparse_ffn.cpp tiled_gemm.cu)

@@ -8,47 +8,6 @@ namespace {
 
 constexpr int kThreads = 256;
 
-/// Writes out[index, index + 8), where `out` holds floats of that type.
-__device__ void storeColumns(std::byte *out, WeightType type, int64_t index, const float (&x)[8]) {
-  if (type == WeightType::F32) {
-    storeAs(out + 4 * index, float4{x[0], x[1], x[2], x[3]});
-    storeAs(out + 4 * index + 16, float4{x[4], x[5], x[6], x[7]});
-  } else {
-    storeAs(out + 2 * index, type == WeightType::F16 ? pack8<F16>(x) : pack8<Bf16>(x));
-  }
-}
-
-/// A pair of groups in one of a step's rows.
-__device__ void loadQuantised(const Weights &weights, const std::byte *step, int row, int pair,
-                              float (&x)[8]) {
-  const WeightType type = weights.type;
-  const int bits = format::bitsOf(type);
-  const int block = pair * format::blocksInStep(type) / 8;
-  const std::byte *scales = step + format::scalesOffset(type, block);
-  const float scale = encodingOf(type).scaleBits == 8
-                          ? __uint_as_float(uint32_t{loadAs<uint8_t>(scales + row)} << 23)
-                          : toFloat(loadAs<F16>(scales + 2 * row));
-  const float zeroPoint =
-      encodingOf(type).zeroPoints
-          ? toFloat(loadAs<F16>(step + format::zeroPointsOffset(type, block) + 2 * row))
-          : static_cast<float>(format::levelBias(type));
-  uint32_t words[kMostPairPlanes] = {};
-#pragma unroll
-  for (int i = 0; i < kMostPairPlanes; ++i)
-    if (i < pairPlanes(bits))
-      words[i] = loadAs<uint32_t>(step + planeOffset(type, pair, i) + 4 * row);
-#pragma unroll
-  for (int odd = 0; odd < 2; ++odd) {
-    const uint32_t codes = codesOf(bits, pair, odd, words);
-    const uint32_t levels = encodingOf(type).tabulated ? lookUp(weights.table, codes) : codes;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) { // A byte in the last of 2^23 is 2^23 + that byte.
-      const float level = __uint_as_float(__byte_perm(levels, 0x4b000000, 0x7440 + i)) - 0x1p23F;
-      x[4 * odd + i] = scale * (level - zeroPoint);
-    }
-  }
-}
-
 /// Eight columns of one of a panel's rows, as they are stored.
 __device__ void loadWeights(const Weights &weights, const std::byte *panel, int row, int first,
                             float (&x)[8]) {
@@ -60,7 +19,11 @@ __device__ void loadWeights(const Weights &weights, const std::byte *panel, int 
   } else if (weights.type == WeightType::BF16) {
     widen<Bf16>(loadAs<uint4>(panel + 2 * (row * rowLength + first)), x);
   } else {
-    loadQuantised(weights, panel + first / kStep * format::stepBytes(weights.type), row,
+    const std::byte *step = panel + first / kStep * format::stepBytes(weights.type);
+    loadQuantised(weights,
+                  {.fields = step + row * (encodingOf(weights.type).scaleBits / 8),
+                   .words = step + format::planesOffset(weights.type) + 4 * row,
+                   .spacing = kPanel},
                   first % kStep / 8, x);
   }
 }
@@ -136,14 +99,16 @@ struct Embed {
   static constexpr int kMaxThreads = kThreads;
   Weights table;
   const int32_t *tokens;
+  int firstToken;
+  int rows;
   float alpha;
   Rows out;
 
   __device__ void run() const {
-    const int token = tokens[blockIdx.x];
+    const int token = tokens[blockIdx.x] - firstToken;
     const int first = 8 * (blockIdx.y * blockDim.x + threadIdx.x);
     float x[8] = {};
-    if (first < table.steps * kStep)
+    if (first < table.steps * kStep && token >= 0 && token < rows)
       loadWeights(table, table.panel(0, token / kPanel), token % kPanel, first, x);
     if (format::isRotated(table.type))
       rotate(x);
@@ -247,7 +212,7 @@ void run(const kernel::Embed &embed, const int32_t *tokens, Queue &queue) {
   queue.run({.grid = {static_cast<unsigned>(embed.out->shape[0]),
                       static_cast<unsigned>(ceilDiv(items, threads))},
              .block = threads},
-            Embed{table, tokens, embed.alpha, rowsOf(embed.out)});
+            Embed{table, tokens, static_cast<int>(embed.firstToken), static_cast<int>(embed.table.rows), embed.alpha, rowsOf(embed.out)});
 }
 
 void rearrange(const Matrix &panels, std::byte *to, Queue &queue) {

@@ -33,14 +33,18 @@ inline constexpr int kMostPairPlanes = 3;
 
 __host__ __device__ constexpr int pairPlanes(int bits) { return bits == 4 ? 1 : bits == 3 ? 3 : 2; }
 
-/// Of one of those planes, in the step.
+/// One of those planes.
+__device__ __forceinline__ int planeOf(int bits, int pair, int index) {
+  return bits == 8    ? 2 * pair + index
+         : bits == 3  ? pair / 4 * 3 + index
+         : index == 0 ? pair
+                      : 8 + pair * (bits - 4) / 4;
+}
+
+/// Of that, in a panel's step.
 __device__ __forceinline__ int planeOffset(WeightType type, int pair, int index) {
-  const int bits = format::bitsOf(type);
-  const int plane = bits == 8    ? 2 * pair + index
-                    : bits == 3  ? pair / 4 * 3 + index
-                    : index == 0 ? pair
-                                 : 8 + pair * (bits - 4) / 4;
-  return format::planesOffset(type) + plane * format::kPlaneBytes;
+  return format::planesOffset(type) +
+         planeOf(format::bitsOf(type), pair, index) * format::kPlaneBytes;
 }
 
 /// The codes of one group of a pair, a byte each.
@@ -67,6 +71,45 @@ __device__ __forceinline__ uint32_t lookUp(const format::LevelWords &table, uint
   return __byte_perm(__byte_perm(table.words[0], table.words[1], nibbles & 0x7777),
                      __byte_perm(table.words[2], table.words[3], nibbles & 0x7777),
                      0x3210 | (nibbles & 0x8888) >> 1);
+}
+
+/// One row's step, in either layout: its fields and its words are each `spacing` of theirs apart.
+struct RowStep {
+  const std::byte *fields;
+  const std::byte *words;
+  int spacing;
+};
+
+/// A pair of its groups.
+__device__ inline void loadQuantised(const Weights &weights, const RowStep &step, int pair,
+                                     float (&x)[8]) {
+  const WeightType type = weights.type;
+  const int bits = format::bitsOf(type), blocks = format::blocksInStep(type);
+  const int block = pair * blocks / 8;
+  const auto half = [&](int field) {
+    return toFloat(loadAs<F16>(step.fields + 2 * field * step.spacing));
+  };
+  const float scale =
+      encodingOf(type).scaleBits == 8
+          ? __uint_as_float(uint32_t{loadAs<uint8_t>(step.fields + block * step.spacing)} << 23)
+          : half(block);
+  const float zeroPoint = encodingOf(type).zeroPoints ? half(blocks + block)
+                                                      : static_cast<float>(format::levelBias(type));
+  uint32_t words[kMostPairPlanes] = {};
+#pragma unroll
+  for (int i = 0; i < kMostPairPlanes; ++i)
+    if (i < pairPlanes(bits))
+      words[i] = loadAs<uint32_t>(step.words + 4 * planeOf(bits, pair, i) * step.spacing);
+#pragma unroll
+  for (int odd = 0; odd < 2; ++odd) {
+    const uint32_t codes = codesOf(bits, pair, odd, words);
+    const uint32_t levels = encodingOf(type).tabulated ? lookUp(weights.table, codes) : codes;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) { // A byte in the last of 2^23 is 2^23 + that byte.
+      const float level = __uint_as_float(__byte_perm(levels, 0x4b000000, 0x7440 + i)) - 0x1p23F;
+      x[4 * odd + i] = scale * (level - zeroPoint);
+    }
+  }
 }
 
 /// Blocks is how many scales a row has in a step.

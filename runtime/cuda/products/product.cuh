@@ -12,6 +12,13 @@ struct Item {
   int head;
 };
 
+/// -1 if the route names an expert of another part.
+__device__ inline int routedMatrix(const Product &product, Item item) {
+  const int matrix = clampedIndex(*product.routes.at(item.token, item.head), product.allMatrices - 1) -
+                     product.firstMatrix;
+  return matrix < product.weights.count ? max(matrix, -1) : -1;
+}
+
 __host__ __device__ inline int jobCount(const Product &product, int jobTokens) {
   return product.tiles != nullptr ? product.tileCount
                                   : (product.tokens + jobTokens - 1) / jobTokens;
@@ -39,7 +46,9 @@ struct Job : Tile {
     count = min(jobTokens, product.tokens - first);
     matrix = static_cast<int>(blockIdx.y);
     if (product.routes.data != nullptr)
-      matrix = clampedIndex(*product.routes.at(first, matrix), product.weights.count - 1);
+      matrix = routedMatrix(product, {first, matrix});
+    if (matrix < 0)
+      count = 0;
   }
 
   /// Past the end, the last item again.
@@ -126,6 +135,16 @@ __device__ __forceinline__ uint4 pack8(const float (&x)[8]) {
   return {pack2<T>(x[0], x[1]), pack2<T>(x[2], x[3]), pack2<T>(x[4], x[5]), pack2<T>(x[6], x[7])};
 }
 
+/// Writes out[index, index + 8), where `out` holds floats of that type.
+__device__ inline void storeColumns(std::byte *out, WeightType type, int64_t index, const float (&x)[8]) {
+  if (type == WeightType::F32) {
+    storeAs(out + 4 * index, float4{x[0], x[1], x[2], x[3]});
+    storeAs(out + 4 * index + 16, float4{x[4], x[5], x[6], x[7]});
+  } else {
+    storeAs(out + 2 * index, type == WeightType::F16 ? pack8<F16>(x) : pack8<Bf16>(x));
+  }
+}
+
 /// The floats in 16 bytes.
 template <class T, int N>
 __device__ __forceinline__ void widen(uint4 bits, float (&x)[N]) {
@@ -151,8 +170,7 @@ __device__ __forceinline__ void finishPair(const Product &product, Item item, in
   const Epilogue &epilogue = product.epilogue;
   const float *bias = epilogue.bias;
   if (bias != nullptr && product.routes.data != nullptr)
-    bias += int64_t{epilogue.biasStride} *
-            clampedIndex(*product.routes.at(item.token, item.head), product.weights.count - 1);
+    bias += int64_t{epilogue.biasStride} * routedMatrix(product, item);
   if (epilogue.factors.data != nullptr)
     factor *= *epilogue.factors.at(item.token, item.head);
   const auto affine = [&](int row, float sum) {

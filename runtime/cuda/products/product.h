@@ -103,6 +103,9 @@ struct Product {
 
   /// If present, holds the index of each (token, head)'s matrix. Otherwise that is its head.
   Rows routes;
+  /// Those indices count among so many matrices, of which the weights have some.
+  int allMatrices = 0;
+  int firstMatrix = 0;
   /// If present, the routes grouped by matrix. Tiles that are not needed are empty.
   const Tile *tiles = nullptr;
   const int *order = nullptr; // token * heads + head
@@ -145,7 +148,7 @@ struct Groups {
 };
 void groupRoutes(const Product &product, const Groups &groups, Queue &queue);
 
-/// Finishes `experts` from each route's unweighted results[tokens][active][n].
-void combineRoutes(const kernel::Experts &experts, const float *results, Queue &queue);
+/// Finishes `experts` from each route's unweighted result, which `down` has written.
+void combineRoutes(const kernel::Experts &experts, const Product &down, Queue &queue);
 
 } // namespace attnrt::cuda::products

@@ -1,13 +1,17 @@
 #include "runtime/cuda/products/products.h"
 
+#include "runtime/backend/weight_parts.h"
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/products/product.h"
 
 namespace attnrt::cuda::products {
 namespace {
 
-/// Dequantising costs about as much as this many tokens do in quantisedGemv().
-constexpr int kMostQuantisedGemvTokens = 6 * kQuantisedGemvTokens;
+/// Beyond so many tokens, a tile of tiledGemm() is more than half full.
+constexpr int kMostQuantisedGemvTokens = 2 * kQuantisedGemvTokens;
+/// Rewriting weights as bf16 moves 4.5 bytes for each, in which time tensor cores multiply it by
+/// about this many tokens. Only beyond that can cuBLAS's better rate repay it.
+constexpr int kMostTiledTokens = 512;
 constexpr int64_t kLeastStripRows = 2 * kPanel;
 /// A multiple of the tiles that cuBLAS uses.
 constexpr int64_t kGoodStripRows = 256;
@@ -145,6 +149,8 @@ void run(Product product, Queue &queue) {
     addOperand(product, queue);
   if (isQuantised(product) && product.tokens <= kMostQuantisedGemvTokens)
     quantisedGemv(product, queue);
+  else if (isQuantised(product) && product.tokens <= kMostTiledTokens)
+    tiledGemm(product, queue);
   else
     multiplyWithBlas(product, queue);
 }
@@ -167,7 +173,9 @@ struct RoutedProducts {
                                   .width = static_cast<int>(width),
                                   .bias = biases,
                                   .biasStride = static_cast<int>(matrices.first.rows)},
-                     .routes = {experts.routes->data, experts.routes->strides[0], 1}};
+                     .routes = {experts.routes->data, experts.routes->strides[0], 1},
+.allMatrices = static_cast<int>(allExpertsOf(experts)),
+.firstMatrix = static_cast<int>(experts.firstExpert)};
     };
     gateUp = half(experts.gateUp, experts.gateUpBias, rowsOf(experts.input), hidden,
                   experts.down.first.columns);
@@ -243,7 +251,7 @@ void run(const kernel::Experts &experts, Queue &queue) {
   auto *results = queue.scratch<float>(routes * experts.out->shape[1]);
   const RoutedProducts products(experts, hidden, results);
   // While few routes meet the same expert, each reads its own.
-  const bool grouped = tokens > 1 && routes > experts.down.count / 2;
+  const bool grouped = tokens > 1 && routes > allExpertsOf(experts) / 2;
   Groups groups;
   for (const Product &product : {products.gateUp, products.down}) {
     if (grouped)
@@ -253,7 +261,7 @@ void run(const kernel::Experts &experts, Queue &queue) {
     else
       floatGemv(product, queue);
   }
-  combineRoutes(experts, results, queue);
+  combineRoutes(experts, products.down, queue);
 }
 
 } // namespace attnrt::cuda::products

@@ -27,6 +27,9 @@ void run(const kernel::Route &route, Queue &queue);
 int64_t scratchBytes(const kernel::Experts &experts);
 void run(const kernel::Experts &experts, Queue &queue);
 
+int64_t scratchBytes(const kernel::SparseFfn &ffn, int64_t stripBytes);
+void run(const kernel::SparseFfn &ffn, Queue &queue);
+
 /// Turns float panels in device memory into the layout of matrix_layout.h.
 void rearrange(const Matrix &panels, std::byte *to, Queue &queue);
 

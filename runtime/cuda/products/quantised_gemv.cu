@@ -25,6 +25,8 @@ struct QuantisedGemv {
 
   __device__ void run() const {
     const Job job(product, Tokens);
+    if (job.count == 0)
+      return;
     const int g = laneIndex() / 4, t = laneIndex() % 4;
     const int steps = product.weights.steps;
     const int warps = blockDim.x / kWarpSize;

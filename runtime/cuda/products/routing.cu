@@ -124,8 +124,7 @@ struct Group {
   Groups groups;
 
   __device__ int expertOf(int route) const {
-    return clampedIndex(*product.routes.at(route / product.heads, route % product.heads),
-                        product.weights.count - 1);
+    return routedMatrix(product, {route / product.heads, route % product.heads});
   }
 
   __device__ void run() const {
@@ -135,13 +134,15 @@ struct Group {
       next[e] = 0;
     __syncthreads();
     for (int route = threadIdx.x; route < routes; route += blockDim.x)
-      atomicAdd(&next[expertOf(route)], 1);
+      if (const int expert = expertOf(route); expert >= 0)
+        atomicAdd(&next[expert], 1);
     __syncthreads();
     if (warpIndex() == 0)
       cutTiles(next);
     __syncthreads();
     for (int route = threadIdx.x; route < routes; route += blockDim.x)
-      groups.order[atomicAdd(&next[expertOf(route)], 1)] = route;
+      if (const int expert = expertOf(route); expert >= 0)
+        groups.order[atomicAdd(&next[expert], 1)] = route;
   }
 
   __device__ void cutTiles(int *next) const {
@@ -175,11 +176,10 @@ struct Group {
 
 struct Combine {
   static constexpr int kMaxThreads = 256;
-  const float *results;
+  Product down;
   Rows routes;
   Rows residual;
   Rows out;
-  int active;
   int width;
   bool weighs;
 
@@ -189,9 +189,9 @@ struct Combine {
       return;
     float sum = residual.data != nullptr ? residual.at(token, 0)[column] : 0;
 #pragma unroll 8
-    for (int i = 0; i < active; ++i)
-      sum = fmaf(weighs ? routes.at(token, 1)[i] : 1,
-                 results[(int64_t{token} * active + i) * width + column], sum);
+    for (int i = 0; i < down.heads; ++i)
+      if (routedMatrix(down, {token, i}) >= 0)
+        sum = fmaf(weighs ? routes.at(token, 1)[i] : 1, down.epilogue.out.at(token, i)[column], sum);
     out.at(token, 0)[column] = sum;
   }
 };
@@ -218,14 +218,14 @@ void groupRoutes(const Product &product, const Groups &groups, Queue &queue) {
             Group{product, groups});
 }
 
-void combineRoutes(const kernel::Experts &experts, const float *results, Queue &queue) {
+void combineRoutes(const kernel::Experts &experts, const Product &down, Queue &queue) {
   const int64_t width = experts.out->shape[1];
   const unsigned threads = threadsFor(width, Combine::kMaxThreads);
   queue.run({.grid = {static_cast<unsigned>(experts.out->shape[0]),
                       static_cast<unsigned>(ceilDiv(width, threads))},
              .block = threads},
-            Combine{results, rowsOf(experts.routes), rowsOf(experts.residual), rowsOf(experts.out),
-                    static_cast<int>(experts.routes->shape[2]), static_cast<int>(width),
+            Combine{down, rowsOf(experts.routes), rowsOf(experts.residual), rowsOf(experts.out),
+                    static_cast<int>(width),
                     !experts.weighsInput});
 }
 

@@ -1,1 +1,1 @@
-attnc_cuda_sources(gemm.cpp inspect.cu rowwise.cu streams.cu)
+attnc_cuda_sources(gemm.cpp inspect.cu pick.cu rowwise.cu streams.cu)

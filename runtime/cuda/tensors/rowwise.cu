@@ -8,7 +8,7 @@ namespace {
 
 struct Elementwise {
   static constexpr int kMaxThreads = kRowThreads;
-  enum class Kind : uint8_t { Scale, Silu, SoftCap, Add, Mul };
+  enum class Kind : uint8_t { Scale, Silu, Relu, Gelu, SoftCap, Add, Mul };
   Kind kind = Kind::Scale;
   Strided input;
   Strided other;
@@ -25,6 +25,8 @@ struct Elementwise {
       const float value = x[i * columnStride];
       result[i] = kind == Kind::Scale     ? factor * value
                   : kind == Kind::Silu    ? silu(value)
+                  : kind == Kind::Relu    ? relu(value)
+                  : kind == Kind::Gelu    ? 0.5F * value * erfcf(-0.7071067812F * value)
                   : kind == Kind::SoftCap ? factor * tanhf(value / factor)
                   : kind == Kind::Add     ? value + y[i]
                                           : value * y[i];
@@ -232,6 +234,12 @@ void run(const kernel::Unary &unary, Queue &queue) {
     break;
   case kernel::Unary::Kind::Silu:
     work.kind = Elementwise::Kind::Silu;
+    break;
+  case kernel::Unary::Kind::Relu:
+    work.kind = Elementwise::Kind::Relu;
+    break;
+  case kernel::Unary::Kind::Gelu:
+    work.kind = Elementwise::Kind::Gelu;
     break;
   case kernel::Unary::Kind::SoftCap:
     work.kind = Elementwise::Kind::SoftCap;

@@ -25,12 +25,13 @@ void run(const kernel::RopeTable &table, const StepView &step, Queue &queue);
 void run(const kernel::ScaleByPosition &scale, const StepView &step, Queue &queue);
 void run(const kernel::Mask &mask, const StepView &step, Queue &queue);
 
-/// A GreedyRow in device memory.
+/// A WantedPick in device memory.
 struct Pick {
   int32_t row = 0;
   int32_t limit = 0;
   int32_t firstBanned = 0;
   int32_t bannedCount = 0;
+  RandomDraw draw;
 };
 
 struct Picks {
@@ -40,7 +41,7 @@ struct Picks {
   int32_t *results = nullptr; // [count]; -1 for a row that is not all finite
 };
 
-void pickLargest(const Tensor &logits, const Picks &picks, Queue &queue);
+void pickTokens(const Tensor &logits, const Picks &picks, Queue &queue);
 
 /// Sets `*found` to 1 if any value is not finite.
 void findNonFinite(const Tensor &tensor, int32_t *found, Queue &queue);

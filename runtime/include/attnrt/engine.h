@@ -26,7 +26,8 @@ struct EngineOptions {
   std::string instructionSet;
   /// 0 for the physical cores that this process may use, container limits included.
   int threads = 0;
-  /// The most tokens in a sequence, prompt included; 0 for the model's. It may exceed the model's.
+  /// The most tokens in a sequence, prompt included; it may exceed the model's. 0 is the model's,
+  /// or on a GPU as much of that as leaves room for the weights.
   int64_t context = 0;
   /// The most tokens in a step; 0 for 256, or up to 1024 with many experts and 2048 on a GPU.
   int64_t chunk = 0;

@@ -71,6 +71,9 @@ struct ModelInfo {
   /// Of an embedding model, which generates no text.
   std::optional<EmbeddingInfo> embedding;
 
+  /// How many processes the plan is sharded over. `weights` and `layers` are those of the first.
+  int64_t ranks = 1;
+
   int64_t parameters() const;
 };
 

@@ -141,7 +141,7 @@ struct Request {
   /// Asks an embedding model for Completion::embedding. No token is drawn.
   std::optional<EmbeddingSettings> embedding;
 
-  /// If false, onToken gets no logits. A GPU can then pick a greedy token and send only that.
+  /// If false, onToken gets no logits. A GPU can then pick the token and send only that.
   bool wantsLogits = true;
 
   /// [vocabSize], once for each of the prompt's tokens, in order. Setting it costs computing them,

@@ -1,0 +1,22 @@
+# Finds MPI and hwloc, and sets ATTNC_HAS_MPI.
+
+set(ATTNC_MPI AUTO CACHE STRING "Build the MPI plug-in: AUTO (if MPI and hwloc are found), ON or OFF")
+set_property(CACHE ATTNC_MPI PROPERTY STRINGS AUTO ON OFF)
+string(TOUPPER "${ATTNC_MPI}" wanted)
+set(ATTNC_HAS_MPI OFF)
+if(NOT wanted OR ATTNC_KERNELS_ONLY OR SKBUILD)
+  message(STATUS "MPI is off")
+  return()
+endif()
+
+find_package(MPI QUIET COMPONENTS C)
+find_path(HWLOC_INCLUDE_DIR hwloc.h)
+find_library(HWLOC_LIBRARY hwloc)
+if(MPI_C_FOUND AND HWLOC_INCLUDE_DIR AND HWLOC_LIBRARY)
+  set(ATTNC_HAS_MPI ON)
+  message(STATUS "MPI is on")
+elseif(wanted STREQUAL AUTO)
+  message(NOTICE "MPI is off: it needs MPI and hwloc, with their headers")
+else()
+  message(FATAL_ERROR "ATTNC_MPI is on, but it needs MPI and hwloc, with their headers")
+endif()
