@@ -78,7 +78,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--depths", nargs="+", type=count, default=[0, 1024, 4096, 16384, 65536])
     add("--long-prompt", type=count, default=16384, help="prompt tokens; 0 skips (16384)")
     add("--plot", type=Path, help="draw the results of long or weights in this .svg or .png file")
-    add = parser.add_argument_group("quality, recall and weights").add_argument
+    add = parser.add_argument_group("quality, recall, weights and neurons").add_argument
     add("--model", type=Path, default=MODEL, help="a real checkpoint; default: %(default)s")
     add(
         "--weights-of",

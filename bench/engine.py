@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from bench.process import log, run
+from bench.process import Command, log, run
 from bench.workload import Rates, Workload
 
 # Random weights repeat themselves, which would flatter speculation.
@@ -28,6 +28,7 @@ class Engine:
     tools: Path
     cache: Path
     threads: int
+    launcher: Command = ()
 
     @property
     def attnc(self) -> Path:
@@ -35,7 +36,7 @@ class Engine:
 
     def runtime(self, plan: Path, *flags: str | int | Path) -> list[str | int | Path]:
         """The command that runs `plan`."""
-        return [self.tools / "attn-rt", plan, "--threads", self.threads, PLAIN, *flags]
+        return [*self.launcher, self.tools / "attn-rt", plan, "--threads", self.threads, PLAIN, *flags]
 
     def server(self, plan: Path, speculates: bool = False) -> list[str | int | Path]:
         flags = [] if speculates else [PLAIN]
@@ -50,14 +51,16 @@ class Engine:
         return path
 
     def plan(self, model: Path, *flags: str) -> Path:
-        """A checkpoint folder's plan, kept until attnc or a file in the folder changes."""
+        """A checkpoint folder's plan, kept until attnc or a file in the folder changes. What attnc
+        said is beside it, as .log."""
         name = re.sub(r"[^\w.]+", "-", " ".join([model.resolve().name, *flags]))
         path = self.cache / "plans" / f"{name}.bin"
         newest = max(source.stat().st_mtime for source in [self.attnc, *model.iterdir()])
         if not path.exists() or path.stat().st_mtime < newest:
             log(f"writing {path}")
             path.parent.mkdir(parents=True, exist_ok=True)
-            run([self.attnc, model, *flags, "-o", path])
+            notes = run([self.attnc, model, *flags, "-o", path], notes=True)
+            path.with_suffix(".log").write_text(notes)
         return path
 
     def random_plan(self, shape: Configured, weights: str, *flags: str) -> Path:

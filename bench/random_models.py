@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import gguf
 import numpy as np
 
 from bench.process import creating
-from bench.shapes import Shape
+from bench.shapes import Shape, Tensor
 
 # Earlier ids are special tokens and single bytes.
 FIRST_WORD = 259
@@ -20,10 +21,10 @@ FIRST_WORD = 259
 def _pool(dtype: str) -> np.ndarray:
     """Tensors repeat these, which costs an engine the same as fresh values and is quick to make."""
     values = 0.02 * np.random.default_rng(0).standard_normal(1_000_003, dtype=np.float32)
-    return values.astype(np.float16) if dtype == "F16" else _bfloat16_bits(values)
+    return values.astype(np.float16) if dtype == "F16" else bfloat16_bits(values)
 
 
-def _bfloat16_bits(values: np.ndarray) -> np.ndarray:
+def bfloat16_bits(values: np.ndarray) -> np.ndarray:
     return (values.view(np.uint32) >> 16).astype(np.uint16)
 
 
@@ -70,19 +71,25 @@ def write_gguf(path: Path, shape: Shape, dtype: str, with_vocabulary: bool) -> N
         writer.close()
 
 
-def write_safetensors(path: Path, shape: Shape) -> None:
+def plain_values(tensor: Tensor) -> np.ndarray:
+    one = bfloat16_bits(np.ones(1, np.float32))
+    return np.resize(one if len(tensor.shape) == 1 else _pool("BF16"), tensor.shape)
+
+
+def write_safetensors(
+    path: Path, tensors: list[Tensor], bits_of: Callable[[Tensor], np.ndarray] = plain_values
+) -> None:
     """In bf16, which NumPy, and so the safetensors package without PyTorch, cannot write."""
     entries = {}
     offset = 0
-    for tensor in shape.tensors():
+    for tensor in tensors:
         end = offset + 2 * math.prod(tensor.shape)
         entry = {"dtype": "BF16", "shape": tensor.shape, "data_offsets": [offset, end]}
         entries[tensor.checkpoint_name] = entry
         offset = end
     header = json.dumps(entries).encode()
     header += b" " * (-len(header) % 8)
-    one = _bfloat16_bits(np.ones(1, np.float32))
     with creating(path) as partial, partial.open("wb") as file:
         file.write(struct.pack("<Q", len(header)) + header)
-        for tensor in shape.tensors():
-            np.resize(one if len(tensor.shape) == 1 else _pool("BF16"), tensor.shape).tofile(file)
+        for tensor in tensors:
+            bits_of(tensor).tofile(file)

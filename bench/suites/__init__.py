@@ -15,8 +15,10 @@ from bench.suites.levels import levels
 from bench.suites.long_context import long_context
 from bench.suites.quality import quality
 from bench.suites.quantisation import quantisation
+from bench.suites.ranks import ranks
 from bench.suites.recall import recall
 from bench.suites.serving import serving
+from bench.suites.sparse import neurons, sparse
 from bench.suites.speculation import lookup, speculation
 from bench.suites.startup import startup
 
@@ -37,4 +39,7 @@ SUITES: dict[str, Callable[[Context], Iterator[Table]]] = {
     "gguf": imported,
     "deepseek": deepseek,
     "families": families,
+    "sparse": sparse,
+    "neurons": neurons,
+    "ranks": ranks,
 }

@@ -19,7 +19,7 @@ COPY = "cp and sync"
 def _checkpoint(engine: Engine, shape: Shape) -> Path:
     weights = engine.cache / "checkpoints" / shape.name / "model.safetensors"
     if not weights.exists():
-        write_safetensors(weights, shape)
+        write_safetensors(weights, list(shape.tensors()))
     shutil.copy(engine.config(shape), weights.parent)
     return weights
 

@@ -18,7 +18,7 @@ KINDS = (Type.Q4_0, Type.Q4_K)
 Contenders = dict[tuple[str, str], Callable[[], Rates]]
 
 
-def _peer_runs(context: Context, family: Family, work: Workload) -> Contenders:
+def peer_runs(context: Context, family: Family, work: Workload) -> Contenders:
     runs: Contenders = {}
     for kind in KINDS if context.peers else ():
         model = context.engine.cache / "gguf" / f"{family.name}-{kind.name}.gguf"
@@ -42,14 +42,14 @@ def _add_rows(table: Table, context: Context, family: Family) -> None:
         ("attnc", ""): lambda: engine.rates(plan, work) | engine.rates(plan, deep),
         ("reads", ""): plain_reads,
     }
-    results = interleave(ours | _peer_runs(context, family, work), context.rounds)
+    results = interleave(ours | peer_runs(context, family, work), context.rounds)
 
     def better_file(peer: Peer, key: tuple[str, int]) -> tuple[str, str]:
         names = [(peer.name, kind.name) for kind in KINDS if key in results[peer.name, kind.name]]
         return max(names, key=lambda name: results[name][key].median)
 
     # A peer gets to a depth only by a long prefill.
-    deep_runs = _peer_runs(context, family, deep)
+    deep_runs = peer_runs(context, family, deep)
     chosen = [better_file(peer, ("decode", 0)) for peer in context.peers]
     for name, rates in interleave({name: deep_runs[name] for name in chosen}, 1).items():
         results[name] |= rates

@@ -1,6 +1,7 @@
 #include "compiler/driver/ir.h"
 
 #include "compiler/driver/version1.h"
+#include "compiler/emit/limits.h"
 #include "dialects/attn/ops.h"
 #include "dialects/registry.h"
 #include "passes/lowering.h"
@@ -230,6 +231,8 @@ Result<std::string> ModelIr::print(Emit dialect, int64_t ranks) {
   llvm::raw_string_ostream out(text);
   for (int64_t rank = 0; rank < ranks; ++rank) {
     ATTN_ASSIGN(mlir::ModuleOp copy, copyFor(rank, ranks, dialect));
+    for (const plan::ProgramOp program : copy.getOps<plan::ProgramOp>())
+      ATTN_TRY(check(emit::checkLimits(program)));
     if (ranks > 1)
       out << (rank > 0 ? "// -----\n" : "") << "// Rank " << rank << " of " << ranks << "\n";
     copy.print(out, mlir::OpPrintingFlags().assumeVerified());

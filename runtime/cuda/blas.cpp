@@ -58,7 +58,7 @@ void stopBlas(Queue &queue) {
 }
 
 void multiply(const BlasProduct &product, Queue &queue) {
-  const auto &[a, b, out, m, n, k, batch, alpha, beta] = product;
+  const auto &[a, b, out, m, n, k, batch, alpha, beta, roundsToTf32] = product;
   if (queue.failed() || m == 0 || n == 0 || batch == 0)
     return;
   if (std::max({m, n, k, batch, a.rowStride, b.rowStride, out.rowStride}) > INT_MAX)
@@ -66,30 +66,31 @@ void multiply(const BlasProduct &product, Queue &queue) {
   // One `a` by matrices that follow each other, as their results do, is one product.
   if (batch > 1 && a.batchStride == 0 && b.transposed && b.batchStride == n * b.rowStride &&
       out.batchStride == n)
-    return multiply({a, b, out, m, batch * n, k, 1, alpha, beta}, queue);
+    return multiply({a, b, out, m, batch * n, k, 1, alpha, beta, roundsToTf32}, queue);
   // Section 2.8.14: a batch's strides "must not be zero".
   if (batch > 1 && (a.batchStride == 0 || b.batchStride == 0 || out.batchStride == 0)) {
     for (int64_t i = 0; i < batch; ++i)
-      multiply({a.slice(i, 1), b.slice(i, 1), out.slice(i, 1), m, n, k, 1, alpha, beta}, queue);
+      multiply({a.slice(i, 1), b.slice(i, 1), out.slice(i, 1), m, n, k, 1, alpha, beta, roundsToTf32}, queue);
     return;
   }
   const auto narrow = [](int64_t value) { return static_cast<int>(value); };
   // cuBLAS is column-major (1.1), so it sees each matrix transposed, and computes
   // out^T = b^T * a^T. CUBLAS_COMPUTE_32F takes f16, bf16 or f32 operands with an f32 result
-  // (2.8.12), and only another math mode would round them to TF32 (2.2.10).
+  // (2.8.12), and does not round them to TF32 (2.2.10).
+  const auto compute = roundsToTf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   void *result = const_cast<void *>(out.data);
   if (batch == 1)
     check(cublasGemmEx(queue.blas, operationOf(b), operationOf(a), narrow(n), narrow(m), narrow(k),
                        &alpha, b.data, typeOf(b), narrow(b.rowStride), a.data, typeOf(a),
                        narrow(a.rowStride), &beta, result, typeOf(out), narrow(out.rowStride),
-                       CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+                       compute, CUBLAS_GEMM_DEFAULT),
           "cublasGemmEx", queue);
   else
     check(cublasGemmStridedBatchedEx(
               queue.blas, operationOf(b), operationOf(a), narrow(n), narrow(m), narrow(k), &alpha,
               b.data, typeOf(b), narrow(b.rowStride), b.batchStride, a.data, typeOf(a),
               narrow(a.rowStride), a.batchStride, &beta, result, typeOf(out), narrow(out.rowStride),
-              out.batchStride, narrow(batch), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+              out.batchStride, narrow(batch), compute, CUBLAS_GEMM_DEFAULT),
           "cublasGemmStridedBatchedEx", queue);
 }
 

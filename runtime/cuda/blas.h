@@ -30,6 +30,8 @@ struct BlasProduct {
   int64_t batch = 1;
   float alpha = 1;
   float beta = 0;
+  /// Lets tensor cores take f32 operands, with the precision of f16 and their own range.
+  bool roundsToTf32 = false;
 };
 
 /// Sets `queue.blas` up to use the queue's stream and that device memory.

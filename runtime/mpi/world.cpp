@@ -25,8 +25,11 @@ using namespace std::chrono_literals;
 
 constexpr auto kBeat = 100ms;
 constexpr auto kSilence = 10s;
-/// mpirun waits a second between SIGTERM and SIGKILL.
+/// mpirun sends SIGCONT a second before it kills the ranks, as it does once one has died. That second
+/// is the time to tell clients why.
+constexpr auto kNotice = 1s;
 constexpr auto kHurriedSilence = 400ms;
+std::atomic<bool> wasContinued = false;
 /// For requests to get their errors, before the process ends.
 constexpr auto kLastWords = 300ms;
 
@@ -54,7 +57,9 @@ public:
     MPI_Comm_size(local, &localRanks_);
     MPI_Comm_free(&local);
     bindToShare(localRank_, localRanks_);
-    heard_.assign(ranks_, Clock::now());
+    heard_ = decltype(heard_)(ranks_);
+    std::ranges::for_each(heard_, [](auto &at) { at = Clock::now(); });
+    std::signal(SIGCONT, [](int) { wasContinued = true; });
     watcher_ = std::thread([this] { watch(); });
   }
 
@@ -144,7 +149,6 @@ public:
 
   Status health() const override { return lost_.status(); }
   void abandon(const Error &cause) override { lost_.set(cause); }
-  void hurry() override { hurried_ = true; }
 
 private:
   static constexpr float kNothing = 0;
@@ -258,11 +262,8 @@ private:
 
   /// Sends and takes heartbeats, if they are due. Whichever thread has the lock does it.
   void listen(Clock::time_point now) {
-    if (now - lastBeat_ < kBeat)
+    if (now - heard_[rank_].load() < kBeat)
       return;
-    // The others are not to blame if this process was stopped.
-    if (now - std::exchange(lastBeat_, now) > kSilence / 2)
-      heard_.assign(ranks_, now);
     tellOthers({}, kHeartbeat);
     std::string text;
     for (int peer = rank_; peer >= 0; peer = takeNotice(kHeartbeat, text))
@@ -271,27 +272,47 @@ private:
       wasTold_ = true;
       lost_.set({text});
     }
-    const auto quietest = std::ranges::min_element(heard_);
-    if (now - *quietest > (hurried_ ? kHurriedSilence : kSilence))
-      lost_.set(fail("rank {} has heard nothing from rank {} for {:.1f} s: it has ended, or its "
-                     "link is down; start the job again",
-                     rank_, quietest - heard_.begin(),
-                     std::chrono::duration<double>(now - *quietest).count()));
+  }
+
+  /// Needs no lock, since Open MPI may block while it reports a broken connection.
+  void checkSilence(Clock::time_point now, Clock::time_point resumed, Clock::duration longest) {
+    const auto quietest = std::ranges::min_element(heard_, {}, [](auto &at) { return at.load(); });
+    const std::chrono::duration<double> silence = now - std::max(quietest->load(), resumed);
+    if (silence <= longest)
+      return;
+    const bool isDeaf = heard_[rank_].load() - quietest->load() < longest / 2;
+    lost_.set(fail("rank {} has heard nothing from {} for {:.1f} s: a rank has ended, or a link is "
+                   "down; start the job again",
+                   rank_, isDeaf ? "the others" : fmt::format("rank {}", quietest - heard_.begin()),
+                   silence.count()));
   }
 
   void watch() {
+    Clock::time_point now = Clock::now();
+    Clock::time_point resumed;
+    Clock::time_point warned;
     for (; health(); std::this_thread::sleep_for(kBeat / 2)) {
       if (leaving_)
         return;
+      const bool isContinued = wasContinued.exchange(false);
+      // The others are not to blame if this process was stopped.
+      if (const Clock::time_point before = std::exchange(now, Clock::now());
+          now - before > kHurriedSilence)
+        resumed = now;
+      if (isContinued && now - resumed > kNotice)
+        warned = now;
       if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && health())
-        listen(Clock::now());
+        listen(now);
+      checkSilence(now, resumed, now - warned < kNotice ? kHurriedSilence : Clock::duration(kSilence));
     }
     // Short enough for MPI to send it at once.
     const std::string cause = health().error().message.substr(0, 1024);
-    if (const std::lock_guard lock(mutex_); !wasTold_)
-      tellOthers(cause, kFarewell);
     if (!wasTold_ || rank_ == 0)
       report_(cause);
+    std::thread([&] {
+      if (const std::lock_guard lock(mutex_); !wasTold_)
+        tellOthers(cause, kFarewell);
+    }).detach();
     std::this_thread::sleep_for(rank_ == 0 ? kLastWords : 2 * kLastWords);
     _exit(1);
   }
@@ -304,13 +325,11 @@ private:
   std::vector<MPI_Request> requests_;
   std::vector<float> received_;
   LastingError lost_;
-  std::atomic<bool> hurried_ = false;
   std::atomic<bool> leaving_ = false;
-
-  std::mutex mutex_; // guards MPI, and these three
-  std::vector<Clock::time_point> heard_;
-  Clock::time_point lastBeat_ = Clock::now();
-  bool wasTold_ = false;
+  std::atomic<bool> wasTold_ = false;
+  /// When each rank's last heartbeat was taken, and this one's sent.
+  std::vector<std::atomic<Clock::time_point>> heard_;
+  std::mutex mutex_; // guards MPI
 
   std::thread watcher_;
 };

@@ -34,10 +34,7 @@ public:
 
   virtual Status health() const = 0;
   /// As if a rank were lost, for that reason.
-  virtual void abandon(const Error &cause) = 0;
-  /// From now on a short silence counts as a loss: mpirun is ending the job, and will not wait.
-  virtual void hurry() = 0;
-};
+  virtual void abandon(const Error &cause) = 0;};
 
 /// The MPI plug-in's one export is `const WorldPlugin attnrtWorldPlugin`.
 struct WorldPlugin {

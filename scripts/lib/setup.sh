@@ -16,6 +16,8 @@ build_packages=(
   libcurl4-openssl-dev libssl-dev libprotozero-dev ca-certificates
   libgtest-dev libgmock-dev libboost-context-dev libopenblas0-pthread
 )
+# These work only in their proper place. Without them there is no MPI plug-in.
+mpi_packages=(libopenmpi-dev openmpi-bin libhwloc-dev iproute2)
 
 step() { printf '\n== %s\n' "$*" >&2; }
 die() { printf '%s: %s\n' "${0##*/}" "$*" >&2; exit 1; }
@@ -142,6 +144,9 @@ need_python() {
 
 need_build_tools() {
   need_packages "${build_packages[@]}"
+  if is_debian && [[ -n $(missing_packages "${mpi_packages[@]}") ]] && can_be_root; then
+    need_packages "${mpi_packages[@]}"
+  fi
   have cmake && have ninja && have flatc && return
   die "this system needs a C++20 compiler (clang 22 with compiler-rt, or g++ 12), CMake 3.25, Ninja,
 Python 3.11, and the development packages of MLIR and LLVM 22 (with lit and FileCheck), zstd, zlib,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/support/warnings.h"
+#include "test/support/outcome.h"
 
 #include <gtest/gtest.h>
 
@@ -46,18 +47,8 @@ inline testing::AssertionResult mentions(const std::string &text, std::string_vi
   return testing::AssertionFailure() << "expected \"" << part << "\" in \"" << text << '"';
 }
 
-template <class Outcome>
-testing::AssertionResult failsWith(const Outcome &outcome, std::string_view part) {
-  return mentions(outcome ? "(success)" : outcome.error().message, part);
-}
-
-/// Throws, which fails the test with the error's message.
-template <class Result>
-auto valueOf(Result result) {
-  if (!result)
-    throw std::runtime_error(result.error().message);
-  return *std::move(result);
-}
+using attnrt::test::failsWith;
+using attnrt::test::valueOf;
 
 /// Gives each test an empty folder, with a space in its name, and collects warnings.
 class FolderTest : public testing::Test {

@@ -32,6 +32,11 @@ target_link_libraries(cuda_target PUBLIC attnrt_cuda_dependencies GTest::gtest)
 attnc_add_test(cuda_kernel_tests LIBRARIES conformance_suite cuda_target attnrt_cuda_emulated)
 attnc_add_test(cuda_engine_test SOURCES engine_test.cpp
                LIBRARIES attnrt_cuda_emulated attnrt attnrt_test_support)
+if(ATTNC_BUILD_COMPILER)
+  attnc_add_test(cuda_cards_test SOURCES cards_test.cpp
+                 LIBRARIES attnrt_cuda_emulated attnrt attnrt_test_support attnc_driver)
+  attnc_use_mlir(cuda_cards_test)
+endif()
 
 # The ordinary tool on the emulator. It is never installed.
 find_package(CLI11 REQUIRED)

@@ -4,6 +4,7 @@
 #include "runtime/backend/operands.h"
 #include "runtime/cpu/cpu_backend.h"
 #include "test/kernels/target.h"
+#include "test/support/outcome.h"
 
 #include <cuda_runtime_api.h>
 #include <gtest/gtest.h>
@@ -16,13 +17,6 @@ namespace attnrt::test {
 namespace {
 
 using Direction = Device::Direction;
-
-template <class T>
-T required(Result<T> result) {
-  if (!result)
-    throw std::runtime_error(result.error().message);
-  return *std::move(result);
-}
 
 void require(const Status &status) {
   if (!status)
@@ -44,7 +38,7 @@ public:
   PageSizes pageSizes(const CacheLayer &layer) const override { return device_->pageSizes(layer); }
 
   std::byte *adoptPage(std::byte *page, int64_t bytes) override {
-    std::byte *twin = required(device_->allocate(bytes));
+    std::byte *twin = valueOf(device_->allocate(bytes));
     device_->copy(twin, page, bytes, Direction::ToDevice);
     return twin;
   }
@@ -85,7 +79,7 @@ private:
       return nullptr;
     std::byte *&twin = twins_[buffer];
     if (twin == nullptr)
-      twin = required(device_->allocate(bytes));
+      twin = valueOf(device_->allocate(bytes));
     if (used_.insert(buffer).second)
       device_->copy(twin, buffer, bytes, Direction::ToDevice);
     return reinterpret_cast<float *>(twin + (address - buffer));
@@ -94,13 +88,13 @@ private:
   const std::byte *uploaded(const MatrixStack &stack) {
     std::byte *&twin = matrices_[{stack.first.data, stack.count, stack.first.rows}];
     if (twin == nullptr) {
-      twin = required(device_->allocate(device_->bytesOf(stack)));
+      twin = valueOf(device_->allocate(device_->bytesOf(stack)));
       require(device_->upload(stack, twin));
     }
     return twin;
   }
 
-  std::unique_ptr<Device> device_ = required(required(cudaPlugin())->open({}));
+  std::unique_ptr<Device> device_ = valueOf(valueOf(cudaPlugin())->open({}));
   std::map<const std::byte *, std::byte *> twins_;
   std::map<std::tuple<const std::byte *, int64_t, int64_t>, std::byte *> matrices_;
   // Of the current run.

@@ -1,7 +1,7 @@
 # The suite, for any program that defines target.h.
 add_library(conformance_suite OBJECT attention_test.cpp expert_test.cpp latent_test.cpp
             linear_test.cpp overflow_test.cpp pool_test.cpp recurrent_test.cpp rig.cpp
-            sketch_test.cpp tensor_test.cpp)
+            sketch_test.cpp sparse_test.cpp tensor_test.cpp)
 target_link_libraries(conformance_suite PUBLIC attnrt_cpu GTest::gtest)
 attnc_add_test(kernel_tests SOURCES cpu_target.cpp support_test.cpp LIBRARIES conformance_suite)
 

@@ -78,6 +78,8 @@ struct Load {
   int64_t used = 0; // the last of them
   /// With biases, a clamped gate, and weights on the inputs.
   bool isOrnate = false;
+  /// Other ranks have so many experts before these, and as many after them.
+  int64_t elsewhere = 0;
 };
 
 constexpr int64_t kWidth = 70;
@@ -111,7 +113,11 @@ Values mixture(Rig &rig, WeightType type, const Load &load, bool guarded = false
     experts.weighsInput = true;
     experts.gating = {GateFunction::Gelu, 1.2F, 1.5F, 1};
   }
-  Values used(load.used);
+  if (load.elsewhere > 0) {
+    experts.firstExpert = load.elsewhere;
+    experts.allExperts = load.experts + 2 * load.elsewhere;
+  }
+  Values used(load.used + 2 * load.elsewhere);
   std::iota(used.begin(), used.end(), load.experts - load.used);
   for (int64_t t = 0; t < load.tokens; ++t)
     std::sample(used.begin(), used.end(), rowAt(*experts.routes, t, 0), kActive, rig.random());
@@ -127,6 +133,14 @@ TEST_P(Conformance, ExpertsUnderAnyLoad) {
     for (const Load &load :
          {Load{1, 3, 3}, {2, 9, 9}, {11, 35, 6}, {70, 3, 2}, {1, 4, 4, true}, {13, 4, 3, true}})
       // Activations are rounded on the way to the gate, to its partner and to the result.
+      EXPECT_TRUE(conforms([&](Rig &rig) { return mixture(rig, type, load); }, kWidth,
+                           2 * productTolerance(type)))
+          << "type " << int(type) << ", " << load.tokens << " tokens";
+}
+
+TEST_P(Conformance, RoutesToAnotherRanksExpertsAddNothing) {
+  for (const WeightType type : {WeightType::F32, WeightType::BF16, WeightType::Q4N})
+    for (const Load &load : {Load{1, 3, 3, false, 1}, {9, 2, 2, true, 3}, {70, 3, 3, false, 2}})
       EXPECT_TRUE(conforms([&](Rig &rig) { return mixture(rig, type, load); }, kWidth,
                            2 * productTolerance(type)))
           << "type " << int(type) << ", " << load.tokens << " tokens";

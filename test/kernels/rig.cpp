@@ -2,7 +2,7 @@
 
 #include "runtime/backend/rows.h"
 #include "runtime/format/half.h"
-#include "runtime/format/panels.h"
+#include "runtime/format/packed_rows.h"
 
 #include <algorithm>
 #include <cmath>
@@ -147,6 +147,14 @@ Matrix Rig::matrix(WeightType type, int64_t rows, int64_t columns,
         format::writeBlock(type, scales, &codes[0][0], step);
     }
   return {data, type, rows, columns};
+}
+
+Matrix Rig::byRows(const Matrix &panels) {
+  const auto [from, type, rows, columns, unused] = panels;
+  std::byte *data = allocate(format::matrixBytes(type, rows, columns), 0);
+  for (int64_t row = 0; row < rows; ++row)
+    format::copyRow(type, from, {columns, false, row}, data, {columns, true, row});
+  return {data, type, rows, columns, true};
 }
 
 MatrixStack Rig::stack(WeightType type, int64_t count, int64_t rows, int64_t columns) {

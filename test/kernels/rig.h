@@ -43,6 +43,9 @@ public:
                 const std::function<float(int64_t, int64_t)> &element,
                 const std::function<float()> &scale, const std::function<float()> &shift = {});
 
+  /// A copy in the layout of format/packed_rows.h.
+  Matrix byRows(const Matrix &panels);
+
   MatrixStack stack(WeightType type, int64_t count, int64_t rows, int64_t columns);
 
   /// Pages for one sequence, filled with NaN so that reading an unwritten entry shows. `firstKey`

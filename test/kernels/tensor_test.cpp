@@ -34,8 +34,8 @@ TEST_P(Conformance, RowwiseKernels) {
     }));
     EXPECT_TRUE(
         check([](Rig &, auto in, auto out) { return Unary{Unary::Kind::Scale, in, 0.3F, out}; }));
-    EXPECT_TRUE(
-        check([](Rig &, auto in, auto out) { return Unary{Unary::Kind::Silu, in, 1, out}; }));
+    for (const Unary::Kind kind : {Unary::Kind::Silu, Unary::Kind::Relu, Unary::Kind::Gelu})
+      EXPECT_TRUE(check([&](Rig &, auto in, auto out) { return Unary{kind, in, 1, out}; }));
     for (const float cap : {0.01F, 1.0F, 50.0F})
       EXPECT_TRUE(check(
           [&](Rig &, auto in, auto out) { return Unary{Unary::Kind::SoftCap, in, cap, out}; }));
@@ -115,7 +115,7 @@ TEST_P(Conformance, WideHeadsAreProjected) {
 }
 
 constexpr Gating kGatings[] = {
-    {}, {GateFunction::Gelu}, {GateFunction::Sigmoid}, {GateFunction::Silu, 1.702F, 0.8F, 1}};
+    {}, {GateFunction::Gelu}, {GateFunction::Sigmoid}, {GateFunction::Silu, 1.702F, 0.8F, 1}, {.function = GateFunction::Relu, .threshold = 0.3F}, {GateFunction::Drelu}};
 
 TEST_P(Conformance, GatesOfEveryKind) {
   for (const Gating &gating : kGatings)

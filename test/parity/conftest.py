@@ -17,7 +17,7 @@ def compile_plan(tmp_path_factory):
     def compile_once(model, *flags):
         path = tmp_path_factory.mktemp("plan") / "plan.bin"
         call("attnc", MODELS / model, *flags, "-o", path)
-        return Plan(path)
+        return Plan(path, flags[flags.index("--ranks") + 1] if "--ranks" in flags else 1)
 
     return compile_once
 

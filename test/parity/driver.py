@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 TOOLS = Path(os.environ.get("ATTNC_TOOLS") or Path(__file__).resolve().parents[2] / "build/bin")
 LEVELS = ["-O0", "-O1", "-O2"]
@@ -17,14 +18,33 @@ GREEDY = ("--temperature", 0)
 VARIED = ("--temperature", 50, "--seed", 1)
 
 
-def call(tool, *arguments):
-    """The tool's standard output."""
-    command = [str(word) for word in (TOOLS / tool, *arguments)]
-    done = subprocess.run(
+def mpirun(ranks):
+    """With Open MPI's shared memory alone, which starts fastest."""
+    if not (TOOLS / "../lib/libattnrt-mpi.so").exists():
+        pytest.skip("the build has no MPI")
+    options = ("--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1")
+    return ("mpirun", *options, "--mca", "btl", "self,vader", "-n", ranks)
+
+
+def attempt(tool, *arguments, launcher=()):
+    command = [str(word) for word in (*launcher, TOOLS / tool, *arguments)]
+    return subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600
     )
+
+
+def call(tool, *arguments, launcher=()):
+    """The tool's standard output."""
+    done = attempt(tool, *arguments, launcher=launcher)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def refusal(tool, *arguments, launcher=()):
+    """The tool's standard error."""
+    done = attempt(tool, *arguments, launcher=launcher)
+    assert done.returncode > 0, done.stdout
+    return done.stderr
 
 
 @dataclass(frozen=True)
@@ -45,10 +65,15 @@ class Run:
 @dataclass(frozen=True)
 class Plan:
     path: Path
+    ranks: int = 1
+
+    @property
+    def launcher(self):
+        return mpirun(self.ranks) if self.ranks > 1 else ()
 
     def call(self, *flags):
         """attn-rt's standard output."""
-        return call("attn-rt", self.path, *flags)
+        return call("attn-rt", self.path, *flags, launcher=self.launcher)
 
     def generate(self, prompt, new_tokens, *flags):
         """The report, and the logits that each new token was sampled from."""

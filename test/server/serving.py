@@ -59,14 +59,16 @@ def parse_events(stream):
 
 
 class Server:
-    def __init__(self, plan, *flags, key=None, environment=None, reads_log=True, threads=1):
-        command = [SERVER, plan, "--port", 0, "--threads", threads, *flags]
+    def __init__(self, plan, *flags, key=None, environment=None, reads_log=True, threads=1, launcher=()):
+        command = [*launcher, SERVER, plan, "--port", 0, "--threads", threads, *flags]
         self.process = subprocess.Popen(
             [str(word) for word in command],
+            stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,
             env=os.environ | (environment or {}),
         )
+        self.expected_status = 0
         self.log = ""
         while not (found := re.search(r" at http://127\.0\.0\.1:(\d+)\n", self.log)):
             line = self.process.stderr.readline()
@@ -103,7 +105,7 @@ class Server:
             self.reader.join()
         self.process.stderr.close()
         self.client.close()
-        assert failure or self.process.returncode == 0, self.log
+        assert failure or self.process.returncode == self.expected_status, self.log
 
     def peak_bytes(self):
         """The most memory that the process has held."""

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <stdexcept>
 #include <string_view>
 
 // Assertions on a Status or a Result.
@@ -19,6 +20,14 @@ testing::AssertionResult failsWith(const Outcome &outcome, std::string_view frag
     return testing::AssertionSuccess();
   return testing::AssertionFailure() << "expected an error with \"" << fragment << "\", got "
                                      << (outcome ? "success" : outcome.error().message);
+}
+
+/// Throws, which fails the test with the error's message.
+template <class Result>
+auto valueOf(Result result) {
+  if (!result)
+    throw std::runtime_error(result.error().message);
+  return *std::move(result);
 }
 
 } // namespace attnrt::test

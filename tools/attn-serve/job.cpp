@@ -8,6 +8,8 @@
 namespace attnrt::serve {
 namespace {
 
+constexpr int kPollMilliseconds = 100;
+
 void takePlaces(Queue &queue, int64_t count) {
   int64_t length = queue.length;
   do {
@@ -37,7 +39,7 @@ const Completion *answerOf(const Stream &stream, Call &call) {
 
 } // namespace
 
-Job::Job(Task &task, Queue &queue, Call &call) : isStreamed_(task.stream), call_(call) {
+Job::Job(Task &task, Queue &queue, Call &call) : isStreamed_(task.stream), call_(call), engine_(queue.engine.engine()) {
   // This runs before the client hears of the end, and sends its next request.
   task.settings.onFinish = [&queue](const Completion &completion) {
     if (completion.promptTokens > 0) // otherwise the engine refused it, and it never ran
@@ -52,9 +54,9 @@ Job::Job(Task &task, Queue &queue, Call &call) : isStreamed_(task.stream), call_
   }
 }
 
-void Job::advance(std::chrono::milliseconds patience, const Reader &read) {
+void Job::advance(const Reader &read) {
   std::array<pollfd, 2> watched = {{{call_.socket(), POLLRDHUP}, {progress_.number(), POLLIN}}};
-  poll(watched.data(), watched.size(), static_cast<int>(patience.count()));
+  poll(watched.data(), watched.size(), kPollMilliseconds);
   if (watched[0].revents != 0)
     throw clientLeft();
   progress_.clear();
@@ -70,6 +72,11 @@ void Job::advance(std::chrono::milliseconds patience, const Reader &read) {
     }
     return end != nullptr;
   });
+  // An engine that has lost a rank may never come back from its step.
+  if (const Status health = engine_.health(); !health && !finished()) {
+    call_.fault = health.error().message;
+    throw ApiError{500, call_.fault};
+  }
 }
 
 std::vector<Completion> Job::end() {

@@ -33,9 +33,9 @@ public:
 
   bool finished() const { return unfinished_.empty(); }
 
-  /// Waits until a choice ends or, if the task streams, has output for `read`, but no longer than
-  /// `patience`. Throws if one fails, or if the client leaves.
-  void advance(std::chrono::milliseconds patience, const Reader &read);
+  /// Waits until a choice ends or, if the task streams, has output for `read`, but only for a
+  /// moment. Throws if one fails, or if the client leaves.
+  void advance(const Reader &read);
 
   /// Cancels what is left, which may take a step, and returns what came of each choice.
   std::vector<Completion> end();
@@ -43,6 +43,7 @@ public:
 private:
   const bool isStreamed_;
   Call &call_;
+  const Engine &engine_;
   Event progress_; // outlives the streams, which raise it
   std::vector<Stream> streams_;
   std::vector<size_t> unfinished_;

@@ -1,4 +1,3 @@
-#include "runtime/api/ranks.h"
 #include "runtime/support/errors.h"
 #include "tools/attn-serve/gateway.h"
 #include "tools/attn-serve/http_server.h"
@@ -73,8 +72,6 @@ Status serve(Options options) {
   signalfd_siginfo taken = {};
   if (read(*signals, &taken, sizeof taken) > 0)
     log.write("stopping once the requests in progress are answered");
-  if (const Ranks *ranks = Ranks::current())
-    ranks->world().hurry();
   const auto patience = std::chrono::ceil<std::chrono::milliseconds>(
       std::chrono::duration<double>(options.drainSeconds));
   if (!server.drain(patience, *signals))

@@ -53,7 +53,7 @@ void follow(Job &job, Answer &answer, Call &call) {
   auto lastWrite = std::chrono::steady_clock::now();
   while (!job.finished()) {
     std::string events;
-    job.advance(kLongestSilence, [&](size_t choice, const Piece &piece, const Completion *end) {
+    job.advance([&](size_t choice, const Piece &piece, const Completion *end) {
       events += answer.progress(choice, piece, end);
     });
     const auto now = std::chrono::steady_clock::now();
@@ -184,7 +184,8 @@ void Service::generate(Call &call, const std::shared_ptr<Answer> &answer) {
     }
     follow(job, *answer, call);
   } catch (const ApiError &) {
-    call.usage.emplace(task, job.end());
+    if (engine().health())
+      call.usage.emplace(task, job.end());
     throw;
   }
   const std::vector<Completion> completions = job.end();
@@ -207,7 +208,7 @@ void Service::embed(Call &call) {
     Task turn = {.prompts = {some.begin(), some.end()}, .settings = request.task.settings};
     Job job(turn, queue_, call);
     while (!job.finished())
-      job.advance(kLongestSilence, {});
+      job.advance({});
     std::ranges::move(job.end(), std::back_inserter(completions));
   }
   call.usage.emplace(request.task, completions);

@@ -166,7 +166,6 @@ struct Flash {
     const SharedRows queries = {sharedMemory() + memory.queries + firstRow() * memory.queryStride,
                                 memory.queryStride, rows};
     const Visibility<kFragments> visibility(tile, firstRow(), rows, task);
-    const int keys = memory.keys;
     Softmax softmax;
     if (task.sinks != nullptr && split() == 0)
       addSinks(tile, softmax);
@@ -175,7 +174,7 @@ struct Flash {
       Scores<kFragments> scores;
       if (works)
         multiplyKeys<Operand>(
-            queries, {operands + layout.scoredOffset * sizeof(Operand), memory.tileStride, keys},
+            queries, {operands + layout.scoredOffset * sizeof(Operand), memory.tileStride, memory.keys},
             share(layout.scoredWidth()), scores);
       if constexpr (kDimWarps > 1)
         addShares(scores, works ? rows : 0);
@@ -185,7 +184,7 @@ struct Flash {
         cap(scores);
       visibility.hideOthers(index, scores);
       softmax.weigh(scores);
-      const SharedRows values = {operands, memory.tileStride, keys};
+      const SharedRows values = {operands, memory.tileStride, memory.keys};
       if constexpr (std::is_same_v<Operand, float>)
         multiplyValues(scores, rows, weightsStaging(), values, share(layout.valueWidth()),
                        softmax.values);

@@ -1,6 +1,7 @@
 #include "runtime/cuda/attention/tile_plan.h"
 
 #include <algorithm>
+#include <optional>
 
 namespace attnrt::cuda::attention {
 namespace {
@@ -60,19 +61,25 @@ FlashPlan chooseTiles(const FlashProblem &problem, const Batch &batch, const Har
   const int64_t usualRows = problem.heads / problem.layer.heads *
                             lesser(tokens, ceilDiv(batch.tokenCount, batch.sequenceCount));
   using enum TileShape;
-  for (const TileShape shape : {Wide128, Wide256, Wide512, Narrow}) {
-    if (row.type == CacheType::F32 || row.valueWidth() > warpsOf(shape).valueWidth ||
-        (shape != Narrow && usualRows <= kNarrowRows))
-      continue;
-    // Fewer keys cost barriers, and fewer rows leave warps idle. Fewer blocks hide less latency.
-    const WarpLayout warps = warpsOf(shape);
-    for (int rows = warps.rows(); 2 * rows >= warps.rows() && rows >= kFragmentRows; rows /= 2)
-      for (const int blocks : {shape == Narrow ? 1 : warps.minBlocks, 1})
-        for (const int keys : {kTileKeys, kTileKeys / 2})
-          if (const FlashPlan candidate = plan(shape, rows, keys);
-              blocksThatFit(candidate.memory, hardware) >= blocks)
-            return candidate;
-  }
+  const auto suits = [&](TileShape shape) {
+    return row.type != CacheType::F32 && row.valueWidth() <= warpsOf(shape).valueWidth &&
+           (shape == Narrow || usualRows > kNarrowRows);
+  };
+  // Fewer keys cost barriers, fewer blocks hide less latency, and fewer rows leave warps idle.
+  const auto fitting = [&](TileShape shape, int rows, int blocks) -> std::optional<FlashPlan> {
+    for (const int keys : {kTileKeys, kTileKeys / 2})
+      if (const FlashPlan candidate = plan(shape, rows, keys);
+          suits(shape) && blocksThatFit(candidate.memory, hardware) >= blocks)
+        return candidate;
+    return std::nullopt;
+  };
+  for (const TileShape shape : {Wide128, Wide256})
+    if (const auto found = fitting(shape, warpsOf(shape).rows(), warpsOf(shape).minBlocks))
+      return *found;
+  for (const TileShape shape : {Wide128, Wide256, Wide512, Narrow})
+    for (const int rows : {warpsOf(shape).rows(), std::max(warpsOf(shape).rows() / 2, kFragmentRows)})
+      if (const auto found = fitting(shape, rows, 1))
+        return *found;
   int rows = kFragmentRows;
   int keys = kTileKeys;
   while (keys > 1 && plan(Float, rows, keys).memory.bytes > hardware.sharedBytesPerBlock)

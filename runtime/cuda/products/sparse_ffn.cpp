@@ -13,9 +13,9 @@ constexpr int64_t kStripNeurons = 2048;
 
 int64_t rowLength(const kernel::SparseFfn &ffn) { return paddedColumns(ffn.down); }
 
-/// In which cuBLAS gets a matrix that is packed by rows.
+/// In which cuBLAS gets a matrix that is packed by rows. f16 would overflow, so it goes as TF32.
 WeightType denseType(const Matrix &matrix) {
-  return matrix.type == WeightType::F32 ? WeightType::F32 : WeightType::BF16;
+  return matrix.type == WeightType::F32 || matrix.type == WeightType::F16 ? WeightType::F32 : WeightType::BF16;
 }
 
 Matrix rowsFrom(const Matrix &matrix, int64_t first, int64_t count) {
@@ -115,7 +115,8 @@ void runDense(const kernel::SparseFfn &ffn, Queue &queue) {
                 .out = {out, WeightType::F32, count},
                 .m = tokens,
                 .n = count,
-                .k = length},
+                .k = length,
+.roundsToTf32 = matrix.type == WeightType::F16},
                queue);
       return {out, count};
     };
@@ -131,7 +132,8 @@ void runDense(const kernel::SparseFfn &ffn, Queue &queue) {
               .m = tokens,
               .n = length,
               .k = count,
-              .beta = first > 0 ? 1.0F : 0.0F},
+              .beta = first > 0 ? 1.0F : 0.0F,
+.roundsToTf32 = ffn.down.type == WeightType::F16},
              queue);
   }
   finishSums(ffn, sums, 1, queue);

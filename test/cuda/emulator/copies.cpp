@@ -72,6 +72,8 @@ cudaError_t submit(Copy copy, cudaMemcpyKind kind, cudaStream_t stream, bool syn
     if (copy.source() != from || copy.destination() != to)
       fault("a copy uses pinned memory that has been freed");
     copy();
+    if (from == Space::Device && to != Space::Device)
+      counters().fetchedBytes += static_cast<int64_t>(copy.width * copy.height);
   });
   const bool waits = synchronous ? to != Space::Device || from == Space::Pinned
                                  : to != Space::Device && from != Space::Device;

@@ -31,12 +31,15 @@ struct Operand {
   int64_t columns;
   int64_t leading;
   int64_t stride;
+  bool isTf32 = false;
 
   int64_t elementBytes() const { return type == CUDA_R_32F ? 4 : 2; }
   int64_t span() const { return (columns - 1) * leading + rows; }
 
   float get(int64_t batch, int64_t row, int64_t column) const {
     const int64_t index = batch * stride + column * leading + row;
+    if (isTf32)
+      return std::bit_cast<float>((static_cast<const uint32_t *>(data)[index] + 0x1000) & ~0x1FFFU);
     if (type == CUDA_R_32F)
       return static_cast<const float *>(data)[index];
     const uint16_t bits = static_cast<const uint16_t *>(data)[index];
@@ -196,7 +199,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(
     return CUBLAS_STATUS_NOT_INITIALIZED;
   if (call.admit() != cudaSuccess)
     return CUBLAS_STATUS_EXECUTION_FAILED;
-  if (computeType != CUBLAS_COMPUTE_32F && computeType != CUBLAS_COMPUTE_32F_PEDANTIC)
+  const bool tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32 && Atype == CUDA_R_32F;
+  if (!tf32 && computeType != CUBLAS_COMPUTE_32F && computeType != CUBLAS_COMPUTE_32F_PEDANTIC)
     fault("cuBLAS: compute type {} is not emulated", static_cast<int>(computeType));
   if (handle->device != currentDevice())
     fault("cuBLAS: the handle is not the current device's");
@@ -204,8 +208,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(
   if (isCapturing(handle->stream) && handle->workspace == nullptr)
     fault("cuBLAS: a captured call has no workspace");
   const bool ta = transa != CUBLAS_OP_N, tb = transb != CUBLAS_OP_N;
-  const Gemm gemm = {.a = {A, Atype, ta ? k : m, ta ? m : k, lda, strideA},
-                     .b = {B, Btype, tb ? n : k, tb ? k : n, ldb, strideB},
+  const Gemm gemm = {.a = {A, Atype, ta ? k : m, ta ? m : k, lda, strideA, tf32},
+                     .b = {B, Btype, tb ? n : k, tb ? k : n, ldb, strideB, tf32},
                      .c = {C, Ctype, m, n, ldc, strideC},
                      .transposeA = ta,
                      .transposeB = tb,

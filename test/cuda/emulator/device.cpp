@@ -58,9 +58,9 @@ Settings settingsFromEnvironment() {
   fmt::print(file,
              R"({{"allocations": {}, "synchronisations": {}, "kernel_launches": {}, "gemms": {}, )"
              R"("graph_instantiations": {}, "graph_launches": {}, "device_bytes": {}, )"
-             R"("peak_device_bytes": {}, "calls": {}}})",
+             R"("peak_device_bytes": {}, "calls": {}, "fetched_bytes": {}}})",
              n.allocations, n.synchronisations, n.kernelLaunches, n.gemms, n.graphInstantiations,
-             n.graphLaunches, n.deviceBytes, n.peakDeviceBytes, n.calls);
+             n.graphLaunches, n.deviceBytes, n.peakDeviceBytes, n.calls, n.fetchedBytes);
   std::fclose(file);
 }
 

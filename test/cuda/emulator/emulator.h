@@ -31,6 +31,7 @@ struct Counters {
   int64_t graphLaunches = 0;
   int64_t deviceBytes = 0;
   int64_t peakDeviceBytes = 0;
+  int64_t fetchedBytes = 0; ///< copied from a device to the host
 };
 Counters &counters();
 

@@ -13,4 +13,9 @@ def gpu_plan(compile_plan, request):
     rng = random.Random(request.node.name)
     settings = rng.choice(CARDS) | {"seed": rng.getrandbits(31)}
     print("emulator:", settings)
-    return lambda *arguments: GpuPlan(compile_plan(*arguments).path, settings)
+
+    def on_gpu(*arguments):
+        plan = compile_plan(*arguments)
+        return GpuPlan(plan.path, plan.ranks, settings | {"devices": plan.ranks})
+
+    return on_gpu

@@ -44,7 +44,7 @@ class GpuPlan(Plan):
             settings = self.settings | settings | {"counters": counters.name}
             variables = {f"ATTNC_EMULATOR_{key.upper()}": str(settings[key]) for key in settings}
             done = subprocess.run(
-                [str(word) for word in (runtime, self.path, *flags)],
+                [str(word) for word in (*self.launcher, runtime, self.path, *flags)],
                 env=os.environ | variables,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

@@ -6,7 +6,6 @@ import re
 import pytest
 from checkpoints import random_tokens
 from driver import F32, GREEDY, TOOLS
-from gpu import GIB
 
 NAME = "mixtral-swa"
 SHORT = ("--tokens", "3,4,5,6,7", "--ignore-eos", "--json", "--no-speculation", *GREEDY)
@@ -54,8 +53,6 @@ def test_prefill_and_unfused_attention_use_cublas(gpu_plan):
         ((), {"devices": 0}, "finds no GPU; check nvidia-smi"),
         (("--device", "cuda:2"), {"devices": 2}, "no GPU cuda:2; expected cuda:0 to cuda:1"),
         ((), {"architecture": 75}, "compute capability 7.5; expected 8.0 or later"),
-        ((), {"memory": 2**24}, "stop other programs that use the GPU"),
-        (("--vram-budget", 0.01), {}, "has 0.010 GiB for this plan"),
     ],
 )
 def test_each_obstacle_is_explained(gpu_plan, flags, settings, message):
@@ -64,13 +61,42 @@ def test_each_obstacle_is_explained(gpu_plan, flags, settings, message):
     assert message in outcome.notes
 
 
-def test_the_budget_that_a_refusal_names_is_enough(gpu_plan):
+def test_a_full_gpu_leaves_the_model_to_the_cpu(gpu_plan):
     plan = gpu_plan(NAME)
-    notes = plan.attempt(*SHORT, "--vram-budget", 0.01).notes
-    least, whole = re.search(r"need ([\d.]+) GiB \(([\d.]+) GiB would hold all", notes).groups()
-    plan.call(*SHORT, "-n", 2, "--vram-budget", least)
-    assert plan.last.counters["peak_device_bytes"] <= float(least) * GIB
-    assert "cpu" not in json.loads(plan.call(*SHORT, "-n", 2, "--vram-budget", whole))["device"]
+    outcome = plan.attempt(*SHORT, "-n", 2, memory=2**24)
+    assert json.loads(outcome.output)["device"].startswith("cpu")
+    assert "stop other programs" in outcome.notes
+
+
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        ("--temperature", 3),
+        ("--temperature", 5, "--top-k", 7),
+        ("--temperature", 2, "--top-p", 0.6),
+        ("--temperature", 4, "--top-k", 30, "--top-p", 0.9, "--min-p", 0.3),
+    ],
+)
+def test_the_gpu_draws_the_tokens_that_the_cpu_would(compile_plan, gpu_plan, tmp_path, sampling):
+    batch = tmp_path / "batch.jsonl"
+    lines = [{"tokens": random_tokens(NAME, 4, seed), "seed": seed} for seed in range(5)]
+    lines += [lines[0] | {"temperature": 0}, lines[1] | {"repetition_penalty": 1.5, "seed": 9}]
+    batch.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    flags = ("--batch", batch, "-n", 12, "--ignore-eos", *sampling)
+    on_cpu, on_gpu = (
+        [json.loads(line)["tokens"] for line in make(NAME, *F32).call(*flags).splitlines()]
+        for make in (compile_plan, gpu_plan)
+    )
+    assert on_gpu == on_cpu
+    assert len({tuple(tokens) for tokens in on_gpu}) == len(lines)
+
+
+def test_a_sampled_token_fetches_no_logits(gpu_plan):
+    plan = gpu_plan(NAME)
+    for count in (4, 10):
+        plan.call(*SHORT[:-2], "--temperature", 1, "--top-p", 0.9, "-n", count)
+    few, many = (outcome.counters["fetched_bytes"] for outcome in plan.outcomes)
+    assert 0 < many - few <= 6 * 8
 
 
 def test_a_second_gpu_can_be_chosen(gpu_plan):
@@ -96,8 +122,9 @@ def test_a_failure_of_any_call_is_reported(gpu_plan):
         else:
             assert outcome.status == 1, outcome.notes
             assert re.search("failed|refused", outcome.notes), outcome.notes
-    # The cache's memory is asked for again, and the last two calls come after the answer.
-    assert harmless <= 3
+    # The cache's memory is asked for again, and two calls close a device: after the trial of the
+    # placement, and after the answer.
+    assert harmless <= 5
 
 
 def test_the_real_plugin_loads(gpu_plan, monkeypatch):
