@@ -80,9 +80,9 @@ def test_keeping_every_neuron_of_a_smooth_gate_changes_no_answer(compile_plan):
 def test_the_predictor_has_the_recall_that_was_asked_for(compile_plan, drowsy, tmp_path):
     exact, divergences = compile_plan(drowsy, *F32), []
     for recall in (80, 95, 99.5):
-        settings = f"rank=4,recall={recall / 100}"
+        settings = f"rank=4,recall={recall / 100},tokens=32768"
         plan, note = study(drowsy, tmp_path / "plan.bin", "--sparse-ffn", settings, *F32)
-        assert note["recall"] == pytest.approx(recall, abs=(100 - recall) / 3)
+        assert 0.5 < (100 - note["recall"]) / (100 - recall) < 2  # It was set on other text.
         assert note["firing"] * note["recall"] / 100 < note["computed"] < 2 * note["firing"] < 50
         tokens = ",".join(map(str, read_case("llama-relu").random_tokens(400)))
         divergences.append(divergence(plan, exact, "--tokens", tokens))

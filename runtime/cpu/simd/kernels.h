@@ -31,11 +31,13 @@ struct RowList {
 };
 
 void prefetchColumns(const Matrix &matrix, const RowList &rows, Range columns);
-/// Makes a panel of 1 to 16 rows, whose last fills the rest.
+/// Makes a panel of the first 16 rows, or fills it with the last. It prefetches those that follow.
 void gatherPanel(const Matrix &matrix, const RowList &rows, std::byte *panel);
 /// Converts `columns`, which begin a block, to f32 as they are stored: rotated if the type is. Each
 /// row goes to that of `out` which its offset names, up to a whole block or vector.
 void widenColumns(const Matrix &matrix, const RowList &rows, Range columns, Rows out);
+/// Adds a multiple of such a row to `sums`, and prefetches the row `ahead` as it goes.
+void addRow(const Matrix &matrix, int64_t row, float factor, float *sums, int64_t ahead);
 void fireNeurons(const SparseJob &job, int64_t index, const SparseScratch &scratch);
 void sumNeurons(const SparseJob &job, Range columns, const SparseScratch &scratch);
 

@@ -60,6 +60,13 @@ ATTN_INLINE U lookUpBytes(U table, U indices) {
   return U(ATTN_X86(shuffle_epi8)(Native(table), Native(indices)));
 }
 
+#if ATTN_VECTOR_BITS == 512
+/// The low four bits of each of `indices` choose a lane of `table`.
+ATTN_INLINE F lookUpLanes(F table, U indices) {
+  return F(_mm512_permutexvar_ps(Native(indices), __m512(table)));
+}
+#endif
+
 /// Whether the byte products below take their first operand as unsigned. The second is signed.
 inline constexpr bool kUnsignedBytes = true;
 

@@ -45,11 +45,9 @@ void project(const Matrix &matrix, const Operand &input, Range neurons, const Ma
   if (matrix.byRows) {
     own.data = panels;
     own.rows = listed.count;
-    for (int64_t first = 0; first < listed.count; first += kPanelRows) {
-      const RowList rows = listed.part(first, kPanelRows);
-      prefetchColumns(matrix, rows, {0, matrix.columns});
-      gatherPanel(matrix, rows, panels + first / kPanelRows * panelBytes);
-    }
+    prefetchColumns(matrix, listed.part(0, kLanes), {0, matrix.columns});
+    for (int64_t first = 0; first < listed.count; first += kPanelRows)
+      gatherPanel(matrix, listed.part(first, kSegmentNeurons), panels + first / kPanelRows * panelBytes);
   }
   const Tensor products = {out, 2, {input.rows, own.rows}, {kSegmentNeurons, 1}};
   const kernel::Linear product = {.matrix = own, .out = &products};
@@ -109,38 +107,21 @@ public:
 
   /// Fills its part of the job's `segmentSums`, a whole row of weights at a time.
   void addRows() const {
-    constexpr int64_t kPiece = 8 * kBlockColumns;
     const Neurons listed(any_, kSegmentGroups, first_);
-    const int64_t width = ffn_.down.columns;
     float *sums = job_.segmentSums + index_ * tokens_ * job_.sumStride;
+    prefetchColumns(ffn_.down, listed.part(0, kRowsAhead), {0, ffn_.down.columns});
     __builtin_memset(sums, 0, tokens_ * job_.sumStride * sizeof(float));
-    prefetchColumns(ffn_.down, listed.part(0, kRowsAhead), {0, width});
     for (int64_t index = 0; index < listed.count; ++index) {
       const int64_t neuron = listed.offsets[index];
-      for (int64_t column = 0; column < width; column += kPiece) {
-        const Range columns = {column, lesser(column + kPiece, width)};
-        prefetchColumns(ffn_.down, listed.part(index + kRowsAhead, 1), columns);
-        alignas(64) float weights[kPiece];
-        widenColumns(ffn_.down, listed.part(index, 1), columns, {weights, 0});
-        const int64_t end = roundUp(columns.end - column, padding());
-        for (int64_t token = 0; token < tokens_; ++token) {
-          if ((mask(neuron / kGroupNeurons, token) >> neuron % kGroupNeurons & 1) == 0)
-            continue;
-          const F value = splat(scratch_.first[token * kSegmentNeurons + neuron]);
-          float *sum = sums + token * job_.sumStride + column;
-          for (int64_t i = 0; i < end; i += kLanes)
-            store(sum + i, fma(value, load(weights + i), load(sum + i)));
-        }
-      }
+      for (int64_t token = 0; token < tokens_; ++token)
+        if ((mask(neuron / kGroupNeurons, token) >> neuron % kGroupNeurons & 1) != 0)
+          addRow(ffn_.down, listed[index], scratch_.first[token * kSegmentNeurons + neuron],
+                 sums + token * job_.sumStride, listed[lesser(index + kRowsAhead, listed.count - 1)]);
     }
   }
 
 private:
   static constexpr int64_t kRowsAhead = 2;
-
-  ATTN_INLINE int64_t padding() const {
-    return format::isQuantised(ffn_.down.type) ? kBlockColumns : kLanes;
-  }
 
   ATTN_INLINE uint64_t &mask(int64_t group, int64_t token) const {
     return job_.masks[(index_ * kSegmentGroups + group) * tokens_ + token];
