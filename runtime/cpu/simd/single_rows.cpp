@@ -86,15 +86,10 @@ struct RowItems {
                                    const PanelCursor &start) {
   PanelCursor cursor = start;
   const int64_t bytes = count * size;
-  int64_t aheadRow = 0;
-  int64_t aheadByte = 0;
   for (int64_t first = 0; first < bytes; first += sizeof(F)) {
-    // Memory is fastest a row at a time.
-    for (int line = 0; line < kLanes * kLanes / 16 && aheadRow < kLanes; ++line) {
-      prefetch(items.ahead[aheadRow], aheadByte);
-      if ((aheadByte += 64) >= bytes)
-        aheadByte = 0, ++aheadRow;
-    }
+    ATTN_UNROLL
+    for (const std::byte *row : items.ahead)
+      prefetch(row, first);
     F square[kLanes];
     const bool isWhole = first + int64_t{sizeof(F)} <= bytes;
     if (isWhole) {
