@@ -17,6 +17,7 @@ WHOLE, SHARED = "One process", "Two ranks, shared memory"
 LINKS = {f"Two ranks, TCP at {gbits} Gbit/s": gbits for gbits in (10, 1)}
 HOSTS = (1, 2, 4, 8, 16)
 HOST_BYTES_PER_SECOND = 100e9
+LATENCY = 30e-6  # of network cards and a switch, which namespaces lack
 BYTES_PER_WEIGHT = 4.3 / 8
 
 
@@ -37,11 +38,11 @@ class Giant:
         weights += self.in_one_expert * float(choices.max(axis=1).mean())
         # As in runtime/mpi/world.cpp: whole inputs to all others, or two exchanges of shares.
         sent, rounds = self.hidden * (hosts - 1), 1
-        if hosts > 2 and sent > 2**15:
+        if hosts > 2 and sent > 2**13:
             sent, rounds = 2 * sent // hosts, 2
-        each_sum = rounds * (hosts - 1) * exchange_seconds + 32 * sent / (gbits * 1e9)
+        each_sum = rounds * (LATENCY + (hosts - 1) * exchange_seconds) + 32 * sent / (gbits * 1e9)
         reading = weights * BYTES_PER_WEIGHT / HOST_BYTES_PER_SECOND
-        return 1 / (reading + (2 * self.layers + 1) * each_sum)
+        return 1 / (reading + (hosts > 1) * (2 * self.layers + 1) * each_sum)
 
 
 GIANTS = [
@@ -52,19 +53,22 @@ GIANTS = [
 
 def _scaling(shape: Shape, seconds: dict[str, float]) -> Table:
     """`seconds` are those of a decode step."""
+    sums = 2 * shape.layers + 1
+    bits = 32 * (sums * shape.hidden + shape.vocab / 2)
+    overhead = max(
+        0, *((seconds[name] - seconds[SHARED] - bits / (n * 1e9)) / sums for name, n in LINKS.items())
+    )
     table = Table(
         "A model of decode in q4, tokens/s",
         [Column("Shape"), Column("Link"), *(Column(f"{n} host{'s' * (n > 1)}", RATE) for n in HOSTS)],
-        f"Computed, for hosts that read {HOST_BYTES_PER_SECOND / 1e9:.0f} GB/s. An exchange with one "
-        "other host costs its bytes on the link, and what else TCP added to a sum above.",
+        f"Computed, for hosts that read {HOST_BYTES_PER_SECOND / 1e9:.0f} GB/s. An exchange costs "
+        f"its bytes on the link, {LATENCY * 1e6:.0f} µs of latency, and for each other host the "
+        f"{overhead * 1e6:.0f} µs that TCP added besides.",
     )
     for giant in GIANTS:
-        for name, gbits in LINKS.items():
-            each_sum = (seconds[name] - seconds[SHARED]) / (2 * shape.layers + 1)
-            logits = shape.vocab / 2 / (2 * shape.layers + 1)
-            overhead = max(each_sum - 32 * (shape.hidden + logits) / (gbits * 1e9), 0)
-            link = f"{gbits} Gbit/s and {overhead * 1e6:.0f} µs"
-            table.add(giant.name, link, *(giant.decode_rate(n, gbits, overhead) for n in HOSTS))
+        for gbits in LINKS.values():
+            rates = (giant.decode_rate(hosts, gbits, overhead) for hosts in HOSTS)
+            table.add(giant.name, f"{gbits} Gbit/s", *rates)
     return table
 
 

@@ -14,7 +14,7 @@ from bench.workload import Rates, interleave
 RECTIFIED = {
     "dense": ["--no-sparse-ffn"],
     "exact": [],
-    **{f"recall={share}": ["--sparse-ffn", f"recall={share}"] for share in (0.99, 0.98, 0.9)},
+    **{f"recall={share}": ["--sparse-ffn", f"recall={share}"] for share in (0.995, 0.98, 0.9)},
 }
 SMOOTH = {
     "dense": [],
@@ -34,7 +34,7 @@ def sparse(context: Context) -> Iterator[Table]:
     """A synthetic 7B ReLU model in q4: dense, exactly sparse and predicted, against the peers."""
     engine, work = context.engine, context.work
     model = sleepy_model.checkpoint(engine.cache)
-    variants = {"dense": RECTIFIED["dense"], "exact": [], "predicted": ["--sparse-ffn"]}
+    variants = {"dense": RECTIFIED["dense"], "exact": [], "predicted": ["--sparse-ffn", "recall=0.96"]}
     plans = {
         name: engine.plan(model, "--weight-type", "q4", *flags)
         for name, flags in context.variants(variants).items()
@@ -76,11 +76,11 @@ def neurons(context: Context) -> Iterator[Table]:
     # Which neurons fire depends on the text, so decoding follows a real prompt.
     flags = ("-n", context.work.decode + 1, "--ignore-eos")
 
-    def decode(plan: Path) -> dict[str, float]:
+    def rates(plan: Path) -> dict[str, float]:
         timings = engine.generate(plan, tokens[:128], *flags)["timings"]
-        return {"decode": 1000 * timings["decode_tokens"] / timings["decode_ms"]}
+        return {phase: 1000 * timings[f"{phase}_tokens"] / timings[f"{phase}_ms"] for phase in ("prefill", "decode")}
 
-    speeds = interleave({name: partial(decode, plan) for name, plan in plans.items()}, context.rounds)
+    speeds = interleave({name: partial(rates, plan) for name, plan in plans.items()}, context.rounds)
     table = Table(
         f"Skipping neurons of {model.name} in {weights}",
         [
@@ -88,8 +88,9 @@ def neurons(context: Context) -> Iterator[Table]:
             *MEASURED,
             Column("KL divergence", "{:.3f}"),
             Column("Perplexity", "{:.2f}"),
+            Column("Prefill, tokens/s", RATE),
             Column("Decode, tokens/s", RATE),
-            Column("Against the first", RATIO),
+            Column("Decode, against the first", RATIO),
         ],
         f"Divergence is from the unrounded model, over {len(tokens):,} tokens. {TEXT_CREDIT}",
     )
@@ -99,6 +100,6 @@ def neurons(context: Context) -> Iterator[Table]:
             with prompt_logits(engine, plan, tokens) as logits:
                 quality = compare(reference, logits, tokens)
             speed = speeds[name]["decode"]
-            figures = (quality.divergence, quality.perplexity, speed, speed.median / first)
+            figures = (quality.divergence, quality.perplexity, speeds[name]["prefill"], speed, speed.median / first)
             table.add(name, *_measured(plan), *figures)
     yield table

@@ -39,7 +39,7 @@ constexpr auto kSleepAfter = 20ms;
 constexpr auto kLongestSleep = 4ms;
 
 /// Up to so many floats from all others, one exchange of whole inputs beats two of shares.
-constexpr int64_t kMostExchangedWhole = int64_t{1} << 15;
+constexpr int64_t kMostExchangedWhole = int64_t{1} << 13;
 /// MPI counts in int.
 constexpr int64_t kMostBytesAtOnce = int64_t{1} << 30;
 

@@ -11,7 +11,7 @@ add_executable(attn-rt
 target_include_directories(attn-rt SYSTEM PRIVATE ${LIBEDIT_INCLUDE_DIR})
 target_link_libraries(attn-rt PRIVATE attnrt attnrt_options attnrt_tool CLI11::CLI11 ${CMAKE_DL_LIBS})
 # Little here is hot, and their libraries' templates are large.
-target_compile_options(attn-rt PRIVATE $<$<CONFIG:Release>:-Os>)
+target_compile_options(attn-rt PRIVATE $<$<CONFIG:Release>:-Oz>)
 set_source_files_properties(evaluate.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 if(ATTNC_HAS_LLD) # much of the kernels' code is the same in several instruction sets
   target_link_options(attn-rt PRIVATE -fuse-ld=lld LINKER:--icf=all LINKER:-O2)
