@@ -3,8 +3,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from bench.context import Context
 from bench.process import Command, measure
 from bench.report import RATE, SHARE, Column, Table
@@ -30,12 +28,9 @@ class Giant:
     hidden: int
     divided: float
     repeated: float = 0
-    in_one_expert: float = 0  # of each layer; a token has 8
 
     def decode_rate(self, hosts: int, gbits: int, exchange_seconds: float) -> float:
-        choices = np.random.default_rng(0).multinomial(8, [1 / hosts] * hosts, 10_000)
         weights = self.divided / hosts + self.repeated
-        weights += self.in_one_expert * float(choices.max(axis=1).mean())
         # As in runtime/mpi/world.cpp: whole inputs to all others, or two exchanges of shares.
         sent, rounds = self.hidden * (hosts - 1), 1
         if hosts > 2 and sent > 2**13:
@@ -47,7 +42,7 @@ class Giant:
 
 GIANTS = [
     Giant("Llama-3.1-70B", 80, 8192, divided=69.5e9),
-    Giant("DeepSeek-R1", 61, 7168, divided=15.2e9, repeated=1.0e9, in_one_expert=2.55e9),
+    Giant("DeepSeek-R1", 61, 7168, divided=35.6e9, repeated=1.0e9),
 ]
 
 

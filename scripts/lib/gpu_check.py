@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -25,6 +26,11 @@ WORKERS = min(len(os.sched_getaffinity(0)), 8)
 LLAMA_8B = Shape("Llama-3.1-8B", 32, 4096, 14336, 32, 8, 128256, 500000.0)
 # For compute-sanitizer: each kind of product and of attention, as fixtures and attnc's flags.
 SANITIZED = [
+    "../families/qwen3.5-moe",
+    "../families/deepseek-v4",
+    "../families/gemma4-moe",
+    "../families/gpt-oss",
+    "../families/bamboo --weight-type q4",
     "llama3 --moba block_size=16,top_k=3",
     "llama3.1 --sketch keys=66,dense_below=0,keep_first=1,keep_recent=1",
     "qwen3-moe-swa --weight-type q4 --kv-type q8",
@@ -44,10 +50,11 @@ class Workload:
     prefill: int
     decode: int
     depth: int
+    batch: int
 
 
-def run(command: Command, deadline: float) -> str:
-    """The command's standard output."""
+def run(command: Command, deadline: float, notes: bool = False) -> str:
+    """The command's standard output or, with `notes`, its standard error."""
     words = [str(word) for word in command]
     # Unlike subprocess, `timeout` also ends the command's children.
     limit = ["timeout", "--signal=KILL", f"{max(deadline - time.monotonic(), 0.1):.1f}"]
@@ -60,7 +67,7 @@ def run(command: Command, deadline: float) -> str:
         raise CheckError(
             f"{shlex.join(words)[:300]} {ending}\n{(done.stdout + done.stderr)[-3000:]}"
         )
-    return done.stdout
+    return done.stderr if notes else done.stdout
 
 
 def run_all(commands: Sequence[Command], deadline: float) -> None:
@@ -114,11 +121,13 @@ class Check:
         os.environ |= {"ATTNC_TOOLS": str(ATTNC.parent), "ATTNC_CUDA_RUNTIME": str(RUNTIME)}
         os.environ |= {"OPENBLAS_NUM_THREADS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         pytest, files = [sys.executable, "-m", "pytest", "-q"], "test/parity/cuda/test_cuda_"
-        listed = run([*pytest, "--co", f"{files}models.py", f"{files}precision.py"], deadline)
+        wanted = [f"{files}{name}.py" for name in ("models", "precision", "families")]
+        listed = run([*pytest, "--co", *wanted, "-k", "not (families and O1)"], deadline)
         tests = [line for line in listed.splitlines() if "::" in line]
-        # Finding a model's placements starts CUDA dozens of times, so one model has to do.
-        budgets = [*pytest, f"{files}budgets.py", "-k", "deepseek"]
-        run_all([budgets, *self.shards(lambda i, count: [*pytest, *tests[i::count]])], deadline)
+        # Finding a model's placements starts CUDA dozens of times, so two models have to do.
+        others = [[*pytest, f"{files}budgets.py", "-k", name] for name in ("deepseek", "prosparse")]
+        others.append([*pytest, f"{files}calls.py", "-k", "draws"])
+        run_all([*others, *self.shards(lambda i, count: [*pytest, *tests[i::count]])], deadline)
 
     def sanitizer(self, deadline: float) -> None:
         def under(tool: str) -> list[str]:
@@ -127,8 +136,9 @@ class Check:
             return [] if self.rehearsal else ["compute-sanitizer", *flags]
 
         commands = self.kernel_tests(*under("memcheck"))
-        flags = ["--device", "cuda", "-c", "128", "-n", "5", "--ignore-eos", "--temperature", "0"]
-        flags += ["--tokens", ",".join(str(3 + i % 40) for i in range(70))]
+        flags = ["--device", "cuda", "-c", "128", "-n", "5", "--ignore-eos", "--top-p", "0.9"]
+        flags += ["--temperature", "1", "--top-k", "20"]
+        flags += ["--tokens", ",".join(str(3 + i % 30) for i in range(70))]
         for number, (name, *options) in enumerate(map(str.split, SANITIZED)):
             plan = self.scratch / f"{number}.bin"
             run([ATTNC, f"test/fixtures/models/{name}", *options, "-o", plan], deadline)
@@ -139,11 +149,11 @@ class Check:
     def workload(self) -> Workload:
         if self.rehearsal:
             tiny = replace(SHAPES["tiny"], layers=1, vocab=64)
-            return Workload(tiny, tiny, prefill=32, decode=4, depth=2200)
+            return Workload(tiny, tiny, prefill=32, decode=4, depth=2200, batch=3)
         # A layer takes a GB with its cache, and the rest about five.
         layers = min(max(self.card["memory_bytes"] // 10**9 - 6, 1), LLAMA_8B.layers)
         large = replace(LLAMA_8B, layers=layers)
-        return Workload(large, SHAPES["1b"], prefill=4096, decode=128, depth=131072)
+        return Workload(large, SHAPES["1b"], prefill=4096, decode=128, depth=131072, batch=128)
 
     def compile(self, deadline: float) -> None:
         work = self.workload()
@@ -189,6 +199,38 @@ class Check:
             "q4", deadline, prefill=work.prefill, decode=work.decode
         ).items():
             print(f"  {phase:22} {rate:9,.1f} tokens/s")
+        self.time_split(work, deadline)
+        self.time_batches(work, deadline)
+
+    def time_split(self, work: Workload, deadline: float) -> None:
+        """With the largest budget, by steps of a tenth, at which the CPU has half the layers."""
+        command: Command = [RUNTIME, self.scratch / "q4.bin", "--device", "cuda"]
+        command = [*command, "-c", work.prefill + work.decode, "--chunk", min(work.prefill, 256)]
+        budget = (self.scratch / "q4.bin").stat().st_size / 2**30 + 0.2
+        while True:
+            budget *= 0.9
+            split: Command = [*command, "--vram-budget", f"{budget:.5f}"]
+            notes = run([*split, "--tokens", 3, "-n", 1], deadline, notes=True)
+            layers = re.search(r"GPU: (\d+) of", notes)
+            if not layers or 2 * int(layers[1]) <= work.small.layers:
+                break
+        sizes = [f"--bench-prefill={work.prefill}", f"--bench-decode={work.decode}"]
+        print(f"The same with {layers[1] if layers else 0} layers on the GPU:")
+        for row in json.loads(run([*split, "--bench", "--json", *sizes], deadline))["results"]:
+            print(f"  {row['phase']:22} {row['tokens_per_second']:9,.1f} tokens/s")
+
+    def time_batches(self, work: Workload, deadline: float) -> None:
+        batch = self.scratch / "batch.jsonl"
+        batch.write_text("".join(f'{{"tokens": [{i % 60}]}}\n' for i in range(work.batch)))
+        command: Command = [RUNTIME, self.scratch / "q4.bin", "--device", "cuda", "--batch", batch]
+        command = [*command, "-c", 512, "-n", work.decode, "--ignore-eos", "--no-speculation"]
+        print(f"The same, whole, for {work.batch} sequences:")
+        for name, flags in [("greedy", ["0"]), ("sampled", ["1", "--top-p", "0.9"])]:
+            lines = run([*command, "--temperature", *flags], deadline).splitlines()
+            timings = [json.loads(line)["timings"] for line in lines]
+            seconds = max(each["decode_ms"] for each in timings) / 1000
+            rate = sum(each["decode_tokens"] for each in timings) / seconds
+            print(f"  {name:22} {rate:9,.1f} tokens/s")
 
 
 def passes(name: str, stage: Callable[[float], None], seconds: float) -> bool:
@@ -218,7 +260,7 @@ def main() -> int:
             ("parity", check.parity, 140),
             ("compute-sanitizer", check.sanitizer, 140),
             ("random-weight plans", lambda _: compiled.result(), 0),
-            ("benchmarks", check.benchmarks, 100),
+            ("benchmarks", check.benchmarks, 120),
         ]
         failed = [stage[0] for stage in stages if not passes(*stage)]
     print(f"\nFAILED: {', '.join(failed)}" if failed else "\nEvery stage passed.")

@@ -160,6 +160,7 @@ TEST(Cards, HeadsOf128HaveTwoBlocksOnAMultiprocessor) {
     const bool isSmall = card.sharedKibibytes == 99;
     EXPECT_EQ(prefill.shape, isSmall ? TileShape::Wide256 : TileShape::Wide128) << card.name;
     EXPECT_EQ(prefill.tiling.rows(), isSmall ? 64 : 128) << card.name;
+    EXPECT_EQ(prefill.memory.keys, isSmall ? 16 : 32) << card.name;
     EXPECT_GE(blocksThatFit(prefill.memory, hardwareOf(card)), 2) << card.name;
     const FlashPlan decode = tilesOn(card, llama, 1);
     EXPECT_EQ(decode.shape, TileShape::Narrow) << card.name;

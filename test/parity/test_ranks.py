@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from checkpoints import MODELS, NAMES, random_tokens, read_reference
 from comparison import assert_close
-from driver import F32, GREEDY, LEVELS, TOOLS, call, mpirun, refusal
+from driver import F32, GREEDY, LEVELS, TOOLS, Plan, call, mpirun, refusal
 from families import FAMILIES, Case, read_case
 from test_families import assert_matches
 
@@ -41,6 +41,10 @@ def test_a_layer_has_two_sums_at_most(name):
     )
     assert first == second
     assert 1 <= max(map(first.count, first)) <= 2
+
+
+def test_a_plan_of_format_2_still_runs():
+    assert_matches(Plan(MODELS.parent / "plans/v2/ranks.bin", 2), case_of("mixtral"))
 
 
 @pytest.mark.parametrize("level", LEVELS[:2])

@@ -86,6 +86,13 @@ TEST(Compatibility, Version2) {
   expectLogits("v2/window-O0.bin", "mistral-swa", 0.05);
   expectLogits("v2/window-q4.bin", "mistral-swa", 0.4);
   expectLogits("v2/latent-q8.bin", "kimi-k2", 0.4);
+  expectLogits("v2/recurrent.bin", "../families/qwen3.5-moe", 2e-4);
+  expectLogits("v2/pools.bin", "../families/deepseek-v4", 2e-4);
+  expectLogits("v2/gates.bin", "../families/gemma4-shared-kv", 2e-4);
+  expectLogits("v2/sinks.bin", "../families/gpt-oss", 0.05);
+  expectLogits("v2/sketch.bin", "mistral", 0.05);
+  expectLogits("v2/sparse-q4.bin", "../families/falcon-relu", 0.4);
+  expectLogits("v2/floors-q3.bin", "mistral-swa", 0.6);
 }
 
 TEST(Compatibility, Version1GetsTheLayersThatVersion2States) {
