@@ -12,7 +12,7 @@ from bench.random_models import bfloat16_bits, write_safetensors
 from bench.shapes import Shape, Tensor
 
 # Llama-2-7B, with its vocabulary cut as its layers are.
-SHAPE = Shape("ReLU-7B, 8 layers", 8, 4096, 11008, 32, 32, 8000, 10000.0, 4096)
+SHAPE = Shape("ReLU-7B-8-layers", 8, 4096, 11008, 32, 32, 8000, 10000.0, 4096)
 # A gate is a matrix of this rank, and noise with this share of its variance.
 GATE_RANK, GATE_NOISE = 256, 0.05
 # Gates have a deviation of 1, so with such biases a tenth are above 0, and some far more often.

@@ -2,6 +2,7 @@
 #include "passes/passes.h"
 #include "passes/remarks.h"
 #include "passes/rewriting.h"
+#include "runtime/format/panels.h"
 
 using namespace mlir;
 
@@ -67,6 +68,11 @@ struct SkipNeurons : impl::SkipNeuronsBase<SkipNeurons> {
       return reportMissed(*this, down,
                           localName(down) + " reads every neuron: its network is not made of "
                                             "plain projections that only it uses");
+    if (!smooth &&
+        attnrt::format::isUnrotated(static_cast<attnrt::WeightType>(packOf(down).getWeightType())))
+      return reportMissed(*this, down,
+                          localName(down) + " reads every neuron: transposed, it could not keep "
+                                            "the checkpoint's codes");
 
     ImplicitLocOpBuilder builder(down.getLoc(), down);
     auto byNeuron = PackOp::create(builder, TransposedOp::create(builder, packOf(down).getInput()),

@@ -28,8 +28,10 @@ public:
     for (int64_t index = 0; const Passage &passage : passages) {
       const int64_t fold = (index + index / kFolds) % kFolds; // so that kinds of text mix
       ++index;
+      result_.foundTokens += std::ssize(passage);
       (fold == 1 ? tuning_ : fold == kFolds / 2 ? exact_ : fitting_).push_back({passage});
     }
+    result_.wantedTokens = wantedTokens();
     approximate_ = exact_;
     const size_t last = walk_.stages().size() - 1;
     for (size_t stage = 0; stage < last; ++stage) {

@@ -20,6 +20,9 @@ struct StudyJob {
 
 struct NeuronStudy {
   Measurements measurements;
+  /// Of all the text.
+  int64_t foundTokens = 0;
+  int64_t wantedTokens = 0;
 
   // The rest is of held-out text, with every layer approximated.
   int64_t tokens = 0;

@@ -42,6 +42,11 @@ Result<std::optional<std::string>> readText(const fs::path &file) {
   return std::optional(std::move(text));
 }
 
+void warnIfShort(const std::string &file, int64_t tokens, int64_t wanted) {
+  if (tokens < wanted / 2)
+    report("warning", fmt::format("{} has {} tokens; {} would give a better plan", file, tokens, wanted));
+}
+
 Status writeScratchPlan(const std::string &path, const char *flag, int threads, Program &program,
                         std::span<const WeightRecipe> recipes) {
   ATTN_ASSIGN(attnrt::OutputFile file,
@@ -105,9 +110,7 @@ Result<Calibration> calibrateProgram(const CompileOptions &options, const char *
   ProgressBar bar("calibrating", ProgressBar::Unit::None);
   job.progress = std::bind_front(&ProgressBar::update, &bar);
   ATTN_ASSIGN(Calibration calibration, calibrate(job, lapack));
-  if (calibration.tokens < calibration.wantedTokens / 2)
-    report("warning", fmt::format("{} has {} tokens; {} would give a better plan", job.textName,
-                                  calibration.tokens, calibration.wantedTokens));
+  warnIfShort(job.textName, calibration.tokens, calibration.wantedTokens);
   for (const auto &[index, weight] : calibration.weights) {
     setWeightType(program, index, recipes[index].packing.emplace(weight.type));
     recipes[index].encoded = weight.encoded;
@@ -129,6 +132,7 @@ Result<Measurements> studyProgram(const CompileOptions &options, const char *fla
   ProgressBar bar("measuring", ProgressBar::Unit::None);
   job.progress = std::bind_front(&ProgressBar::update, &bar);
   ATTN_ASSIGN(NeuronStudy study, studyNeurons(job, lapack));
+  warnIfShort(job.settings.text, study.foundTokens, study.wantedTokens);
   std::string found = fmt::format("computes {:.1f}% of the neurons", 100 * study.computed);
   if (study.computed != study.firing)
     found += fmt::format(", where {:.1f}% fire: recall {:.1f}%", 100 * study.firing,

@@ -56,7 +56,7 @@ public:
     if (options_.writesPlan())
       ATTN_TRY(writePlanFile());
     else if (options_.sparsity)
-      ATTN_TRY(ir_.predictNeurons(*options_.sparsity));
+      ATTN_TRY(showPredictors(*options_.sparsity));
     if (options_.emit)
       ATTN_TRY(emitIr());
     return options_.explain ? printExplanation() : Status();
@@ -126,6 +126,12 @@ private:
     else if (pooling_ && !std::exchange(warnedOfPooling_, true))
       warn("the checkpoint is an embedding model's, but the IR generates text");
     return {};
+  }
+
+  Status showPredictors(const SparsitySettings &settings) {
+    if (settings.recall || settings.keep || settings.tokens || !settings.text.empty())
+      warn("of the keys of --sparse-ffn only rank has an effect, since no plan is written");
+    return ir_.predictNeurons(settings);
   }
 
   Status emitIr() {

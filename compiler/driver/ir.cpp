@@ -126,12 +126,21 @@ Status ModelIr::parse() {
   ATTN_TRY(check(mlir::success(static_cast<bool>(module_))));
   if (!attn::ModelOp::find(*module_))
     return fail("{}: there is no attn.model; expected the output of --emit attn", file);
-  const auto isOfRank = [](mlir::Operation *op) {
-    return llvm::isa<attn::PartOp, attn::AllReduceOp, attn::GatherOp>(op)
-               ? mlir::WalkResult::interrupt()
-               : mlir::WalkResult::advance();
+  const auto holds = [&]<class Test>(Test test) {
+    bool found = false;
+    using Op = llvm::function_traits<Test>::template arg_t<0>;
+    module_->walk([&](Op op) { found |= test(op); });
+    return found;
   };
-  if (module_->walk(isOfRank).wasInterrupted())
+  if (holds([](attn::WeightOp weight) { return weight.getMeasured(); }) && options_.writesPlan())
+    return fail("{}: IR cannot hold what --sparse-ffn measures; emit it with -O1 and without that "
+                "flag, and give that when you compile it",
+                file);
+  if (options_.noSparsity && holds([](attn::SparseFfnOp) { return true; }))
+    return fail("{}: the IR skips neurons already; give --no-sparse-ffn when you emit it", file);
+  if (holds([](mlir::Operation *op) {
+        return llvm::isa<attn::PartOp, attn::AllReduceOp, attn::GatherOp>(op);
+      }))
     return fail("{}: this is one rank's part of a model; emit it without --ranks, and give that "
                 "when you compile it",
                 file);

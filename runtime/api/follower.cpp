@@ -7,6 +7,9 @@
 #include "runtime/support/boundary.h"
 #include "runtime/support/errors.h"
 
+#include <condition_variable>
+#include <thread>
+
 namespace attnrt {
 namespace {
 
@@ -85,14 +88,27 @@ private:
   Device *device_ = nullptr;
 };
 
+/// Unless it is destroyed first. If only one rank fails to join, NCCL lets the others wait for ever.
+std::jthread abandonSoon(World &world, Error cause) {
+  return std::jthread([&world, cause = std::move(cause)](const std::stop_token &stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait_for(lock, stop, std::chrono::seconds(30), std::false_type());
+    if (!stop.stop_requested())
+      world.abandon(cause);
+  });
+}
+
 } // namespace
 
 Status Ranks::follow(const EngineOptions &options) {
   std::map<int32_t, EnginePart> engines;
   std::string received;
   MessageWriter reply;
+  std::jthread deadline;
   while (true) {
     ATTN_TRY(world_->receive(0, received));
+    deadline = {};
     MessageReader message(received);
     const auto command = message.take<Command>();
     wasDismissed_ = command == Command::Finish;
@@ -120,6 +136,10 @@ Status Ranks::follow(const EngineOptions &options) {
     if (!status)
       reply.restart().putAll(status.error().message);
     ATTN_TRY(world_->send(0, reply.bytes()));
+    if (!status && command == Command::JoinPeers)
+      deadline = abandonSoon(*world_, fail("rank {}: {}; NCCL_SOCKET_IFNAME may have to name the "
+                                           "hosts' network",
+                                           world_->rank(), status.error().message));
   }
 }
 

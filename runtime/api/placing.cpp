@@ -2,6 +2,7 @@
 
 #include "runtime/api/plugins.h"
 #include "runtime/api/ranks.h"
+#include "runtime/backend/weight_parts.h"
 #include "runtime/cpu/cpu_backend.h"
 #include "runtime/engine/device_backend.h"
 #include "runtime/machine/cores.h"
@@ -43,7 +44,7 @@ int64_t defaultCpuChunk(const Program &program) {
       const int64_t active =
           program.views[experts->routes - program.tensors.data()].shape[2].factor;
       while (chunk < kLargestCpuChunk &&
-             chunk * active < kTokensForEachExpert * experts->down.count)
+             chunk * active < kTokensForEachExpert * allExpertsOf(*experts))
         chunk *= 2;
     }
   return chunk;
@@ -76,7 +77,8 @@ SplitOptions splitOptions(const Plan &plan, size_t entry, const PlacingOptions &
           .outputs = mostLogitRows(plan.info()),
           .cacheBytes = options.cacheBytes,
           .entry = entry,
-.mayShortenContext = options.mayShortenContext};
+.mayShortenContext = options.mayShortenContext,
+.localRanks = options.localRanks};
 }
 
 Result<Placed> placeOnGpu(const Plan &plan, const PlacingOptions &options,

@@ -33,7 +33,7 @@ struct PageMemory {
   int64_t sequenceBytes = 0;
 };
 
-/// One of a layer's pages was copied over another.
+/// One of a layer's pages was copied over another; or with no `to`, the cache had no pages left.
 struct PageCopy {
   int32_t layer = 0;
   bool ofSummaries = false;

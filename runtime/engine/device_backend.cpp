@@ -138,19 +138,17 @@ public:
       const Parts &parts = parts_[index];
       if (parts.feeds)
         fetchInputs(*parts.feeds);
-      const bool standsIn =
-          !parts.standIns.empty() &&
-          (isCollective(index) ? device_->hasPeers() : isWorthStreaming(program_.kernels[index]));
-      if (split_.sides[index] == Side::Both || standsIn)
+      const bool borrows = standsIn(index);
+      if (split_.sides[index] == Side::Both || borrows)
         fetchInputs(index);
-      if (split_.sides[index] == Side::Host && !standsIn) {
+      if (split_.sides[index] == Side::Host && !borrows) {
         runOnHost(index);
         continue;
       }
       noteLaunch(index, true);
       if (parts.resident)
         queue(*parts.resident);
-      if (standsIn)
+      if (borrows)
         runStandIns(parts);
       else if (split_.sides[index] == Side::Both)
         addHostPart(parts);
@@ -313,8 +311,15 @@ private:
     }
   }
 
-  /// Also for a launch that the device runs, since the routes tell which weights are to be checked.
+  bool standsIn(size_t launch) const {
+    return !parts_[launch].standIns.empty() &&
+           (isCollective(launch) ? device_->hasPeers() : isWorthStreaming(program_.kernels[launch]));
+  }
+
+  /// Also for experts that the device runs, since the routes tell which weights are to be checked.
   void fetchInputs(size_t launch) {
+    if (standsIn(launch) && !traitsOf(program_.kernels[launch]).routed)
+      return;
     bool copies = false;
     for (const int input : routingInputs(launch))
       copies |= input >= 0 && bring(input, false);

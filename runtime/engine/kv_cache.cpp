@@ -146,6 +146,8 @@ void KvCache::release(PageId page) {
     return;
   pool_.give(pages_[page].sizeClass, pages_[page].address);
   pages_[page].nextUnused = std::exchange(firstUnused_, page);
+  if (backend_.copyLog != nullptr && pool_.bytesInUse() == 0)
+    *backend_.copyLog = {PageCopy()};
 }
 
 void KvCache::countUser(Page &page, int change) {

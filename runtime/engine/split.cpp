@@ -296,7 +296,7 @@ private:
       limit = lesser(limit, split.cacheBytes + scaled(spare, 1 / share));
     if (const double share = cacheShare(split, false); share > 0 && options_.cacheBytes == 0) {
       const int64_t hostWeights = greater(plan_.info().weightBytes - placement.weightBytes, 0);
-      limit = lesser(limit, scaled(defaultCacheLimit(hostWeights), 1 / share));
+      limit = lesser(limit, scaled(defaultCacheLimit(hostWeights * options_.localRanks), 1 / share / options_.localRanks));
     }
     split.cacheBytes = limit;
     split.spareBytes = spare;

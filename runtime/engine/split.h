@@ -21,6 +21,8 @@ struct SplitOptions {
   size_t entry = 0;
   /// Nobody asked for this context, so a shorter one will do if that keeps weights on the device.
   bool mayShortenContext = false;
+  /// So many share the host's memory.
+  int localRanks = 1;
 };
 
 /// How a program is divided between a device and the host.

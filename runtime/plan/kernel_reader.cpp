@@ -161,7 +161,7 @@ void checkStreams(const auto &k, LaunchReader &r, TensorMember single, bool mayO
 
 /// `count` from `first` on are among `all`, or with 0 for that they are the whole.
 void checkPart(LaunchReader &r, std::string_view what, int64_t first, int64_t count, int64_t all) {
-  r.require(all == 0 ? first == 0 : r.info().ranks > 1 && first >= 0 && first + count <= all,
+  r.require(all == 0 ? first == 0 : r.info().ranks > 1 && first >= 0 && all > 0 && first <= all - count,
             "its {} {} from {} on are not a rank's part of {}", count, what, first, all);
 }
 

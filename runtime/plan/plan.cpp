@@ -5,6 +5,7 @@
 #include "runtime/plan/fields.h"
 #include "runtime/plan/file_header.h"
 #include "runtime/plan/program_reader.h"
+#include "runtime/plan/rank_agreement.h"
 #include "runtime/support/json.h"
 
 #include <nlohmann/json.hpp>
@@ -186,6 +187,12 @@ Result<const fb::Plan *> readContents(std::span<const std::byte> flatBuffer,
     std::vector<int64_t> slotElements(program.slots.size());
     for (const StepShape &shape : kTrialSteps)
       ATTN_TRY(program.evaluate(shape, slotElements));
+  }
+  if (info.rank > 0) {
+    PlanInfo firstInfo = {.formatVersion = info.formatVersion, .ranks = info.ranks};
+    ATTN_TRY(readInfo(root, root, weightSection, firstInfo));
+    ATTN_ASSIGN(const std::vector<Program> first, readPrograms(root, firstInfo));
+    ATTN_TRY(checkAgreement(programs, first));
   }
   if (info.embedding)
     ATTN_TRY(readPooling(*root.pooling(), info.stateSize, *info.embedding));

@@ -24,15 +24,15 @@ int64_t pagesIn(size_t list, std::span<const CacheLayer> layers, const StepSeque
 } // namespace
 
 StepSender::StepSender(std::span<const CacheLayer> layers, Backend &backend) : layers_(layers) {
-  for (size_t list = 0; list < 2 * layers.size(); ++list)
-    pageBytes_.push_back(pageBytesOf(list, layers, backend));
   backend.copyLog = &copies_;
 }
 
 void StepSender::write(const StepOrder &order, MessageWriter &message) {
   const Step &step = order.step;
   message.put(order.reach).putAll(step.tokens).putAll(step.positions).putAll(step.outputRows);
-  message.putAll(step.sequences).putAll(order.givenStates).putAll(pageBytes_).putAll(copies_);
+  message.putAll(step.sequences).putAll(order.givenStates).putAll(copies_);
+  if (!copies_.empty() && copies_.front().to == nullptr)
+    sent_ = {};
   copies_.clear();
   for (const StepSequence &sequence : step.sequences) {
     PageLists &sent = sent_.of(sequence.tables);
@@ -62,45 +62,32 @@ StepReceiver::StepReceiver(std::span<const CacheLayer> layers, const Backend &ba
 Result<std::byte *> StepReceiver::ownPage(size_t list, std::byte *theirs) {
   if (theirs == nullptr)
     return nullptr;
-  Page page = {theirBytes_[list], sizeClasses_[list]};
-  auto next = pages_.lower_bound(theirs);
-  if (next != pages_.end() && next->first == theirs && next->second.sizeClass == page.sizeClass &&
-      next->second.theirBytes == page.theirBytes)
-    return next->second.own;
-  // Rank 0 has cut its memory anew, so the pages that lay here are gone.
-  if (next != pages_.begin() && std::prev(next)->first + std::prev(next)->second.theirBytes > theirs)
-    --next;
-  for (; next != pages_.end() && next->first < theirs + page.theirBytes; ++evictions_) {
-    pool_.give(next->second.sizeClass, next->second.own);
-    next = pages_.erase(next);
-  }
-  ATTN_ASSIGN(page.own, pool_.take(page.sizeClass));
-  pages_.emplace(theirs, page);
-  return page.own;
+  const std::pair key(theirs, sizeClasses_[list]);
+  if (const auto known = pages_.find(key); known != pages_.end())
+    return known->second;
+  ATTN_ASSIGN(std::byte *const own, pool_.take(key.second));
+  return pages_[key] = own;
+}
+
+void StepReceiver::dropPages() {
+  for (const auto &[key, own] : std::exchange(pages_, {}))
+    pool_.give(key.second, own);
+  received_ = {};
 }
 
 Status StepReceiver::readTables(MessageReader &message, StepSequence &sequence) {
   Tables &known = received_.of(sequence.tables);
-  known.theirs.resize(2 * layers_.size());
-  known.own.resize(known.theirs.size());
+  known.own.resize(2 * layers_.size());
   known.tables.resize(layers_.size());
   for (size_t list = 0; list < known.own.size(); ++list) {
-    known.theirs[list].resize(pagesIn(list, layers_, sequence));
-    known.own[list].resize(known.theirs[list].size());
+    known.own[list].resize(pagesIn(list, layers_, sequence));
     BlockTable &table = known.tables[list / 2];
     (list % 2 == 0 ? table.tokenPages : table.summaryPages) = known.own[list].data();
   }
   message.takeAll(changes_);
   for (const auto &[list, index, page] : changes_) {
-    known.theirs.at(list).at(index) = page;
-    ATTN_ASSIGN(known.own[list][index], ownPage(list, page));
+    ATTN_ASSIGN(known.own.at(list).at(index), ownPage(list, page));
   }
-  // An entry may have the same address as before, and yet be of a later page.
-  for (size_t list = 0; known.evictions != evictions_ && list < known.own.size(); ++list)
-    for (size_t index = 0; index < known.own[list].size(); ++index) {
-      ATTN_ASSIGN(known.own[list][index], ownPage(list, known.theirs[list][index]));
-    }
-  known.evictions = evictions_;
   sequence.tables = known.tables.data();
   return {};
 }
@@ -111,9 +98,12 @@ Result<StepOrder> StepReceiver::read(MessageReader &message) {
     message.takeAll(*values);
   message.takeAll(sequences_);
   message.takeAll(givenStates_);
-  message.takeAll(theirBytes_);
   message.takeAll(copies_);
   for (const PageCopy &copy : copies_) {
+    if (copy.to == nullptr) {
+      dropPages();
+      continue;
+    }
     const size_t list = 2 * static_cast<size_t>(copy.layer) + (copy.ofSummaries ? 1 : 0);
     ATTN_ASSIGN(const std::byte *from, ownPage(list, copy.from));
     ATTN_ASSIGN(std::byte * to, ownPage(list, copy.to));

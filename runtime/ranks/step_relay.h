@@ -9,7 +9,7 @@
 
 // Only rank 0 has a cache that knows of sequences, prefixes and limits. Another rank keeps a page of
 // its own for each address that rank 0's block tables show it, and is told only what has changed in
-// those tables.
+// those tables. Both ends start afresh whenever rank 0's cache is empty, and so is cut anew.
 namespace attnrt {
 
 /// What was last sent of the tables of the recent steps' sequences. Both ends forget alike.
@@ -61,7 +61,6 @@ public:
 
 private:
   std::span<const CacheLayer> layers_;
-  std::vector<int64_t> pageBytes_; // [lists]
   std::vector<PageCopy> copies_;
   std::vector<PageChange> changes_;
   RecentTables<PageLists> sent_;
@@ -76,30 +75,21 @@ public:
   Result<StepOrder> read(MessageReader &message);
 
 private:
-  struct Page {
-    int64_t theirBytes = 0;
-    int sizeClass = 0;
-    std::byte *own = nullptr;
-  };
-
   struct Tables {
-    PageLists theirs;
     PageLists own;
     std::vector<BlockTable> tables;
-    /// Of `evictions_`, when `own` was made.
-    int64_t evictions = 0;
   };
 
   Result<std::byte *> ownPage(size_t list, std::byte *theirs);
+  void dropPages();
   Status readTables(MessageReader &message, StepSequence &sequence);
 
   std::span<const CacheLayer> layers_;
   const Backend &backend_;
   PagePool pool_;
   std::vector<int> sizeClasses_;       // [lists]
-  std::vector<int64_t> theirBytes_;    // [lists]
-  std::map<std::byte *, Page> pages_;  // by their address
-  int64_t evictions_ = 0;
+  /// By their address and our size class, since what is one size to them may be two here.
+  std::map<std::pair<std::byte *, int>, std::byte *> pages_;
   RecentTables<Tables> received_;
 
   std::vector<int32_t> tokens_;

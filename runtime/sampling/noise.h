@@ -36,13 +36,13 @@ public:
   ATTN_ALSO_ON_GPU BlockNoise(uint64_t key, uint64_t block) : bits_(randomBits(key, block)) {}
 
   /// No lane has more. With z leading zeros, the shortest wait is above 2^-(z + 1) / 64.
-  ATTN_ALSO_ON_GPU double bound() const {
+  ATTN_ALSO_ON_GPU float bound() const {
 #ifdef __CUDA_ARCH__
     const int zeros = __clzll(static_cast<long long>(bits_));
 #else
     const int zeros = bits_ == 0 ? 64 : __builtin_clzll(bits_);
 #endif
-    return (zeros + 7) * M_LN2;
+    return static_cast<float>(zeros + 7) * 0.6932F; // a little more than ln 2
   }
 
   ATTN_ALSO_ON_GPU double at(uint64_t lane) const {

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shlex
+import subprocess
 
 import numpy as np
 import pytest
@@ -97,6 +99,25 @@ def test_a_draft_on_rank_0_gives_the_same_answer(compile_plan, name, ranks):
     assert run.report["timings"]["accepted_tokens"] > 0
     flags = (plan.path, "--tokens", 3, "--draft", plan.path)
     assert "without --ranks" in refusal("attn-rt", *flags, launcher=plan.launcher)
+
+
+def test_requests_in_turn_start_from_an_empty_cache(compile_plan, tmp_path):
+    """The cache has room for one, and its pages are of several sizes."""
+    case, batch = case_of("qwen3.5"), tmp_path / "batch.jsonl"
+    prompts = [case.random_tokens(3), case.prompt, case.random_tokens(70), case.prompt]
+    batch.write_text("".join(json.dumps({"tokens": prompt}) + "\n" for prompt in prompts))
+    plan = compile_plan(case.folder, *F32, "--ranks", 3)
+    peak = plan.generate(case.prompt, 12)[0]["peak_kv_bytes"]
+    flags = ("--batch", batch, "-n", 12, "--ignore-eos", "--no-prefix-reuse", "-t", 1, *GREEDY)
+    lines = plan.call(*flags, "--cache-memory", 1.1 * peak / 2**30).splitlines()
+    assert [json.loads(line)["tokens"] for line in lines[1::2]] == [case.continuation] * 2
+
+
+def test_only_rank_0_reads_what_is_piped_in(compile_plan):
+    plan = compile_plan("llama3.1", *F32, "--ranks", 2)
+    words = (*plan.launcher, TOOLS / "attn-rt", plan.path, "-p", "a", "--grammar", "/dev/stdin")
+    command = f"""echo 'root ::= "the end"' | {shlex.join(map(str, words))}"""
+    assert subprocess.check_output(command, shell=True, text=True, timeout=600).strip() == "the end"
 
 
 def test_explain_and_info_agree_on_what_each_rank_holds(tmp_path):

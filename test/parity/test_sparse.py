@@ -124,6 +124,24 @@ def test_it_joins_calibration_and_ranks(compile_plan, drowsy):
     assert row_errors(rounded.run(prompt, 1).logits, whole).mean() < 0.15
 
 
+def test_ir_that_cannot_follow_the_flags_is_refused(tmp_path):
+    folder, ir, plan = read_case("bamboo").folder, tmp_path / "model.mlir", tmp_path / "plan.bin"
+    compiling = ("attnc", ir, "--checkpoint", folder, "-o", plan)
+    call("attnc", folder, "--emit", "attn", "-o", ir)
+    assert "skips neurons already" in refusal(*compiling, "--no-sparse-ffn")
+    call("attnc", folder, "--emit", "attn", "--sparse-ffn", "-o", ir)
+    assert "emit it with -O1" in refusal(*compiling)
+    call("attnc", folder, "--emit", "attn", "-O1", "-o", ir)
+    call(*compiling, "--sparse-ffn")
+
+
+def test_a_checkpoint_with_predictors_in_its_layers_is_refused(tmp_path):
+    folder = read_case("bamboo").folder
+    tensors = read_tensors(folder) | {"model.layers.0.mlp.predictor.fc1.weight": np.ones((4, 24))}
+    model = save(tmp_path / "model", json.loads((folder / "config.json").read_text()), tensors)
+    assert "predictor.fc1" in refusal("attnc", model, "-o", tmp_path / "plan.bin")
+
+
 @pytest.mark.parametrize(
     ("model", "flags", "message"),
     [

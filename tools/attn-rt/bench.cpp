@@ -105,7 +105,9 @@ Status benchmark(const Options &given) {
   ATTN_ASSIGN(const auto session, Session::open(options.plan, options));
   const std::string &device = session->engine().deviceName();
   const int threads = session->engine().options().threads;
-  ATTN_TRY(session->model().checkWeights()); // pages in the experts that a warm-up would miss
+  // Pages in the experts that a warm-up would miss. Other ranks' parts belong in their own memory.
+  if (session->model().info().ranks == 1)
+    ATTN_TRY(session->model().checkWeights());
   catchInterrupts();
 
   if (!options.json)

@@ -1,5 +1,6 @@
 #include "tools/attn-rt/message_reader.h"
 
+#include "tools/attn-rt/input_origin.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/utf8.h"
 #include "tools/attn-rt/interrupt.h"
@@ -14,7 +15,7 @@ constexpr size_t kMaxMessageBytes = size_t{16} << 20;
 
 } // namespace
 
-MessageReader::MessageReader() : fromTerminal_(isatty(STDIN_FILENO) == 1) {
+MessageReader::MessageReader() : fromTerminal_(inputIsTerminal()) {
   if (!fromTerminal_ || isatty(STDERR_FILENO) != 1)
     return;
   editor_ = LineEditor::open(input_);

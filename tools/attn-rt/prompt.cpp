@@ -1,5 +1,6 @@
 #include "tools/attn-rt/prompt.h"
 
+#include "tools/attn-rt/input_origin.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/files.h"
 #include "tools/attn-rt/files.h"
@@ -7,11 +8,8 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <filesystem>
-#include <fstream>
 
 namespace attnrt::tool {
 namespace {
@@ -19,32 +17,6 @@ namespace {
 constexpr int64_t kMaxPromptBytes = int64_t{64} << 20;
 /// A script may inherit a pipe that nobody will write to or close.
 constexpr int kPatienceSeconds = 3;
-
-/// Not a terminal or another device.
-bool inputIsRedirected() {
-  struct stat input = {};
-  return fstat(STDIN_FILENO, &input) == 0 &&
-         (S_ISREG(input.st_mode) || S_ISFIFO(input.st_mode) || S_ISSOCK(input.st_mode));
-}
-
-/// Whether a program that was started beside this one writes its output to standard input. The
-/// shell waits for that one anyway.
-bool followsInPipeline() {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  const fs::path pipe = fs::read_symlink("/proc/self/fd/0", error);
-  const std::string sibling = fmt::format("PPid:\t{}", getppid());
-  for (fs::directory_iterator process("/proc", error), end; !pipe.empty() && process != end;
-       process.increment(error)) {
-    if (fs::read_symlink(process->path() / "fd/1", error) != pipe)
-      continue;
-    std::ifstream status(process->path() / "status");
-    for (std::string line; std::getline(status, line);)
-      if (line == sibling)
-        return true;
-  }
-  return false;
-}
 
 bool inputIsWaiting() {
   int bytes = 0;

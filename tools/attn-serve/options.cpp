@@ -1,5 +1,6 @@
 #include "tools/attn-serve/options.h"
 
+#include "runtime/api/ranks.h"
 #include "tools/common/flags.h"
 
 #include <algorithm>
@@ -128,6 +129,9 @@ void hideKey(std::span<const char *const> arguments) {
     const std::string_view key = word.starts_with(kJoined)   ? word.substr(kJoined.size())
                                  : arguments[i - 1] == kFlag ? word
                                                              : "";
+    if (!key.empty() && Ranks::current() != nullptr)
+      tool::warn(fmt::format("mpirun's arguments show the key to every user; use mpirun -x {}",
+                             kKeyVariable));
     std::fill_n(const_cast<char *>(key.data()), key.size(), '*');
   }
 }

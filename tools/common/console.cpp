@@ -48,7 +48,7 @@ int runAsRank(int (*run)(int, const char *const *), int argc, const char *const 
     reportError(ranks.error().message);
     return kFailed;
   }
-  if (*ranks && (*ranks)->world().rank() != 0) // only rank 0 speaks
+  if (isFollower())
     dup2(*Descriptor(open("/dev/null", O_WRONLY | O_CLOEXEC)), STDOUT_FILENO);
   return run(argc, argv);
 }
@@ -86,7 +86,10 @@ void writeNote(std::string_view text) {
   writeAll(STDERR_FILENO, text);
 }
 
+bool isFollower() { return Ranks::current() != nullptr && Ranks::current()->world().rank() != 0; }
+
 void warn(std::string_view message) {
+  if (!isFollower())
   writeNote(fmt::format("{}: warning: {}\n", kToolName, printable(message)));
 }
 

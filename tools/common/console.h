@@ -18,6 +18,9 @@ extern const char *const kToolName;
 /// A tool's main: prepares the standard streams, and reports what `run` throws.
 int runTool(int (*run)(int, const char *const *), int argc, const char *const *argv);
 
+/// Whether mpirun has started this process as a rank other than 0, which alone speaks.
+bool isFollower();
+
 Status writeResult(std::string_view text);
 void writeNote(std::string_view text);
 

@@ -129,7 +129,7 @@ std::optional<ExitStatus> Flags::compileModels() {
   const Ranks *ranks = Ranks::current();
   if (ranks != nullptr)
     planFlags.push_back(fmt::format("--ranks={}", ranks->world().ranks()));
-  const bool leads = ranks == nullptr || ranks->world().rank() == 0;
+  const bool leads = !isFollower();
   const std::pair<std::string *, std::vector<std::string>> models[] = {
       {plan_, planFlags},
       {leads ? &engine_->draft : nullptr, typeFlags_},
@@ -155,7 +155,7 @@ std::optional<ExitStatus> Flags::prepareModels() {
     reportError(adopted.error().message);
     return kFailed;
   }
-  if (ranks->world().rank() == 0)
+  if (!isFollower())
     return std::nullopt;
   // Rank 0 decides when to stop.
   std::signal(SIGINT, SIG_IGN);

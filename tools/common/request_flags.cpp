@@ -108,6 +108,7 @@ void Flags::addRequestFlag(RequestFlags &flags, const RequestOption &option) {
         names, [&, flag](int64_t count) { setOption(flags, option, flag, count > 0); }, help);
   else
     addValue(names, placeholderOf(option), help, [&, flag](const std::string &text) {
+      if (!isFollower()) // which may not have the file that a flag names
       setOption(flags, option, flag, parseArgument(option, flag, text));
     });
 }

@@ -14,11 +14,8 @@ ModelSpec describeMistral(ModelConfig &config) { return describeWith(config, rea
 ModelSpec describeBamboo(ModelConfig &config) {
   if (config["hidden_act"].text("relu") != "relu")
     config["hidden_act"].reject("expected relu");
-  ModelSpec model = describeWith(config, GatedMlp{.width = config.intermediateSize,
+  return describeWith(config, GatedMlp{.width = config.intermediateSize,
                                                   .activation = {attnrt::GateFunction::Drelu}});
-  for (size_t layer = 0; layer < config.layers; ++layer) // --sparse-ffn makes its own
-    model.skippedModules.push_back(fmt::format("model.layers.{}.mlp.predictor", layer));
-  return model;
 }
 
 ModelSpec describeMixtral(ModelConfig &config) {

@@ -70,7 +70,8 @@ struct Fire {
   }
 
   __device__ void run() const {
-    const int token = blockIdx.x, neuron = (blockIdx.y * blockDim.x + threadIdx.x) / Lanes;
+    const int token = blockIdx.x % firing.tokens;
+    const int neuron = (blockIdx.x / firing.tokens * blockDim.x + threadIdx.x) / Lanes;
     if (neuron >= firing.neurons)
       return;
     const float value = valueOf(token, neuron);
@@ -172,8 +173,7 @@ unsigned blocksFor(int64_t items, unsigned threads) {
 
 template <int Lanes>
 void launchFire(const Firing &firing, Queue &queue) {
-  queue.run({.grid = {static_cast<unsigned>(firing.tokens),
-                      blocksFor(int64_t{firing.neurons} * Lanes, kThreads)},
+  queue.run({.grid = firing.tokens * blocksFor(int64_t{firing.neurons} * Lanes, kThreads),
              .block = kThreads},
             Fire<Lanes>{firing});
 }

@@ -101,17 +101,19 @@ void runDense(const kernel::SparseFfn &ffn, Queue &queue) {
   for (int64_t first = 0; first < ffn.gate.rows; first += kStripNeurons) {
     const ScratchScope scope(queue);
     const int64_t count = lesser(kStripNeurons, ffn.gate.rows - first);
-    const auto widen = [&](const Matrix &matrix) {
-      widenRows(weightsOf({rowsFrom(matrix, first, count), 1}), static_cast<int>(count),
-                denseType(matrix), widened, queue);
+    const auto widen = [&](const Matrix &matrix) -> const std::byte * {
+      const Matrix strip = rowsFrom(matrix, first, count);
+      if (strip.type == denseType(strip) && strip.columns == length)
+        return strip.data;
+      widenRows(weightsOf({strip, 1}), static_cast<int>(count), denseType(strip), widened, queue);
+      return widened;
     };
     const auto productsOf = [&](const Matrix &matrix, const std::byte *input) -> Rows {
       if (!matrix.byRows)
         return matrix.rows > 0 ? multiplyPanels(ffn, rowsFrom(matrix, first, count), queue) : Rows();
-      widen(matrix);
       auto *out = queue.scratch<float>(tokens * count);
       multiply({.a = {input, denseType(matrix), length},
-                .b = {widened, denseType(matrix), length, 0, true},
+                .b = {widen(matrix), denseType(matrix), length, 0, true},
                 .out = {out, WeightType::F32, count},
                 .m = tokens,
                 .n = count,
@@ -125,9 +127,8 @@ void runDense(const kernel::SparseFfn &ffn, Queue &queue) {
     firing.gate.known = productsOf(ffn.gate, gateInput);
     firing.up.known = productsOf(ffn.up, upInput);
     fireNeurons(firing, queue);
-    widen(ffn.down);
     multiply({.a = {firing.values, firing.type, firing.stride},
-              .b = {widened, firing.type, length},
+              .b = {widen(ffn.down), firing.type, length},
               .out = {sums, WeightType::F32, length},
               .m = tokens,
               .n = length,

@@ -60,15 +60,21 @@ struct Race {
     const double lightest = log(double{draw.minP});
     double leading = BlockNoise(key, bestId / kNoiseBlock).at(bestId % kNoiseBlock);
     int leader = bestId;
-    const double best = scores[bestId], inverse = 1.0 / draw.temperature;
+    const float best = scores[bestId];
+    const double inverse = 1.0 / draw.temperature;
+    // Few ids get past the tests in f32, and a GeForce is slow in f64.
+    auto toBeat = static_cast<float>(leading);
     for (int id = threadIdx.x; id < count; id += blockDim.x) {
       const float score = scores[id];
-      const BlockNoise noise(key, id / kNoiseBlock);
-      const double logWeight = (score - best) * inverse;
-      if (logWeight + noise.bound() <= leading || logWeight < lightest || rankOf(score, id) < least)
+      if (rankOf(score, id) < least)
         continue;
-      if (const double value = logWeight + noise.at(id % kNoiseBlock); value > leading)
-        leading = value, leader = id;
+      const BlockNoise noise(key, id / kNoiseBlock);
+      if ((score - best) / draw.temperature + noise.bound() <= toBeat)
+        continue;
+      const double logWeight = (double{score} - best) * inverse;
+      if (const double value = logWeight + noise.at(id % kNoiseBlock);
+          value > leading && logWeight >= lightest)
+        leading = value, leader = id, toBeat = static_cast<float>(value);
     }
     return idOfLargest(static_cast<float>(leading), leader);
   }

@@ -53,6 +53,19 @@ func.func @second_user(%gw: !w, %dw: !dw, %x: !x) -> (!x, !y) {
   return %y, %a : !x, !y
 }
 
+// Its blocks run across neurons, so it would be rounded again.
+// CHECK-LABEL: @imported_codes(
+// EXACT-NOT: sparse_ffn
+// SMOOTH: attn.sparse_ffn
+func.func @imported_codes(%gw: !w, %dw: !dw, %x: !x) -> !x {
+  %gp = attn.pack %gw : !w -> !p
+  %gate = attn.linear %x, %gp : !x, !p -> !y
+  %a = attn.relu %gate : !y -> !y
+  %dp = attn.pack %dw : !dw -> <4 x 20, int4>
+  %y = attn.linear %a, %dp : !y, <4 x 20, int4> -> !x
+  return %y : !x
+}
+
 // A SiLU is never 0, so skipping would only be slower.
 // CHECK-LABEL: @smooth(
 // EXACT-NOT: sparse_ffn
