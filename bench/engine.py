@@ -36,7 +36,15 @@ class Engine:
 
     def runtime(self, plan: Path, *flags: str | int | Path) -> list[str | int | Path]:
         """The command that runs `plan`."""
-        return [*self.launcher, self.tools / "attn-rt", plan, "--threads", self.threads, PLAIN, *flags]
+        return [
+            *self.launcher,
+            self.tools / "attn-rt",
+            plan,
+            "--threads",
+            self.threads,
+            PLAIN,
+            *flags,
+        ]
 
     def server(self, plan: Path, speculates: bool = False) -> list[str | int | Path]:
         flags = [] if speculates else [PLAIN]

@@ -39,7 +39,9 @@ def train(mlp: Any, inputs: Any, wanted: Any, sizes: Any) -> tuple[float, float]
             gates = mlp.gate_proj(inputs[rows]).relu()
             found = mlp.down_proj(gates * mlp.up_proj(inputs[rows]))
             error = ((found - wanted[rows]) / sizes[rows]).square().sum(1).mean()
-            (error.log() + penalty * gates.float().mean() / gates.detach().float().mean()).backward()
+            (
+                error.log() + penalty * gates.float().mean() / gates.detach().float().mean()
+            ).backward()
         optimiser.step()
         optimiser.zero_grad()
         schedule.step()

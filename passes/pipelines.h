@@ -8,7 +8,8 @@ class OpPassManager;
 
 namespace attnc {
 
-/// Which neurons of a feed-forward network -O2 may skip: none, those that are 0, or also small ones.
+/// Which neurons of a feed-forward network -O2 may skip: none, those that are 0, or also small
+/// ones.
 enum class SkippedNeurons : uint8_t { None, Zero, Small };
 
 /// Adds the passes of -O0, -O1 or -O2 to a pass manager of modules. They take attn IR of any level

@@ -97,8 +97,9 @@ struct PredictNeurons : impl::PredictNeuronsBase<PredictNeurons> {
     for (SparseFfnOp ffn : collectOps<SparseFfnOp>(getOperation())) {
       if (ffn.getWanted() || ffn.getFloors() || !hasOwnMatrices(ffn)) {
         reportMissed(*this, ffn,
-                     "left " + localName(ffn) + " as it is: it chooses its neurons already, or "
-                                                "shares a matrix");
+                     "left " + localName(ffn) +
+                         " as it is: it chooses its neurons already, or "
+                         "shares a matrix");
         continue;
       }
       NetworkWriter writer(ffn);

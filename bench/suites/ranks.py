@@ -51,11 +51,16 @@ def _scaling(shape: Shape, seconds: dict[str, float]) -> Table:
     sums = 2 * shape.layers + 1
     bits = 32 * (sums * shape.hidden + shape.vocab / 2)
     overhead = max(
-        0, *((seconds[name] - seconds[SHARED] - bits / (n * 1e9)) / sums for name, n in LINKS.items())
+        0,
+        *((seconds[name] - seconds[SHARED] - bits / (n * 1e9)) / sums for name, n in LINKS.items()),
     )
     table = Table(
         "A model of decode in q4, tokens/s",
-        [Column("Shape"), Column("Link"), *(Column(f"{n} host{'s' * (n > 1)}", RATE) for n in HOSTS)],
+        [
+            Column("Shape"),
+            Column("Link"),
+            *(Column(f"{n} host{'s' * (n > 1)}", RATE) for n in HOSTS),
+        ],
         f"Computed, for hosts that read {HOST_BYTES_PER_SECOND / 1e9:.0f} GB/s. An exchange costs "
         f"its bytes on the link, {LATENCY * 1e6:.0f} µs of latency, and for each other host the "
         f"{overhead * 1e6:.0f} µs that TCP added besides.",

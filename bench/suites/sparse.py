@@ -34,7 +34,11 @@ def sparse(context: Context) -> Iterator[Table]:
     """A synthetic 7B ReLU model in q4: dense, exactly sparse and predicted, against the peers."""
     engine, work = context.engine, context.work
     model = sleepy_model.checkpoint(engine.cache)
-    variants = {"dense": RECTIFIED["dense"], "exact": [], "predicted": ["--sparse-ffn", "recall=0.96"]}
+    variants = {
+        "dense": RECTIFIED["dense"],
+        "exact": [],
+        "predicted": ["--sparse-ffn", "recall=0.96"],
+    }
     plans = {
         name: engine.plan(model, "--weight-type", "q4", *flags)
         for name, flags in context.variants(variants).items()
@@ -58,7 +62,9 @@ def sparse(context: Context) -> Iterator[Table]:
     for (program, name), rates in results.items():
         measured = _measured(plans[name]) if name in plans else [None, None]
         decode = rates["decode", 0]
-        table.add(f"{program} {name}", *measured, rates["prefill", 0], decode, decode.median / first)
+        table.add(
+            f"{program} {name}", *measured, rates["prefill", 0], decode, decode.median / first
+        )
     yield table
 
 
@@ -78,9 +84,14 @@ def neurons(context: Context) -> Iterator[Table]:
 
     def rates(plan: Path) -> dict[str, float]:
         timings = engine.generate(plan, tokens[:128], *flags)["timings"]
-        return {phase: 1000 * timings[f"{phase}_tokens"] / timings[f"{phase}_ms"] for phase in ("prefill", "decode")}
+        return {
+            phase: 1000 * timings[f"{phase}_tokens"] / timings[f"{phase}_ms"]
+            for phase in ("prefill", "decode")
+        }
 
-    speeds = interleave({name: partial(rates, plan) for name, plan in plans.items()}, context.rounds)
+    speeds = interleave(
+        {name: partial(rates, plan) for name, plan in plans.items()}, context.rounds
+    )
     table = Table(
         f"Skipping neurons of {model.name} in {weights}",
         [
@@ -100,6 +111,12 @@ def neurons(context: Context) -> Iterator[Table]:
             with prompt_logits(engine, plan, tokens) as logits:
                 quality = compare(reference, logits, tokens)
             speed = speeds[name]["decode"]
-            figures = (quality.divergence, quality.perplexity, speeds[name]["prefill"], speed, speed.median / first)
+            figures = (
+                quality.divergence,
+                quality.perplexity,
+                speeds[name]["prefill"],
+                speed,
+                speed.median / first,
+            )
             table.add(name, *_measured(plan), *figures)
     yield table

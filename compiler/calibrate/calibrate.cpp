@@ -162,9 +162,10 @@ private:
   }
 
   Result<std::vector<Passage>> obtainText() {
-    return obtainPassages(
-        {job_.plan, job_.text, job_.textName, "--calibrate", "FILE"}, result_.wantedTokens,
-        job_.threads, [&](int64_t tokens) { count(tokens * kCostOfWriting * std::ssize(stages_)); });
+    return obtainPassages({job_.plan, job_.text, job_.textName, "--calibrate", "FILE"},
+                          result_.wantedTokens, job_.threads, [&](int64_t tokens) {
+                            count(tokens * kCostOfWriting * std::ssize(stages_));
+                          });
   }
 
   void expectWork(int64_t tokens, int64_t probeTokens) {

@@ -39,9 +39,10 @@ attnrt::Result<Lapack> Lapack::load() {
   if (library == nullptr || !find(lapack.gemm_, "cblas_sgemm") ||
       !find(lapack.trsm_, "cblas_strsm") || !find(lapack.potrf_, "spotrf_") ||
       !find(setThreads, "openblas_set_num_threads") || !find(threading, "openblas_get_parallel"))
-    return attnrt::fail("--calibrate and --sparse-ffn need OpenBLAS: {}; on Debian or Ubuntu, install "
-                        "libopenblas0-pthread",
-                        dlerror());
+    return attnrt::fail(
+        "--calibrate and --sparse-ffn need OpenBLAS: {}; on Debian or Ubuntu, install "
+        "libopenblas0-pthread",
+        dlerror());
   setThreads(1);
   takesTurns = threading() == 0;
   return lapack;

@@ -49,8 +49,8 @@ float quantile(std::vector<float> values, double share) {
 
 } // namespace
 
-Result<std::vector<float>> NeuronChoice::multiply(const attnrt::Tensor &inputs, const Matrix &matrix,
-                                                  const float *bias) const {
+Result<std::vector<float>> NeuronChoice::multiply(const attnrt::Tensor &inputs,
+                                                  const Matrix &matrix, const float *bias) const {
   std::vector<float> values(inputs.shape[0] * matrix.rows);
   values.reserve(values.size() + kBlockColumns); // Kernels may read past a row.
   const attnrt::Tensor out = rowsAt(values.data(), inputs.shape[0], matrix.rows, matrix.rows);
@@ -74,13 +74,15 @@ Status NeuronChoice::pack(Factor &factor, attnrt::WeightType type, int64_t rows)
   const int64_t columns = std::ssize(factor.values) / rows;
   factor.packed.resize(matrixBytes(type, rows, columns));
   factor.matrix = {factor.packed.data(), type, rows, columns};
-  const WeightRecipe recipe = {"predictor", tensorOf(factor.values, std::array{rows, columns}), type};
+  const WeightRecipe recipe = {"predictor", tensorOf(factor.values, std::array{rows, columns}),
+                               type};
   return WeightEncoder(recipe).encode(0, attnrt::ceilDiv(rows, kPanelRows), factor.packed.data());
 }
 
 /// With Q the principal axes of the standardised gates, they are about Q Q^T of themselves. So the
 /// first factor is Q^T times the gate's standardised rows, and the second Q in the gates' units.
-Status NeuronChoice::fitPredictor(std::span<float> gates, int64_t wantedRank, const Lapack &lapack) {
+Status NeuronChoice::fitPredictor(std::span<float> gates, int64_t wantedRank,
+                                  const Lapack &lapack) {
   const Matrix &gate = network_.ffn.gate;
   const int64_t neurons = gate.rows;
   const auto [rank, inType, outType] = predictorFor(gate.type, neurons, gate.columns, wantedRank);
@@ -88,11 +90,11 @@ Status NeuronChoice::fitPredictor(std::span<float> gates, int64_t wantedRank, co
     return {};
   const Moments moments(gates, neurons);
   for (size_t i = 0; i < gates.size(); ++i)
-    gates[i] = static_cast<float>((gates[i] - moments.mean[i % neurons]) /
-                                  moments.deviation[i % neurons]);
-  ATTN_ASSIGN(const FloatMatrix axes, principalAxes({gates.data(), neurons},
-                                                    std::ssize(gates) / neurons, neurons, rank,
-                                                    *cores_, lapack));
+    gates[i] =
+        static_cast<float>((gates[i] - moments.mean[i % neurons]) / moments.deviation[i % neurons]);
+  ATTN_ASSIGN(const FloatMatrix axes,
+              principalAxes({gates.data(), neurons}, std::ssize(gates) / neurons, neurons, rank,
+                            *cores_, lapack));
   constexpr int64_t kBand = 1024;
   in_.values.resize(rank * gate.columns);
   std::vector<float> rows(kBand * gate.columns);
@@ -116,8 +118,9 @@ Status NeuronChoice::fitPredictor(std::span<float> gates, int64_t wantedRank, co
   return pack(out_, outType, neurons);
 }
 
-/// A neuron is wanted if its prediction, plus so many deviations of its own errors, would fire. That
-/// number is the least that finds the share `recall`, with the predictor rounded as in the plan.
+/// A neuron is wanted if its prediction, plus so many deviations of its own errors, would fire.
+/// That number is the least that finds the share `recall`, with the predictor rounded as in the
+/// plan.
 Status NeuronChoice::tunePredictor(const attnrt::Tensor &inputs, std::span<const float> gates,
                                    double recall) {
   const size_t neurons = bias_.size();
@@ -145,7 +148,8 @@ Status NeuronChoice::fitFloors(const attnrt::Tensor &inputs, std::span<const flo
   const int64_t neurons = up.rows;
   std::vector<std::byte> panels(matrixBytes(up.type, neurons, up.columns));
   for (int64_t row = 0; row < neurons; ++row)
-    copyRow(up.type, up.data, {up.columns, up.byRows, row}, panels.data(), {up.columns, false, row});
+    copyRow(up.type, up.data, {up.columns, up.byRows, row}, panels.data(),
+            {up.columns, false, row});
   up = {panels.data(), up.type, neurons, up.columns};
   ATTN_ASSIGN(const std::vector<float> ups, multiply(inputs, up, network_.ffn.upBias));
   const Moments moments(ups, neurons);
@@ -159,8 +163,9 @@ Status NeuronChoice::fitFloors(const attnrt::Tensor &inputs, std::span<const flo
   }
   std::vector<float> effects(gates.size());
   for (size_t i = 0; i < gates.size(); ++i)
-    effects[i] = sizes[i % neurons] *
-                 static_cast<float>(std::abs(attnrt::reference::activated(gates[i], network_.ffn.gating)));
+    effects[i] =
+        sizes[i % neurons] *
+        static_cast<float>(std::abs(attnrt::reference::activated(gates[i], network_.ffn.gating)));
   const float bound = quantile(std::move(effects), 1 - keep);
   for (const float size : sizes)
     floors_.push_back(keep < 1 ? std::min(bound / size, 1e30F) : 0);
@@ -181,7 +186,8 @@ Result<NeuronChoice> NeuronChoice::fit(const Network &network, const attnrt::Ten
   const bool rectifies = ffn.gating.function == attnrt::GateFunction::Relu ||
                          ffn.gating.function == attnrt::GateFunction::Drelu;
   if (!rectifies)
-    ATTN_TRY(choice.fitFloors(tuning, tuningGates, settings.keep.value_or(SparsitySettings::kUsualKeep)));
+    ATTN_TRY(choice.fitFloors(tuning, tuningGates,
+                              settings.keep.value_or(SparsitySettings::kUsualKeep)));
 
   choice.rates_.resize(neurons);
   ATTN_TRY(cores.forEach(attnrt::ceilDiv(neurons, kBlockColumns), [&](int64_t band) {
@@ -191,10 +197,11 @@ Result<NeuronChoice> NeuronChoice::fit(const Network &network, const attnrt::Ten
     return Status();
   }));
   if (rectifies)
-    ATTN_TRY(
-        choice.fitPredictor(std::span(gates).first(fittingRows * neurons), settings.rank.value_or(-1), lapack));
+    ATTN_TRY(choice.fitPredictor(std::span(gates).first(fittingRows * neurons),
+                                 settings.rank.value_or(-1), lapack));
   if (!choice.bias_.empty())
-    ATTN_TRY(choice.tunePredictor(tuning, tuningGates, settings.recall.value_or(SparsitySettings::kUsualRecall)));
+    ATTN_TRY(choice.tunePredictor(tuning, tuningGates,
+                                  settings.recall.value_or(SparsitySettings::kUsualRecall)));
   return choice;
 }
 

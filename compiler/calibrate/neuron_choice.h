@@ -36,8 +36,8 @@ public:
 private:
   NeuronChoice(const Network &network, const Cores &cores) : network_(network), cores_(&cores) {}
 
-  attnrt::Result<std::vector<float>> multiply(const attnrt::Tensor &inputs,
-                                              const attnrt::Matrix &matrix, const float *bias) const;
+  attnrt::Result<std::vector<float>>
+  multiply(const attnrt::Tensor &inputs, const attnrt::Matrix &matrix, const float *bias) const;
   attnrt::Result<std::vector<float>> predict(const attnrt::Tensor &inputs) const;
   attnrt::Status fitPredictor(std::span<float> gates, int64_t wantedRank, const Lapack &lapack);
   attnrt::Status tunePredictor(const attnrt::Tensor &inputs, std::span<const float> gates,

@@ -69,12 +69,13 @@ private:
   Result<std::vector<Passage>> obtainText() const {
     const int64_t wanted = wantedTokens();
     int64_t written = 0;
-    ATTN_ASSIGN(std::vector<Passage> passages,
-                obtainPassages({job_.plan, job_.text, job_.settings.text, "--sparse-ffn", "text=FILE"},
-                               wanted, job_.threads, [&](int64_t tokens) {
-                                 written = lesser(written + tokens, wanted);
-                                 job_.progress(writingWork() * written / wanted, totalWork());
-                               }));
+    ATTN_ASSIGN(
+        std::vector<Passage> passages,
+        obtainPassages({job_.plan, job_.text, job_.settings.text, "--sparse-ffn", "text=FILE"},
+                       wanted, job_.threads, [&](int64_t tokens) {
+                         written = lesser(written + tokens, wanted);
+                         job_.progress(writingWork() * written / wanted, totalWork());
+                       }));
     while (std::ssize(passages) < kFolds) {
       Passage &longest = *std::ranges::max_element(passages, {}, &Passage::size);
       Passage half(longest.begin() + std::ssize(longest) / 2, longest.end());

@@ -4,8 +4,8 @@
 
 namespace attnc {
 
-/// `axes[columns][rank]`, with orthonormal columns that span about the most of `data[rows][columns]`
-/// that so few can.
+/// `axes[columns][rank]`, with orthonormal columns that span about the most of
+/// `data[rows][columns]` that so few can.
 attnrt::Result<FloatMatrix> principalAxes(Floats data, int64_t rows, int64_t columns, int64_t rank,
                                           const Cores &cores, const Lapack &lapack);
 

@@ -96,8 +96,8 @@ Status Probes::judge(const Fork &fork, std::span<const float> expected) {
   const Tensor &output = walk_.output();
   std::vector<double> distances(output.shape[0]);
   ATTN_TRY(cores_.forEach(output.shape[0], [&](int64_t row) {
-    const double found =
-        outputDistance(walk_, expected.subspan(row * output.shape[1], output.shape[1]), rowAt(output, row));
+    const double found = outputDistance(
+        walk_, expected.subspan(row * output.shape[1], output.shape[1]), rowAt(output, row));
     distances[row] = std::isfinite(found) ? found : kNegligible;
     return Status();
   }));

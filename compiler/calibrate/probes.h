@@ -45,7 +45,8 @@ private:
   std::map<size_t, double> divergences_;
 };
 
-/// Between two rows of the walk's output: their KL divergence, or for embeddings their cosine distance.
+/// Between two rows of the walk's output: their KL divergence, or for embeddings their cosine
+/// distance.
 double outputDistance(const LayerWalk &walk, std::span<const float> expected, const float *actual);
 
 } // namespace attnc

@@ -198,7 +198,7 @@ Result<StoredTensor> partOfTurnedStack(StoredTensor stack, const FusedPlace &pla
 bool changesTheResult(std::string_view name) {
   return name.ends_with("bias") || name.ends_with("norm.weight") || name.ends_with(".sinks") ||
          name.ends_with(".tid2eid") || name.ends_with("_proj.weight") ||
- name.find(".mlp.predictor.") != std::string_view::npos ||
+         name.find(".mlp.predictor.") != std::string_view::npos ||
          (name.find("experts.") != std::string_view::npos &&
           (name.ends_with(".weight") || name.ends_with("_proj")));
 }

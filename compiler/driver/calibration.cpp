@@ -44,7 +44,8 @@ Result<std::optional<std::string>> readText(const fs::path &file) {
 
 void warnIfShort(const std::string &file, int64_t tokens, int64_t wanted) {
   if (tokens < wanted / 2)
-    report("warning", fmt::format("{} has {} tokens; {} would give a better plan", file, tokens, wanted));
+    report("warning",
+           fmt::format("{} has {} tokens; {} would give a better plan", file, tokens, wanted));
 }
 
 Status writeScratchPlan(const std::string &path, const char *flag, int threads, Program &program,
@@ -135,11 +136,12 @@ Result<Measurements> studyProgram(const CompileOptions &options, const char *fla
   warnIfShort(job.settings.text, study.foundTokens, study.wantedTokens);
   std::string found = fmt::format("computes {:.1f}% of the neurons", 100 * study.computed);
   if (study.computed != study.firing)
-    found += fmt::format(", where {:.1f}% fire: recall {:.1f}%", 100 * study.firing,
-                         100 * study.recall);
-  report("note", fmt::format("--sparse-ffn {}; {} {:.4f} from the exact model, on {} held-out tokens",
-                             found, program.plan.pooling ? "cosine distance" : "KL divergence",
-                             std::max(study.divergence, 0.0), study.tokens));
+    found +=
+        fmt::format(", where {:.1f}% fire: recall {:.1f}%", 100 * study.firing, 100 * study.recall);
+  report("note",
+         fmt::format("--sparse-ffn {}; {} {:.4f} from the exact model, on {} held-out tokens",
+                     found, program.plan.pooling ? "cosine distance" : "KL divergence",
+                     std::max(study.divergence, 0.0), study.tokens));
   return std::move(study.measurements);
 }
 

@@ -121,8 +121,8 @@ Status parseSetting(const Override &setting, Number least, Number most,
   const char *end = setting.value.data() + setting.value.size();
   const auto [rest, error] = std::from_chars(setting.value.data(), end, target.emplace());
   if (error != std::errc() || rest != end || !(*target >= least && *target <= most))
-    return fail("{} {} is '{}'; expected {} from {} to {}", setting.flag, setting.key, setting.value,
-                std::is_integral_v<Number> ? "an integer" : "a number", least, most);
+    return fail("{} {} is '{}'; expected {} from {} to {}", setting.flag, setting.key,
+                setting.value, std::is_integral_v<Number> ? "an integer" : "a number", least, most);
   return {};
 }
 
@@ -271,7 +271,8 @@ Status complete(RawArguments raw, CompileOptions &options) {
   for (std::string &text : raw.sparsity) {
     if (raw.model.empty() && text.find('=') == std::string::npos)
       std::swap(raw.model, text);
-    ATTN_TRY(addSparsitySettings(text, options.sparsity ? *options.sparsity : options.sparsity.emplace()));
+    ATTN_TRY(addSparsitySettings(text, options.sparsity ? *options.sparsity
+                                                        : options.sparsity.emplace()));
   }
   if (raw.ranks) {
     ATTN_ASSIGN(options.ranks, parseCount("--ranks", *raw.ranks, attnrt::limits::kRanks));

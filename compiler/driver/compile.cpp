@@ -236,8 +236,8 @@ private:
     ATTN_TRY(shard(current));
     {
       ProgressBar bar("compiling");
-      ATTN_TRY(
-          writePlan(program.plan, recipes, file, {threads, std::bind_front(&ProgressBar::update, &bar)}));
+      ATTN_TRY(writePlan(program.plan, recipes, file,
+                         {threads, std::bind_front(&ProgressBar::update, &bar)}));
       ATTN_TRY(file.commit());
     }
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start_;

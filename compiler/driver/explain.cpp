@@ -311,8 +311,9 @@ std::string explainRanks(std::span<const Program> ranks) {
     if (const fb::GatherT *gather = launch->kernel.AsGather())
       gathered += rowBytes(gather->out) - rowBytes(gather->input);
   }
-  return text + fmt::format("  exchange   {} for a token, in {} all-reduces; {} of logits to rank 0\n",
-                            exactBytes(summed), sums, exactBytes(gathered));
+  return text +
+         fmt::format("  exchange   {} for a token, in {} all-reduces; {} of logits to rank 0\n",
+                     exactBytes(summed), sums, exactBytes(gathered));
 }
 
 } // namespace attnc

@@ -171,7 +171,9 @@ Status ModelIr::optimise(std::optional<attnrt::WeightType> weightType) {
 
   mlir::PassManager passes(&context_);
   buildOptimisationPipeline(passes, options_.optLevel,
-options_.noSparsity ? SkippedNeurons::None : options_.sparsity ? SkippedNeurons::Small : SkippedNeurons::Zero);
+                            options_.noSparsity ? SkippedNeurons::None
+                            : options_.sparsity ? SkippedNeurons::Small
+                                                : SkippedNeurons::Zero);
   if (weightType && attnrt::format::isQuantised(*weightType))
     passes.addNestedPass<mlir::func::FuncOp>(
         createQuantiseWeights({.bits = attnrt::format::bitsOf(*weightType)}));

@@ -120,7 +120,8 @@ Result<std::string> fingerprint(const CompileOptions &options, const Inputs &inp
     if (text.empty())
       continue;
     if (std::error_code ignored; fs::is_other(text, ignored))
-      return fail("{}: expected an ordinary file, whose changes can be seen; use -o", text.string());
+      return fail("{}: expected an ordinary file, whose changes can be seen; use -o",
+                  text.string());
     state += identify(text, false).string() + describeFile(text);
   }
   return hashOf(state);

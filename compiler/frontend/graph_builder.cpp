@@ -47,7 +47,7 @@ Value writeSublayer(const GraphWriter &g, const Sublayer<Part> &sublayer, const 
 
 Value writeLayer(const GraphWriter &g, const Layer &layer, Value x) {
   x = layer.parallel ? writeSideBySide(g, layer, x)
-: writeSublayer(g, layer.feedForward, writeSublayer(g, layer.mixer, x));
+                     : writeSublayer(g, layer.feedForward, writeSublayer(g, layer.mixer, x));
   if (layer.embedding)
     x = writeSublayer(g, *layer.embedding, x);
   return layer.scalar ? ScaleByOp::create(g.b, x, g.weight(*layer.scalar, {1})) : x;

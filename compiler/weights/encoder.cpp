@@ -129,7 +129,8 @@ void WeightEncoder::copyEncoded(int64_t matrix, int64_t panel, std::byte *out) c
   std::memset(out, 0, recipe_.sliceBytes());
   for (int64_t row = 0; row < std::min(kPanelRows, tensor.matrixRows() - panel * kPanelRows); ++row)
     copyRow(type, whole,
-            {columns, false, wholeIndex(recipe_, WeightPart::kRows, panel * kPanelRows + row), firstStep},
+            {columns, false, wholeIndex(recipe_, WeightPart::kRows, panel * kPanelRows + row),
+             firstStep},
             out, {tensor.columns(), false, row});
 }
 

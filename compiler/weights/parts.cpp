@@ -42,7 +42,8 @@ public:
     const bool cutsColumns = part_.axis == WeightPart::kColumns;
     const int64_t most = cutsColumns ? attnrt::format::kPanelRows : count;
     const int64_t wholeBytes = whole_->rowBytes(type);
-    const auto rows = std::make_unique_for_overwrite<std::byte[]>(cutsColumns ? most * wholeBytes : 0);
+    const auto rows =
+        std::make_unique_for_overwrite<std::byte[]>(cutsColumns ? most * wholeBytes : 0);
     for (int64_t row = firstRow, end = firstRow + count, length = 1; row < end; row += length) {
       for (length = 1; length < std::min(most, end - row) &&
                        sourceRow(row + length) == sourceRow(row) + length;)
@@ -141,7 +142,8 @@ public:
     if (values_.empty())
       std::memset(out, 0, count * rowBytes(type));
     else
-      convertElements(WeightType::F32, &values_[firstRow * columns()], count * columns(), type, out);
+      convertElements(WeightType::F32, &values_[firstRow * columns()], count * columns(), type,
+                      out);
     return {};
   }
 

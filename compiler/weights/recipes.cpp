@@ -20,7 +20,8 @@ constexpr int64_t kMaxPackedColumns = int64_t{1} << 20;
 
 class Translator {
 public:
-  Translator(Checkpoint *checkpoint, std::span<const Adapter> adapters, const Measurements &measurements)
+  Translator(Checkpoint *checkpoint, std::span<const Adapter> adapters,
+             const Measurements &measurements)
       : checkpoint_(checkpoint), adapters_(adapters), measurements_(measurements) {}
 
   Result<WeightRecipe> recipe(Value weight) {
@@ -28,10 +29,11 @@ public:
     ATTN_ASSIGN(WeightRecipe recipe, wholeRecipe(op ? op.getInput() : weight));
     if (!op)
       return recipe;
-    recipe.part = {.axis = static_cast<WeightPart::Axis>(op.getAxis() + (op.getType().isStack() ? 0 : 1)),
-                   .bounds = op.getBounds().vec(),
-                   .wholeRows = recipe.tensor->matrixRows(),
-                   .wholeColumns = recipe.tensor->columns()};
+    recipe.part = {
+        .axis = static_cast<WeightPart::Axis>(op.getAxis() + (op.getType().isStack() ? 0 : 1)),
+        .bounds = op.getBounds().vec(),
+        .wholeRows = recipe.tensor->matrixRows(),
+        .wholeColumns = recipe.tensor->columns()};
     recipe.tensor = partOf(recipe.tensor, op.getType().getShape(), *recipe.part);
     return recipe;
   }
@@ -118,7 +120,8 @@ private:
       return plusOne(nullptr, shape.front());
     if (op.getMeasured()) {
       const auto measured = measurements_.find(name);
-      return tensorOf(measured != measurements_.end() ? measured->second : std::span<const float>(), shape);
+      return tensorOf(measured != measurements_.end() ? measured->second : std::span<const float>(),
+                      shape);
     }
     TensorPtr found;
     const std::string file = op.getFile().value_or("").str();
@@ -164,7 +167,8 @@ private:
 
 Result<std::vector<WeightRecipe>> makeRecipes(std::span<const Value> weights,
                                               Checkpoint *checkpoint,
-                                              std::span<const Adapter> adapters, const Measurements &measurements) {
+                                              std::span<const Adapter> adapters,
+                                              const Measurements &measurements) {
   Translator translator(checkpoint, adapters, measurements);
   std::vector<WeightRecipe> recipes;
   for (const Value weight : weights) {

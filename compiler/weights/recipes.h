@@ -14,6 +14,6 @@ namespace attnc {
 attnrt::Result<std::vector<WeightRecipe>> makeRecipes(std::span<const mlir::Value> weights,
                                                       Checkpoint *checkpoint,
                                                       std::span<const Adapter> adapters,
-const Measurements &measurements);
+                                                      const Measurements &measurements);
 
 } // namespace attnc

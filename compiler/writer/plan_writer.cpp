@@ -36,8 +36,8 @@ constexpr int64_t kMemoryBudget = int64_t{512} << 20;
 /// to checksum and append it, so the file is written in order while later windows are being made.
 class WeightStream {
 public:
-  WeightStream(std::span<fb::WeightT *const> entries, std::span<const WeightRecipe> recipes, int64_t weightsOffset,
-               attnrt::OutputFile &file, const WriteOptions &options)
+  WeightStream(std::span<fb::WeightT *const> entries, std::span<const WeightRecipe> recipes,
+               int64_t weightsOffset, attnrt::OutputFile &file, const WriteOptions &options)
       : weights_(recipes.size()), file_(file), options_(options), fileBytes_(weightsOffset) {
     for (size_t i = 0; i < weights_.size(); ++i) {
       Weight &weight = weights_[i];

@@ -16,7 +16,8 @@ struct WriteOptions {
 };
 
 /// Writes a plan file, but does not commit it, and fills in the weights' checksums. `recipes` has
-/// one entry for each of `plan.weights` and then of the other ranks', which are in order of their offsets.
+/// one entry for each of `plan.weights` and then of the other ranks', which are in order of their
+/// offsets.
 attnrt::Status writePlan(attnrt::fb::PlanT &plan, std::span<const WeightRecipe> recipes,
                          attnrt::OutputFile &file, const WriteOptions &options);
 

@@ -6,8 +6,8 @@
 
 namespace attnc::shard {
 
-/// Some indices: of a token's values with their dimensions flattened, of a cache's heads, or along a
-/// weight's dimension.
+/// Some indices: of a token's values with their dimensions flattened, of a cache's heads, or along
+/// a weight's dimension.
 class Columns {
 public:
   Columns() = default;

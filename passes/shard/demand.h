@@ -24,8 +24,8 @@ struct Cut {
 
 using Cuts = llvm::DenseMap<mlir::Operation *, Cut>;
 
-/// Given the cuts of some ops, its terminator's among them, cuts every other op of the block to what
-/// its users demand of it.
+/// Given the cuts of some ops, its terminator's among them, cuts every other op of the block to
+/// what its users demand of it.
 Cuts followDemand(mlir::Block &block, const Cuts &given);
 
 /// The rows of a gate and an up matrix that are interleaved, for those runs of neurons.

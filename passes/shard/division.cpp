@@ -89,7 +89,8 @@ bool divide(ExpertsOp op, Rank rank, Cut &cut) {
 /// Ranks take runs of neurons in turn, since the first may be those that fire most.
 bool divide(SparseFfnOp op, Rank rank, Cut &cut) {
   const int64_t neurons = op.getGate().getType().getRows();
-  const int64_t run = std::max(kPanelRows, attnrt::roundDown(neurons / rank.count / 32, kPanelRows));
+  const int64_t run =
+      std::max(kPanelRows, attnrt::roundDown(neurons / rank.count / 32, kPanelRows));
   if (!shareOf(neurons, run, rank))
     return false;
   Columns own;

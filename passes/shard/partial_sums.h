@@ -7,7 +7,8 @@
 
 namespace attnc::shard {
 
-/// Where the results of divided products go, before they must be summed. It is the same on all ranks.
+/// Where the results of divided products go, before they must be summed. It is the same on all
+/// ranks.
 class PartialSums {
 public:
   using Products = llvm::SmallSetVector<mlir::Operation *, 2>;

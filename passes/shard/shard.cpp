@@ -108,7 +108,8 @@ private:
 /// Also the views that have come to change nothing.
 void eraseNeedless(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (isView(&op) && !isa<TransposeOp>(op) && op.getOperand(0).getType() == op.getResult(0).getType())
+    if (isView(&op) && !isa<TransposeOp>(op) &&
+        op.getOperand(0).getType() == op.getResult(0).getType())
       op.replaceAllUsesWith(op.getOperands().take_front());
     if (op.getNumResults() > 0 && op.use_empty())
       op.erase();

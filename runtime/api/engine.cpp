@@ -78,8 +78,8 @@ Result<std::unique_ptr<Executor>> createExecutor(const Plan &plan, size_t entry,
                                                  int64_t context, Followers *followers) {
   std::unique_ptr<OtherRanks> others =
       followers != nullptr ? followers->of(plan, entry, *placed.backend) : nullptr;
-  ATTN_ASSIGN(auto executor,
-              Executor::create(plan, std::move(placed.backend), {.entry = entry, .context = context}));
+  ATTN_ASSIGN(auto executor, Executor::create(plan, std::move(placed.backend),
+                                              {.entry = entry, .context = context}));
   executor->lead(std::move(others));
   return executor;
 }
@@ -151,7 +151,8 @@ Result<Engine> Engine::create(const Model &model, const EngineOptions &options) 
     parts->deviceName = placed.target.backend->name();
     if (parts->followers)
       parts->deviceName += fmt::format(" x {} ranks", plan.info().ranks);
-    ATTN_ASSIGN(parts->executor, createExecutor(plan, 0, placed.target, placed.context, parts->followers.get()));
+    ATTN_ASSIGN(parts->executor,
+                createExecutor(plan, 0, placed.target, placed.context, parts->followers.get()));
     parts->scheduler = std::make_unique<Scheduler>(*parts->model, *parts->executor, parts->options);
 
     if (options.speculation) {
@@ -159,14 +160,17 @@ Result<Engine> Engine::create(const Model &model, const EngineOptions &options) 
       proposers.push_back(std::make_unique<Lookup>());
       if (!placed.predictors.empty()) {
         ATTN_ASSIGN(proposers.emplace_back(),
-                    createPredictors(*parts->model, placed.predictors, parts->options, parts->followers.get()));
+                    createPredictors(*parts->model, placed.predictors, parts->options,
+                                     parts->followers.get()));
       }
       if (draft) {
         ATTN_ASSIGN(proposers.emplace_back(),
                     createDraft(draft, *std::move(placed.draft), parts->options));
       }
       parts->scheduler->speculateWith(std::make_unique<Speculator>(
-          std::move(proposers), PassCost(parts->placement && parts->placement->usesDevice() ? kGpuBalancedRows : kCpuBalancedRows)));
+          std::move(proposers),
+          PassCost(parts->placement && parts->placement->usesDevice() ? kGpuBalancedRows
+                                                                      : kCpuBalancedRows)));
     }
     return Engine(std::move(parts));
   });

@@ -76,8 +76,8 @@ private:
     Entry entry;
     ATTN_ASSIGN(entry.executor, Executor::create(*plan_, std::move(backend),
                                                  {.entry = entries_.size(), .context = context}));
-    entry.receiver = std::make_unique<StepReceiver>(entry.executor->program().layers,
-                                                    entry.executor->backend());
+    entry.receiver =
+        std::make_unique<StepReceiver>(entry.executor->program().layers, entry.executor->backend());
     entries_.push_back(std::move(entry));
     return {};
   }
@@ -88,7 +88,8 @@ private:
   Device *device_ = nullptr;
 };
 
-/// Unless it is destroyed first. If only one rank fails to join, NCCL lets the others wait for ever.
+/// Unless it is destroyed first. If only one rank fails to join, NCCL lets the others wait for
+/// ever.
 std::jthread abandonSoon(World &world, Error cause) {
   return std::jthread([&world, cause = std::move(cause)](const std::stop_token &stop) {
     std::mutex mutex;

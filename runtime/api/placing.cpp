@@ -77,8 +77,8 @@ SplitOptions splitOptions(const Plan &plan, size_t entry, const PlacingOptions &
           .outputs = mostLogitRows(plan.info()),
           .cacheBytes = options.cacheBytes,
           .entry = entry,
-.mayShortenContext = options.mayShortenContext,
-.localRanks = options.localRanks};
+          .mayShortenContext = options.mayShortenContext,
+          .localRanks = options.localRanks};
 }
 
 Result<Placed> placeOnGpu(const Plan &plan, const PlacingOptions &options,
@@ -109,10 +109,10 @@ Result<Placed> placeDraftOnGpu(const Plan &draft, PlacingOptions &options,
   const int64_t budget = whole->budgetBytes();
   Result<Placed> placed = placeOnGpu(draft,
                                      {{.device = options.device,
-                                      .context = options.context,
-                                      .chunk = kDraftChunk,
-                                      .cacheBytes = greater(budget / kDraftCacheShare, 1),
-                                      .vramBytes = greater(budget / kDraftShare, 1)}},
+                                       .context = options.context,
+                                       .chunk = kDraftChunk,
+                                       .cacheBytes = greater(budget / kDraftCacheShare, 1),
+                                       .vramBytes = greater(budget / kDraftShare, 1)}},
                                      std::move(cpu));
   if (!placed)
     return fail("for the draft {}, {}", options.draft, placed.error().message);
@@ -136,20 +136,21 @@ int64_t scaled(int64_t bytes, double factor) {
 /// Prediction layers put none of the model's weights off the GPU: they share half of what it would
 /// leave for more sequences, and one that does not fit in that stays on the CPU. Takes what they
 /// get out of the budget in `options`.
-Status movePredictorsToGpu(std::span<Placed> predictors, const Plan &plan, PlacingOptions &options) {
+Status movePredictorsToGpu(std::span<Placed> predictors, const Plan &plan,
+                           PlacingOptions &options) {
   ATTN_ASSIGN(const Split model, tryOnGpu(plan, options, *predictors[0].backend));
   const double modelBytes =
       bytesInCache(plan.program(), *predictors[0].backend, model.limits.tokens, options.context);
   const int64_t share = greater(model.spareBytes / 2 / std::ssize(predictors), 1);
   options.vramBytes = model.placement.budgetBytes;
   for (size_t entry = 1; Placed &placed : predictors) {
-    placed.cacheBytes = scaled(model.cacheBytes, contextBytes(plan.program(entry), placed, options.context) /
-                                                     modelBytes);
+    placed.cacheBytes = scaled(
+        model.cacheBytes, contextBytes(plan.program(entry), placed, options.context) / modelBytes);
     const PlacingOptions own = {{.device = options.device,
-                               .context = options.context,
-                               .chunk = placed.chunk,
-                               .cacheBytes = placed.cacheBytes,
-                               .vramBytes = share}};
+                                 .context = options.context,
+                                 .chunk = placed.chunk,
+                                 .cacheBytes = placed.cacheBytes,
+                                 .vramBytes = share}};
     if (const Result<Split> split = tryOnGpu(plan, own, *placed.backend, entry);
         split && split->placement.deviceLayers > 0) {
       ATTN_ASSIGN(placed, placeOnGpu(plan, own, std::move(placed.backend), entry));
@@ -179,9 +180,9 @@ void sizeCpuCaches(PlacedPlans &plans, const Plan &target, const Plan *draft,
   double all = own;
   for (const auto &[placed, bytes] : others)
     all += bytes;
-  plans.target.cacheBytes = options.cacheBytes > 0
-                                ? options.cacheBytes
-                                : scaled(defaultCacheLimit(weightBytes), own / all / options.localRanks);
+  plans.target.cacheBytes = options.cacheBytes > 0 ? options.cacheBytes
+                                                   : scaled(defaultCacheLimit(weightBytes),
+                                                            own / all / options.localRanks);
   for (const auto &[placed, bytes] : others)
     placed->cacheBytes = scaled(plans.target.cacheBytes, bytes / own);
 }
@@ -238,7 +239,8 @@ Result<PlacedPlans> place(const Plan &target, const Plan *draft, const PlacingOp
   }
   if (!tried || !tried->usesDevice()) {
     plans.target = {std::move(cpus[0]),
-                    options.chunk > 0 ? options.chunk : defaultCpuChunk(target.program()), 0, tried};
+                    options.chunk > 0 ? options.chunk : defaultCpuChunk(target.program()), 0,
+                    tried};
     if (draft != nullptr)
       plans.draft = {std::move(cpus.back()), kDraftChunk};
     sizeCpuCaches(plans, target, draft, options);

@@ -25,9 +25,9 @@ Result<const void *> load(const fs::path &file, const PluginSearch &search) {
   const void *plugin = dlsym(library, search.symbol);
   const char *found = plugin != nullptr ? *static_cast<const char *const *>(plugin) : nullptr;
   if (found == nullptr || found != version())
-    return fail("{} is {}; expected the plug-in of version {}, so install the two together",
-                file.string(),
-                found == nullptr ? "not a plug-in" : fmt::format("of version {}", found), version());
+    return fail(
+        "{} is {}; expected the plug-in of version {}, so install the two together", file.string(),
+        found == nullptr ? "not a plug-in" : fmt::format("of version {}", found), version());
   return plugin;
 }
 

@@ -179,9 +179,8 @@ Status Followers::agree(const Plan &plan, PlacedPlans &placed) {
   for (size_t entry = 0; entry < own.size(); ++entry) {
     Placed &sizes = entryOf(placed, entry);
     sizes.chunk = least[entry].chunk;
-    sizes.cacheBytes =
-        static_cast<int64_t>(static_cast<double>(sizes.cacheBytes) *
-                             (least[entry].cachedTokens / own[entry].cachedTokens));
+    sizes.cacheBytes = static_cast<int64_t>(static_cast<double>(sizes.cacheBytes) *
+                                            (least[entry].cachedTokens / own[entry].cachedTokens));
   }
   std::optional<Placement> &placement = placed.target.placement;
   if (placement && least[0].context < placed.context)

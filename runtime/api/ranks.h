@@ -65,7 +65,8 @@ Result<std::string> peerInvitationOf(const Placed &placed);
 /// One engine's other ranks.
 class Followers {
 public:
-  /// They start to load their parts. Refuses a process that is not rank 0 of as many as the plan has.
+  /// They start to load their parts. Refuses a process that is not rank 0 of as many as the plan
+  /// has.
   static Result<std::unique_ptr<Followers>> start(const Plan &plan, const PlacingOptions &options);
   ~Followers();
 
@@ -80,7 +81,8 @@ private:
   Followers(World &world, int32_t engine) : world_(world), engine_(engine) {}
 
   MessageWriter &begin(Command command);
-  /// Takes each rank's reply, and passes what follows its status to `read`. Gives the first failure.
+  /// Takes each rank's reply, and passes what follows its status to `read`. Gives the first
+  /// failure.
   Status collect(const std::function<void(MessageReader &)> &read = {});
   Status joinPeers(Placed &placed, std::string objection);
 

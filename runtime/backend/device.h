@@ -48,7 +48,7 @@ public:
 
   /// As Backend::pickTokens.
   virtual std::span<const int32_t> pickTokens(const Tensor &logits,
-                                               std::span<const WantedPick> rows) = 0;
+                                              std::span<const WantedPick> rows) = 0;
 
   /// What the devices of a sharded plan's ranks need to find each other. Every rank asks, which
   /// fails if its device cannot, and then all join with the answer that rank 0 got.

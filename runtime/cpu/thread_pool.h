@@ -14,8 +14,9 @@ namespace attnrt::cpu {
 ///
 /// Each thread starts with a contiguous share, which keeps its memory stream unbroken, and then
 /// takes from the far end of others': the caller of all, and a worker of those that are a power of
-/// two away, so that a launch does not cost the square of the threads. A job is over when its tasks are, not when every thread
-/// has checked in, so a thread that has lost its core delays nothing but the tasks in its hands.
+/// two away, so that a launch does not cost the square of the threads. A job is over when its tasks
+/// are, not when every thread has checked in, so a thread that has lost its core delays nothing but
+/// the tasks in its hands.
 class ThreadPool {
 public:
   static Result<std::unique_ptr<ThreadPool>> create(int threads);

@@ -29,8 +29,8 @@ class VectorBackend final : public Backend {
 public:
   VectorBackend(const InstructionSet &set, std::shared_ptr<ThreadPool> pool)
       : name_(set.name), pool_(std::move(pool)), workers_{*pool_, *set.kernels, watcher_},
-        linear_(workers_), experts_(workers_), sparse_(workers_), attention_(workers_), index_(workers_),
-        recurrent_(workers_) {}
+        linear_(workers_), experts_(workers_), sparse_(workers_), attention_(workers_),
+        index_(workers_), recurrent_(workers_) {}
 
   std::string name() const override { return "cpu/" + name_; }
 

@@ -70,7 +70,9 @@ void multiply(const BlasProduct &product, Queue &queue) {
   // Section 2.8.14: a batch's strides "must not be zero".
   if (batch > 1 && (a.batchStride == 0 || b.batchStride == 0 || out.batchStride == 0)) {
     for (int64_t i = 0; i < batch; ++i)
-      multiply({a.slice(i, 1), b.slice(i, 1), out.slice(i, 1), m, n, k, 1, alpha, beta, roundsToTf32}, queue);
+      multiply(
+          {a.slice(i, 1), b.slice(i, 1), out.slice(i, 1), m, n, k, 1, alpha, beta, roundsToTf32},
+          queue);
     return;
   }
   const auto narrow = [](int64_t value) { return static_cast<int>(value); };

@@ -37,7 +37,9 @@ __device__ __forceinline__ float blockMax(float value) {
 
 __device__ __forceinline__ float silu(float x) { return x / (1 + expf(-x)); }
 
-__device__ __forceinline__ float relu(float x, float threshold = 0) { return x < threshold ? 0 : x; }
+__device__ __forceinline__ float relu(float x, float threshold = 0) {
+  return x < threshold ? 0 : x;
+}
 
 /// The two factors of attn.gate. The comparisons let a NaN through.
 __device__ __forceinline__ float activated(float gate, const Gating &gating) {

@@ -146,7 +146,7 @@ public:
   }
 
   std::span<const int32_t> pickTokens(const Tensor &logits,
-                                       std::span<const WantedPick> rows) override {
+                                      std::span<const WantedPick> rows) override {
     select();
     return inspector_.pickTokens(logits, rows, queue_);
   }

@@ -28,7 +28,7 @@ Status Inspector::load(const StepLimits &limits, Allocator &allocator) {
 }
 
 std::span<const int32_t> Inspector::pickTokens(const Tensor &logits,
-                                                std::span<const WantedPick> rows, Queue &queue) {
+                                               std::span<const WantedPick> rows, Queue &queue) {
   const int64_t count = std::ssize(rows);
   if (count * kIdBytes > answers_.size())
     return {};
@@ -53,11 +53,11 @@ std::span<const int32_t> Inspector::pickTokens(const Tensor &logits,
   queue.copy(questions_.onDevice(picks), picks, count * int64_t{sizeof *picks} + used * kIdBytes,
              cudaMemcpyHostToDevice);
   tensors::pickTokens(logits,
-                       {.picks = questions_.onDevice(picks),
-                        .count = count,
-                        .banned = questions_.onDevice(banned),
-                        .results = answers_.onDevice(ids)},
-                       queue);
+                      {.picks = questions_.onDevice(picks),
+                       .count = count,
+                       .banned = questions_.onDevice(banned),
+                       .results = answers_.onDevice(ids)},
+                      queue);
   queue.copy(ids, answers_.onDevice(ids), count * kIdBytes, cudaMemcpyDeviceToHost);
   return {ids, rows.size()};
 }

@@ -16,7 +16,7 @@ public:
 
   /// Empty if there are too many rows or banned ids.
   std::span<const int32_t> pickTokens(const Tensor &logits, std::span<const WantedPick> rows,
-                                       Queue &queue);
+                                      Queue &queue);
   /// Not 0 if there is such a value.
   const int32_t &findNonFinite(const Tensor &tensor, Queue &queue);
 

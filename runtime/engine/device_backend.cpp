@@ -313,7 +313,8 @@ private:
 
   bool standsIn(size_t launch) const {
     return !parts_[launch].standIns.empty() &&
-           (isCollective(launch) ? device_->hasPeers() : isWorthStreaming(program_.kernels[launch]));
+           (isCollective(launch) ? device_->hasPeers()
+                                 : isWorthStreaming(program_.kernels[launch]));
   }
 
   /// Also for experts that the device runs, since the routes tell which weights are to be checked.

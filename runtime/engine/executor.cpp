@@ -146,7 +146,8 @@ Status Executor::follow(const StepOrder &order) {
   ATTN_TRY(start(order));
   if (order.reach == Reach::Filler)
     return appendFiller();
-  ATTN_TRY(launch(0, order.reach == Reach::All ? program_.kernels.size() : cacheWritesEnd_, nullptr));
+  ATTN_TRY(
+      launch(0, order.reach == Reach::All ? program_.kernels.size() : cacheWritesEnd_, nullptr));
   ATTN_TRY(backend_->finish());
   return weights_.settle();
 }

@@ -31,8 +31,9 @@ std::string toString(const Placement &placement) {
                   gibibytes(placement.weightBytes), gibibytes(placement.workspaceBytes),
                   gibibytes(placement.cacheBytes), gibibytes(placement.budgetBytes));
   if (placement.shortenedContext > 0)
-    text += fmt::format("Context: {} tokens, to leave the VRAM to weights; --context sets another\n",
-                        placement.shortenedContext);
+    text +=
+        fmt::format("Context: {} tokens, to leave the VRAM to weights; --context sets another\n",
+                    placement.shortenedContext);
   if (placement.predictionLayers > 0)
     text += fmt::format("Prediction layers: {} of {} on the GPU, in {:.2f} GiB more\n",
                         placement.devicePredictionLayers, placement.predictionLayers,

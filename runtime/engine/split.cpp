@@ -7,8 +7,8 @@
 #include "runtime/support/errors.h"
 
 #include <algorithm>
-#include <cmath>
 #include <bit>
+#include <cmath>
 #include <map>
 
 namespace attnrt {
@@ -119,7 +119,9 @@ private:
     return placement.weightBytes + placement.workspaceBytes + placement.cacheBytes;
   }
 
-  bool fits(const Choice &choice) const { return bytesOf(measure(choice)) <= device_.budgetBytes(); }
+  bool fits(const Choice &choice) const {
+    return bytesOf(measure(choice)) <= device_.budgetBytes();
+  }
 
   int64_t firstChunk() const { return options_.chunk > 0 ? options_.chunk : kBestChunk; }
 
@@ -180,10 +182,10 @@ private:
       placement.expertLayers += routed ? 1 : 0;
       const bool isShared = routed ? placement.expertLayers <= choice.experts
                                    : ffn != nullptr && choice.hotShares < kNeuronShares;
-      const Side side = split.sides.emplace_back(i < choice.cut || traitsOf(kernel).collective
-                                                     ? Side::Host
-                                                 : isShared ? Side::Both
-                                                            : Side::Device);
+      const Side side =
+          split.sides.emplace_back(i < choice.cut || traitsOf(kernel).collective ? Side::Host
+                                   : isShared                                    ? Side::Both
+                                                                                 : Side::Device);
       placement.deviceExpertLayers += routed && side == Side::Device ? 1 : 0;
       if (const CacheLayer *layer = layerOf(kernel); layer != nullptr && side == Side::Device)
         split.layerOnDevice[layer->index] = true;
@@ -201,7 +203,8 @@ private:
                    .hotShares = choice.hotShares,
                    .limits = limits_,
                    .slotOffsets = {0},
-                   .stagingBytes = lesser(device_.budgetBytes() / kStagingShare, kMostStagingBytes)};
+                   .stagingBytes =
+                       lesser(device_.budgetBytes() / kStagingShare, kMostStagingBytes)};
     chooseSides(choice, split);
     Placement &placement = split.placement;
     std::vector<bool> slotOnDevice(program_.slots.size());
@@ -226,8 +229,9 @@ private:
         slotOnDevice[program_.views[launch.output].slot] = true;
       if (side == Side::Both) {
         const Tensor &out = program_.tensors[launch.output];
-        split.addendBytes = greater(
-            split.addendBytes, roundUp(scaled(out.shape[0] * out.shape[1], sizeof(float)), kAlignment));
+        split.addendBytes =
+            greater(split.addendBytes,
+                    roundUp(scaled(out.shape[0] * out.shape[1], sizeof(float)), kAlignment));
       }
     }
     split.stagingBytes = stagedBytes;
@@ -296,7 +300,8 @@ private:
       limit = lesser(limit, split.cacheBytes + scaled(spare, 1 / share));
     if (const double share = cacheShare(split, false); share > 0 && options_.cacheBytes == 0) {
       const int64_t hostWeights = greater(plan_.info().weightBytes - placement.weightBytes, 0);
-      limit = lesser(limit, scaled(defaultCacheLimit(hostWeights * options_.localRanks), 1 / share / options_.localRanks));
+      limit = lesser(limit, scaled(defaultCacheLimit(hostWeights * options_.localRanks),
+                                   1 / share / options_.localRanks));
     }
     split.cacheBytes = limit;
     split.spareBytes = spare;
@@ -333,7 +338,9 @@ std::vector<Kernel> standInsFor(const Kernel &kernel, Side side, const Split &sp
     return {kernel};
   if (side == Side::Device || !isWorthStreaming(kernel))
     return {};
-  const auto bytesOf = [&](const Kernel &each) { return DeviceWeights({&each, 1}, device).bytes(); };
+  const auto bytesOf = [&](const Kernel &each) {
+    return DeviceWeights({&each, 1}, device).bytes();
+  };
   if (const auto *experts = std::get_if<kernel::Experts>(&kernel)) {
     kernel::Experts one = *experts;
     one.gateUp.count = one.down.count = 1;

@@ -48,8 +48,8 @@ struct Split {
 
 /// Puts as much on the device as its budget holds, with a cache for one sequence of the whole
 /// context. Routed experts leave first, then the embedding, the coldest neurons, and whole layers
-/// from the first on. What is left over goes to the cache. `program` is the plan's, and is left with
-/// its largest shapes.
+/// from the first on. What is left over goes to the cache. `program` is the plan's, and is left
+/// with its largest shapes.
 Result<Split> splitProgram(const Plan &plan, Program &program, const Device &device,
                            const Backend &host, const SplitOptions &options);
 

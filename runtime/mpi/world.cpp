@@ -25,8 +25,8 @@ using namespace std::chrono_literals;
 
 constexpr auto kBeat = 100ms;
 constexpr auto kSilence = 10s;
-/// mpirun sends SIGCONT a second before it kills the ranks, as it does once one has died. That second
-/// is the time to tell clients why.
+/// mpirun sends SIGCONT a second before it kills the ranks, as it does once one has died. That
+/// second is the time to tell clients why.
 constexpr auto kNotice = 1s;
 constexpr auto kHurriedSilence = 400ms;
 std::atomic<bool> wasContinued = false;
@@ -190,7 +190,8 @@ private:
     for (int distance = 1; distance < ranks_; ++distance) {
       const int peer = (rank_ + distance) % ranks_;
       const Transfer transfer = transferWith(peer);
-      if (const auto into = count > 0 ? receivedFrom(peer, count) : transfer.received; !into.empty())
+      if (const auto into = count > 0 ? receivedFrom(peer, count) : transfer.received;
+          !into.empty())
         post(MPI_Irecv, into.data(), into.size_bytes(), peer, kValues);
       if (!transfer.sent.empty())
         post(MPI_Isend, transfer.sent.data(), transfer.sent.size_bytes(), peer, kValues);
@@ -240,8 +241,8 @@ private:
   void tellOthers(std::string_view text, Tag tag) {
     for (int peer = 0; peer < ranks_; ++peer)
       if (MPI_Request request = MPI_REQUEST_NULL;
-          peer != rank_ && MPI_Isend(text.data(), static_cast<int>(text.size()), MPI_BYTE, peer, tag,
-                                     MPI_COMM_WORLD, &request) == MPI_SUCCESS)
+          peer != rank_ && MPI_Isend(text.data(), static_cast<int>(text.size()), MPI_BYTE, peer,
+                                     tag, MPI_COMM_WORLD, &request) == MPI_SUCCESS)
         MPI_Request_free(&request);
   }
 
@@ -303,7 +304,8 @@ private:
         warned = now;
       if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && health())
         listen(now);
-      checkSilence(now, resumed, now - warned < kNotice ? kHurriedSilence : Clock::duration(kSilence));
+      checkSilence(now, resumed,
+                   now - warned < kNotice ? kHurriedSilence : Clock::duration(kSilence));
     }
     // Short enough for MPI to send it at once.
     const std::string cause = health().error().message.substr(0, 1024);

@@ -161,7 +161,8 @@ void checkStreams(const auto &k, LaunchReader &r, TensorMember single, bool mayO
 
 /// `count` from `first` on are among `all`, or with 0 for that they are the whole.
 void checkPart(LaunchReader &r, std::string_view what, int64_t first, int64_t count, int64_t all) {
-  r.require(all == 0 ? first == 0 : r.info().ranks > 1 && first >= 0 && all > 0 && first <= all - count,
+  r.require(all == 0 ? first == 0
+                     : r.info().ranks > 1 && first >= 0 && all > 0 && first <= all - count,
             "its {} {} from {} on are not a rank's part of {}", count, what, first, all);
 }
 
@@ -351,7 +352,9 @@ void check(const kernel::Gather &k, LaunchReader &r) {
   r.expectRange("unit", k.unit, 1, limits::kDimension);
   if (r.failed())
     return;
-  const auto start = [&](int rank) { return format::shareStart(all, k.unit, rank, r.info().ranks); };
+  const auto start = [&](int rank) {
+    return format::shareStart(all, k.unit, rank, r.info().ranks);
+  };
   const int64_t share = start(r.info().rank + 1) - start(r.info().rank);
   r.require(own == share, "`input` has {} columns, but the rank's share is {}", own, share);
 }

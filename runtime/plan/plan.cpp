@@ -253,9 +253,7 @@ void Plan::sealWeights() {
   }
 }
 
-Result<Program> Plan::instantiate(size_t entry) const {
-  return readProgram(*part_, info_, entry);
-}
+Result<Program> Plan::instantiate(size_t entry) const { return readProgram(*part_, info_, entry); }
 
 Status Plan::checkWeights() const {
   const GuardedReading guarded;

@@ -7,9 +7,9 @@
 
 #include <map>
 
-// Only rank 0 has a cache that knows of sequences, prefixes and limits. Another rank keeps a page of
-// its own for each address that rank 0's block tables show it, and is told only what has changed in
-// those tables. Both ends start afresh whenever rank 0's cache is empty, and so is cut anew.
+// Only rank 0 has a cache that knows of sequences, prefixes and limits. Another rank keeps a page
+// of its own for each address that rank 0's block tables show it, and is told only what has changed
+// in those tables. Both ends start afresh whenever rank 0's cache is empty, and so is cut anew.
 namespace attnrt {
 
 /// What was last sent of the tables of the recent steps' sequences. Both ends forget alike.
@@ -87,7 +87,7 @@ private:
   std::span<const CacheLayer> layers_;
   const Backend &backend_;
   PagePool pool_;
-  std::vector<int> sizeClasses_;       // [lists]
+  std::vector<int> sizeClasses_; // [lists]
   /// By their address and our size class, since what is one size to them may be two here.
   std::map<std::pair<std::byte *, int>, std::byte *> pages_;
   RecentTables<Tables> received_;

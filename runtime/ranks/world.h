@@ -34,7 +34,8 @@ public:
 
   virtual Status health() const = 0;
   /// As if a rank were lost, for that reason.
-  virtual void abandon(const Error &cause) = 0;};
+  virtual void abandon(const Error &cause) = 0;
+};
 
 /// The MPI plug-in's one export is `const WorldPlugin attnrtWorldPlugin`.
 struct WorldPlugin {

@@ -160,8 +160,8 @@ bool SamplingState::shiftsLogits() const {
 std::optional<RandomDraw> SamplingState::plainDraw() const {
   if (shiftsLogits())
     return std::nullopt;
-  return RandomDraw{settings_.temperature, settings_.topK, settings_.topP, settings_.minP, seed_,
-                    position_};
+  return RandomDraw{settings_.temperature, settings_.topK, settings_.topP,
+                    settings_.minP,        seed_,          position_};
 }
 
 void SamplingState::append(int32_t token) {

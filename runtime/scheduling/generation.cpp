@@ -140,7 +140,8 @@ SequenceStep Generation::nextStep(StepBudget &budget) const {
   }
   const bool showsLogits =
       owesPromptLogits() || request_.logprobs || (request_.onToken && request_.wantsLogits);
-  if (const std::optional<RandomDraw> draw = sampling_.plainDraw(); draw && !showsLogits && !matcher_)
+  if (const std::optional<RandomDraw> draw = sampling_.plainDraw();
+      draw && !showsLogits && !matcher_)
     step.pick = {.limit = model_.drawableLimit, .banned = bannedIds(), .draw = *draw};
   step.tokens = std::span(tokens_).subspan(first, count);
   budget.tokens -= count;

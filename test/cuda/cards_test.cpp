@@ -43,7 +43,8 @@ constexpr auto kLlama70B = R"({"model_type": "llama", "num_hidden_layers": 80, "
 constexpr auto kReluFalcon40B = R"({"model_type": "falcon", "num_hidden_layers": 60,
   "hidden_size": 8192, "num_attention_heads": 128, "num_kv_heads": 8, "activation": "relu",
   "new_decoder_architecture": true, "max_position_embeddings": 2048})";
-constexpr auto kQwen30B = R"({"model_type": "qwen3_moe", "num_hidden_layers": 48, "hidden_size": 2048,
+constexpr auto kQwen30B =
+    R"({"model_type": "qwen3_moe", "num_hidden_layers": 48, "hidden_size": 2048,
   "moe_intermediate_size": 768, "num_experts": 128, "num_experts_per_tok": 8, "head_dim": 128,
   "num_attention_heads": 32, "num_key_value_heads": 4, "vocab_size": 151936,
   "max_position_embeddings": 40960})";
@@ -61,7 +62,8 @@ std::unique_ptr<Plan> hollowPlan(const char *config) {
     weight->piece_checksums.resize(ceilDiv(weight->bytes, format::kPieceBytes));
   flatbuffers::FlatBufferBuilder builder;
   fb::FinishPlanBuffer(builder, fb::Plan::Pack(builder, &plan));
-  std::vector<std::byte> bytes = assemblePlan(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())), {});
+  std::vector<std::byte> bytes =
+      assemblePlan(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())), {});
   const uint64_t hole = plan.weights.back()->offset + plan.weights.back()->bytes;
   reinterpret_cast<format::FileHeader *>(bytes.data())->weightsBytes = hole;
   repairChecksums(bytes);
@@ -96,8 +98,8 @@ bool isWhole(const Placement &placement) {
 
 /// Of the card's memory, the weights have between 60% and all.
 void expectFilled(const Card &card, const Placement &placement) {
-  EXPECT_GT(placement.weightBytes, (card.gibibytes << 30) * 6 / 10)
-      << card.name << "\n" << toString(placement);
+  EXPECT_GT(placement.weightBytes, (card.gibibytes << 30) * 6 / 10) << card.name << "\n"
+                                                                    << toString(placement);
 }
 
 TEST(Cards, AModelThatFitsIsWholeAndOnlyItsContextShrinks) {
@@ -152,9 +154,8 @@ FlashPlan tilesOn(const Card &card, const FlashProblem &problem, int tokens) {
 }
 
 TEST(Cards, HeadsOf128HaveTwoBlocksOnAMultiprocessor) {
-  const FlashProblem llama = {.layer = {.row = {CacheType::F16, 128, 0, 128, 128}, .heads = 8},
-                              .heads = 32,
-                              .keys = 8192};
+  const FlashProblem llama = {
+      .layer = {.row = {CacheType::F16, 128, 0, 128, 128}, .heads = 8}, .heads = 32, .keys = 8192};
   for (const Card &card : kCards) {
     const FlashPlan prefill = tilesOn(card, llama, 2048);
     const bool isSmall = card.sharedKibibytes == 99;
@@ -169,9 +170,8 @@ TEST(Cards, HeadsOf128HaveTwoBlocksOnAMultiprocessor) {
 }
 
 TEST(Cards, LatentAttentionStaysOnTensorCores) {
-  const FlashProblem deepSeek = {.layer = {.row = {CacheType::F16, 512, 512, 64, 0}, .heads = 1},
-                                 .heads = 128,
-                                 .keys = 8192};
+  const FlashProblem deepSeek = {
+      .layer = {.row = {CacheType::F16, 512, 512, 64, 0}, .heads = 1}, .heads = 128, .keys = 8192};
   for (const Card &card : kCards)
     for (const int tokens : {1, 2048}) {
       const FlashPlan plan = tilesOn(card, deepSeek, tokens);

@@ -43,7 +43,9 @@ def ranks():
             variables = (process / "environ").read_bytes().split(b"\0")
         except OSError:  # It has ended.
             continue
-        found |= {n: int(process.name) for n in (0, 1) if b"OMPI_COMM_WORLD_RANK=%d" % n in variables}
+        found |= {
+            n: int(process.name) for n in (0, 1) if b"OMPI_COMM_WORLD_RANK=%d" % n in variables
+        }
     return found
 
 
@@ -58,7 +60,17 @@ def set_link(state):
 
 def test_it_runs_as_one_process_does(plans):
     flags, before = ("-p", PROMPT, "-n", "24", "--ignore-eos"), received_bytes()
-    command = [*MPIRUN, TOOLS / "attn-rt", plans[2], *flags, "--json", "--temperature", "0", "-t", "1"]
+    command = [
+        *MPIRUN,
+        TOOLS / "attn-rt",
+        plans[2],
+        *flags,
+        "--json",
+        "--temperature",
+        "0",
+        "-t",
+        "1",
+    ]
     report = json.loads(subprocess.check_output(command, timeout=PATIENCE))
     assert report["text"] == attn_rt(plans[1], *flags)["text"]
     assert received_bytes() - before > 24 * 1792
@@ -90,7 +102,9 @@ def test_a_job_that_was_suspended_goes_on(server):
 
 @pytest.mark.parametrize("loss", ["rank", "link"])
 def test_a_loss_ends_every_rank_and_tells_the_client(server, loss):
-    stream = server.client.completions.create(model="any", prompt=[5], stream=True, extra_body=ENDLESS)
+    stream = server.client.completions.create(
+        model="any", prompt=[5], stream=True, extra_body=ENDLESS
+    )
     next(stream)
     try:
         if loss == "rank":

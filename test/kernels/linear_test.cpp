@@ -216,9 +216,9 @@ TEST_P(Conformance, EmbeddingsAreReadInEveryType) {
 TEST_P(Conformance, APartOfAnEmbeddingGivesZerosForOtherTokens) {
   const std::vector<int32_t> tokens = {15, 16, 52, 53};
   Rig rig(GetParam());
-  const Matrix table = rig.matrix(
-      WeightType::F32, 37, 2, [](int64_t row, int64_t column) { return row + 1 + column * 100; },
-      {});
+  const Matrix table =
+      rig.matrix(WeightType::F32, 37, 2,
+                 [](int64_t row, int64_t column) { return row + 1 + column * 100; }, {});
   const Tensor *out = rig.tensor({4, 2});
   rig.run({kernel::Embed{.table = table, .out = out, .firstToken = 16, .allTokens = 60}},
           {.tokens = tokens});

@@ -65,7 +65,7 @@ TEST_P(Conformance, SparseNetworksInEveryType) {
           {.tokens = 3, .isPredicted = true},
           {.tokens = 4, .gating = {GateFunction::Silu}, .hasFloors = true},
           {.tokens = 17, .neurons = 40, .width = 64},
-{.tokens = 18, .neurons = 270, .width = 130, .isPredicted = true}})
+          {.tokens = 18, .neurons = 270, .width = 130, .isPredicted = true}})
       EXPECT_TRUE(conforms([&](Rig &rig) { return outputOf(rig, build(rig, type, network)); },
                            network.width, 2 * productTolerance(type)))
           << "type " << int(type) << ", " << network.tokens << " tokens";

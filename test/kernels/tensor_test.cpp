@@ -114,8 +114,12 @@ TEST_P(Conformance, WideHeadsAreProjected) {
           3 * 40, productTolerance(type)));
 }
 
-constexpr Gating kGatings[] = {
-    {}, {GateFunction::Gelu}, {GateFunction::Sigmoid}, {GateFunction::Silu, 1.702F, 0.8F, 1}, {.function = GateFunction::Relu, .threshold = 0.3F}, {GateFunction::Drelu}};
+constexpr Gating kGatings[] = {{},
+                               {GateFunction::Gelu},
+                               {GateFunction::Sigmoid},
+                               {GateFunction::Silu, 1.702F, 0.8F, 1},
+                               {.function = GateFunction::Relu, .threshold = 0.3F},
+                               {GateFunction::Drelu}};
 
 TEST_P(Conformance, GatesOfEveryKind) {
   for (const Gating &gating : kGatings)

@@ -59,7 +59,9 @@ def parse_events(stream):
 
 
 class Server:
-    def __init__(self, plan, *flags, key=None, environment=None, reads_log=True, threads=1, launcher=()):
+    def __init__(
+        self, plan, *flags, key=None, environment=None, reads_log=True, threads=1, launcher=()
+    ):
         command = [*launcher, SERVER, plan, "--port", 0, "--threads", threads, *flags]
         self.process = subprocess.Popen(
             [str(word) for word in command],

@@ -1,8 +1,8 @@
 #include "tools/attn-rt/message_reader.h"
 
-#include "tools/attn-rt/input_origin.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/utf8.h"
+#include "tools/attn-rt/input_origin.h"
 #include "tools/attn-rt/interrupt.h"
 #include "tools/common/console.h"
 

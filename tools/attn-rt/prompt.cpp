@@ -1,15 +1,14 @@
 #include "tools/attn-rt/prompt.h"
 
-#include "tools/attn-rt/input_origin.h"
 #include "runtime/support/errors.h"
 #include "runtime/support/files.h"
 #include "tools/attn-rt/files.h"
+#include "tools/attn-rt/input_origin.h"
 #include "tools/common/console.h"
 
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-
 
 namespace attnrt::tool {
 namespace {

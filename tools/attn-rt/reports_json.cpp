@@ -132,7 +132,7 @@ std::string toJson(const ModelInfo &info, bool verified) {
                  {"context", info.contextLength},
                  {"ragged", info.ragged},
                  {"launches", info.launches},
-{"ranks", info.ranks},
+                 {"ranks", info.ranks},
                  {"weights", weights},
                  {"layers", describeLayers(info.layers)},
                  {"prediction_layers", describeLayers(info.predictionLayers)},

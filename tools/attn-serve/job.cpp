@@ -39,7 +39,8 @@ const Completion *answerOf(const Stream &stream, Call &call) {
 
 } // namespace
 
-Job::Job(Task &task, Queue &queue, Call &call) : isStreamed_(task.stream), call_(call), engine_(queue.engine.engine()) {
+Job::Job(Task &task, Queue &queue, Call &call)
+    : isStreamed_(task.stream), call_(call), engine_(queue.engine.engine()) {
   // This runs before the client hears of the end, and sends its next request.
   task.settings.onFinish = [&queue](const Completion &completion) {
     if (completion.promptTokens > 0) // otherwise the engine refused it, and it never ran

@@ -90,7 +90,7 @@ bool isFollower() { return Ranks::current() != nullptr && Ranks::current()->worl
 
 void warn(std::string_view message) {
   if (!isFollower())
-  writeNote(fmt::format("{}: warning: {}\n", kToolName, printable(message)));
+    writeNote(fmt::format("{}: warning: {}\n", kToolName, printable(message)));
 }
 
 void reportError(std::string_view message) {

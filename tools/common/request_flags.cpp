@@ -109,7 +109,7 @@ void Flags::addRequestFlag(RequestFlags &flags, const RequestOption &option) {
   else
     addValue(names, placeholderOf(option), help, [&, flag](const std::string &text) {
       if (!isFollower()) // which may not have the file that a flag names
-      setOption(flags, option, flag, parseArgument(option, flag, text));
+        setOption(flags, option, flag, parseArgument(option, flag, text));
     });
 }
 

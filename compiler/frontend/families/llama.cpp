@@ -7,6 +7,8 @@ ModelSpec describe(ModelConfig &config) { return withWindows(config, readLlamaDe
 
 } // namespace
 
-std::vector<Family> families::llama() { return {{"llama", "Llama", describe}, {"sparsellama", "SparseLlama", describe}}; }
+std::vector<Family> families::llama() {
+  return {{"llama", "Llama", describe}, {"sparsellama", "SparseLlama", describe}};
+}
 
 } // namespace attnc

@@ -8,14 +8,16 @@ ModelSpec describeWith(ModelConfig &config, const FeedForward &feedForward) {
                      [&](size_t) { return hasWindow(config); });
 }
 
-ModelSpec describeMistral(ModelConfig &config) { return describeWith(config, readRectifiableMlp(config)); }
+ModelSpec describeMistral(ModelConfig &config) {
+  return describeWith(config, readRectifiableMlp(config));
+}
 
 /// Mistral, retrained with a ReLU on both the gate and the up projection.
 ModelSpec describeBamboo(ModelConfig &config) {
   if (config["hidden_act"].text("relu") != "relu")
     config["hidden_act"].reject("expected relu");
   return describeWith(config, GatedMlp{.width = config.intermediateSize,
-                                                  .activation = {attnrt::GateFunction::Drelu}});
+                                       .activation = {attnrt::GateFunction::Drelu}});
 }
 
 ModelSpec describeMixtral(ModelConfig &config) {

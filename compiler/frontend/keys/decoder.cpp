@@ -84,7 +84,8 @@ GatedMlp readRectifiableMlp(ModelConfig &config) {
   else if (name != "silu" && name != "swish")
     config["hidden_act"].reject("expected silu, relu or fatrelu");
   if (name == "fatrelu")
-    mlp.activation.threshold = static_cast<float>(config["hidden_act_param"].number({0, 1e6}, 0.01));
+    mlp.activation.threshold =
+        static_cast<float>(config["hidden_act_param"].number({0, 1e6}, 0.01));
   return mlp;
 }
 

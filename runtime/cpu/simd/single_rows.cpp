@@ -115,7 +115,8 @@ struct RowItems {
     ATTN_UNROLL
     for (int i = 0; i < kLanes; ++i)
       columns[i] = U(square[i]);
-    _Pragma("GCC unroll 1") for (int64_t byte = 0; byte < lesser(bytes - first, sizeof(F)); byte += size) {
+    _Pragma("GCC unroll 1") for (int64_t byte = 0; byte < lesser(bytes - first, sizeof(F));
+                                 byte += size) {
       const U item = columns[byte / 4] >> static_cast<uint32_t>(byte % 4 * 8);
       if (size == 4)
         store(cursor.take(), item);
@@ -236,7 +237,8 @@ template <int Bits>
   const int64_t ahead = start(pass.ahead) - start(pass.row);
   const int64_t size = type == WeightType::F32 ? 4 : 2;
   const std::byte *values = start(pass.row) + pass.columns.begin * size;
-  _Pragma("GCC unroll 1") for (int64_t i = 0; i < pass.columns.end - pass.columns.begin; i += kLanes) {
+  _Pragma("GCC unroll 1") for (int64_t i = 0; i < pass.columns.end - pass.columns.begin;
+                               i += kLanes) {
     prefetch(values + i * size, ahead);
     put(pass.out + i,
         type == WeightType::F32   ? load(values + 4 * i)
@@ -248,8 +250,7 @@ template <int Bits>
 
 } // namespace
 
-void prefetchColumns(const Matrix &matrix, const RowList &rows,
-                     Range columns) {
+void prefetchColumns(const Matrix &matrix, const RowList &rows, Range columns) {
   const RowReader reader(matrix);
   const int64_t first = columns.begin / reader.stepColumns;
   const int64_t steps = lesser(ceilDiv(columns.end, reader.stepColumns), reader.steps) - first;
@@ -278,8 +279,9 @@ void gatherPanel(const Matrix &matrix, const RowList &rows, std::byte *panel) {
     gatherItems(fields, reader.steps * parts.fields, parts.fieldBytes,
                 {panel + first * parts.fieldBytes, kPanelRows * parts.fieldBytes, parts.fields,
                  reader.stepBytes});
-    gatherItems(words, reader.steps * parts.words, 4,
-                {panel + reader.planesOffset + first * 4, kPlaneBytes, parts.words, reader.stepBytes});
+    gatherItems(
+        words, reader.steps * parts.words, 4,
+        {panel + reader.planesOffset + first * 4, kPlaneBytes, parts.words, reader.stepBytes});
   }
 }
 

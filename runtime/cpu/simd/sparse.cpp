@@ -33,7 +33,8 @@ ATTN_INLINE uint64_t bitsOf(I condition, int64_t count, int64_t neuron) {
   return uint64_t{lanesAtLeast(toFloat(inside & 1), splat(1.0F))} << neuron % kGroupNeurons;
 }
 
-/// Sets `out[tokens][kSegmentNeurons]` to the products with the rows that `masks` ask for, at least.
+/// Sets `out[tokens][kSegmentNeurons]` to the products with the rows that `masks` ask for, at
+/// least.
 void project(const Matrix &matrix, const Operand &input, Range neurons, const Masks &masks,
              std::byte *panels, float *out) {
   const Neurons listed(masks, kSegmentGroups, neurons.begin);
@@ -47,7 +48,8 @@ void project(const Matrix &matrix, const Operand &input, Range neurons, const Ma
     own.rows = listed.count;
     prefetchColumns(matrix, listed.part(0, kLanes), {0, matrix.columns});
     for (int64_t first = 0; first < listed.count; first += kPanelRows)
-      gatherPanel(matrix, listed.part(first, kSegmentNeurons), panels + first / kPanelRows * panelBytes);
+      gatherPanel(matrix, listed.part(first, kSegmentNeurons),
+                  panels + first / kPanelRows * panelBytes);
   }
   const Tensor products = {out, 2, {input.rows, own.rows}, {kSegmentNeurons, 1}};
   const kernel::Linear product = {.matrix = own, .out = &products};
@@ -69,8 +71,9 @@ public:
   /// Leaves the masks of the neurons that fire, and their values in `scratch.first`.
   void fire() {
     narrow(true, [&](int64_t token, int64_t i, int64_t count) {
-      return ffn_.wanted == nullptr ? splat(-1)
-                                    : ~(load(rowAt(*ffn_.wanted, token) + first_ + i, count) < 0.0F);
+      return ffn_.wanted == nullptr
+                 ? splat(-1)
+                 : ~(load(rowAt(*ffn_.wanted, token) + first_ + i, count) < 0.0F);
     });
     project(ffn_.gate, job_.gateInput, {first_, first_ + count_}, any_, scratch_.panels,
             scratch_.first);
@@ -116,7 +119,8 @@ public:
       for (int64_t token = 0; token < tokens_; ++token)
         if ((mask(neuron / kGroupNeurons, token) >> neuron % kGroupNeurons & 1) != 0)
           addRow(ffn_.down, listed[index], scratch_.first[token * kSegmentNeurons + neuron],
-                 sums + token * job_.sumStride, listed[lesser(index + kRowsAhead, listed.count - 1)]);
+                 sums + token * job_.sumStride,
+                 listed[lesser(index + kRowsAhead, listed.count - 1)]);
     }
   }
 

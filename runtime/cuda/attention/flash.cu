@@ -174,7 +174,8 @@ struct Flash {
       Scores<kFragments> scores;
       if (works)
         multiplyKeys<Operand>(
-            queries, {operands + layout.scoredOffset * sizeof(Operand), memory.tileStride, memory.keys},
+            queries,
+            {operands + layout.scoredOffset * sizeof(Operand), memory.tileStride, memory.keys},
             share(layout.scoredWidth()), scores);
       if constexpr (kDimWarps > 1)
         addShares(scores, works ? rows : 0);

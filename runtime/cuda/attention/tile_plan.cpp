@@ -77,7 +77,8 @@ FlashPlan chooseTiles(const FlashProblem &problem, const Batch &batch, const Har
     if (const auto found = fitting(shape, warpsOf(shape).rows(), warpsOf(shape).minBlocks))
       return *found;
   for (const TileShape shape : {Wide128, Wide256, Wide512, Narrow})
-    for (const int rows : {warpsOf(shape).rows(), std::max(warpsOf(shape).rows() / 2, kFragmentRows)})
+    for (const int rows :
+         {warpsOf(shape).rows(), std::max(warpsOf(shape).rows() / 2, kFragmentRows)})
       if (const auto found = fitting(shape, rows, 1))
         return *found;
   int rows = kFragmentRows;

@@ -212,7 +212,8 @@ void run(const kernel::Embed &embed, const int32_t *tokens, Queue &queue) {
   queue.run({.grid = {static_cast<unsigned>(embed.out->shape[0]),
                       static_cast<unsigned>(ceilDiv(items, threads))},
              .block = threads},
-            Embed{table, tokens, static_cast<int>(embed.firstToken), static_cast<int>(embed.table.rows), embed.alpha, rowsOf(embed.out)});
+            Embed{table, tokens, static_cast<int>(embed.firstToken),
+                  static_cast<int>(embed.table.rows), embed.alpha, rowsOf(embed.out)});
 }
 
 void rearrange(const Matrix &panels, std::byte *to, Queue &queue) {

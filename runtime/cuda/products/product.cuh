@@ -14,8 +14,9 @@ struct Item {
 
 /// -1 if the route names an expert of another part.
 __device__ inline int routedMatrix(const Product &product, Item item) {
-  const int matrix = clampedIndex(*product.routes.at(item.token, item.head), product.allMatrices - 1) -
-                     product.firstMatrix;
+  const int matrix =
+      clampedIndex(*product.routes.at(item.token, item.head), product.allMatrices - 1) -
+      product.firstMatrix;
   return matrix < product.weights.count ? max(matrix, -1) : -1;
 }
 
@@ -136,7 +137,8 @@ __device__ __forceinline__ uint4 pack8(const float (&x)[8]) {
 }
 
 /// Writes out[index, index + 8), where `out` holds floats of that type.
-__device__ inline void storeColumns(std::byte *out, WeightType type, int64_t index, const float (&x)[8]) {
+__device__ inline void storeColumns(std::byte *out, WeightType type, int64_t index,
+                                    const float (&x)[8]) {
   if (type == WeightType::F32) {
     storeAs(out + 4 * index, float4{x[0], x[1], x[2], x[3]});
     storeAs(out + 4 * index + 16, float4{x[4], x[5], x[6], x[7]});

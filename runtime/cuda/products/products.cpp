@@ -174,8 +174,8 @@ struct RoutedProducts {
                                   .bias = biases,
                                   .biasStride = static_cast<int>(matrices.first.rows)},
                      .routes = {experts.routes->data, experts.routes->strides[0], 1},
-.allMatrices = static_cast<int>(allExpertsOf(experts)),
-.firstMatrix = static_cast<int>(experts.firstExpert)};
+                     .allMatrices = static_cast<int>(allExpertsOf(experts)),
+                     .firstMatrix = static_cast<int>(experts.firstExpert)};
     };
     gateUp = half(experts.gateUp, experts.gateUpBias, rowsOf(experts.input), hidden,
                   experts.down.first.columns);

@@ -191,7 +191,8 @@ struct Combine {
 #pragma unroll 8
     for (int i = 0; i < down.heads; ++i)
       if (routedMatrix(down, {token, i}) >= 0)
-        sum = fmaf(weighs ? routes.at(token, 1)[i] : 1, down.epilogue.out.at(token, i)[column], sum);
+        sum =
+            fmaf(weighs ? routes.at(token, 1)[i] : 1, down.epilogue.out.at(token, i)[column], sum);
     out.at(token, 0)[column] = sum;
   }
 };
@@ -225,8 +226,7 @@ void combineRoutes(const kernel::Experts &experts, const Product &down, Queue &q
                       static_cast<unsigned>(ceilDiv(width, threads))},
              .block = threads},
             Combine{down, rowsOf(experts.routes), rowsOf(experts.residual), rowsOf(experts.out),
-                    static_cast<int>(width),
-                    !experts.weighsInput});
+                    static_cast<int>(width), !experts.weighsInput});
 }
 
 } // namespace attnrt::cuda::products

@@ -99,10 +99,10 @@ struct AddRows {
     const int first = 8 * (blockIdx.z * blockDim.x + threadIdx.x);
     float sum[8] = {};
     const int start = blockIdx.y * kRunNeurons;
-    for (int base = start; base < start + kRunNeurons;
-         base += kWarpSize) {
-      const float own =
-          base + laneIndex() < neurons ? values[int64_t{blockIdx.x} * stride + base + laneIndex()] : 0;
+    for (int base = start; base < start + kRunNeurons; base += kWarpSize) {
+      const float own = base + laneIndex() < neurons
+                            ? values[int64_t{blockIdx.x} * stride + base + laneIndex()]
+                            : 0;
       for (unsigned left = __ballot_sync(kFullWarp, own != 0); left != 0; left &= left - 1) {
         const int lane = __ffs(static_cast<int>(left)) - 1;
         const float value = __shfl_sync(kFullWarp, own, lane);

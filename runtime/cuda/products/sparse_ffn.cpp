@@ -1,4 +1,5 @@
-// A few tokens read only the rows of the neurons that fire. Many share the dense products of cuBLAS.
+// A few tokens read only the rows of the neurons that fire. Many share the dense products of
+// cuBLAS.
 
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/products/products.h"
@@ -15,7 +16,8 @@ int64_t rowLength(const kernel::SparseFfn &ffn) { return paddedColumns(ffn.down)
 
 /// In which cuBLAS gets a matrix that is packed by rows. f16 would overflow, so it goes as TF32.
 WeightType denseType(const Matrix &matrix) {
-  return matrix.type == WeightType::F32 || matrix.type == WeightType::F16 ? WeightType::F32 : WeightType::BF16;
+  return matrix.type == WeightType::F32 || matrix.type == WeightType::F16 ? WeightType::F32
+                                                                          : WeightType::BF16;
 }
 
 Matrix rowsFrom(const Matrix &matrix, int64_t first, int64_t count) {
@@ -52,7 +54,9 @@ Rows multiplyPanels(const kernel::SparseFfn &ffn, const Matrix &matrix, Queue &q
 }
 
 Firing firingOf(const kernel::SparseFfn &ffn, Strip strip, WeightType type, Queue &queue) {
-  const auto from = [&](auto *values) { return values != nullptr ? values + strip.first : nullptr; };
+  const auto from = [&](auto *values) {
+    return values != nullptr ? values + strip.first : nullptr;
+  };
   const Rows wanted = rowsOf(ffn.wanted);
   const int64_t tokens = ffn.out->shape[0];
   const int64_t stride = roundUp(strip.rows, 8);
@@ -110,7 +114,8 @@ void runDense(const kernel::SparseFfn &ffn, Queue &queue) {
     };
     const auto productsOf = [&](const Matrix &matrix, const std::byte *input) -> Rows {
       if (!matrix.byRows)
-        return matrix.rows > 0 ? multiplyPanels(ffn, rowsFrom(matrix, first, count), queue) : Rows();
+        return matrix.rows > 0 ? multiplyPanels(ffn, rowsFrom(matrix, first, count), queue)
+                               : Rows();
       auto *out = queue.scratch<float>(tokens * count);
       multiply({.a = {input, denseType(matrix), length},
                 .b = {widen(matrix), denseType(matrix), length, 0, true},
@@ -118,7 +123,7 @@ void runDense(const kernel::SparseFfn &ffn, Queue &queue) {
                 .m = tokens,
                 .n = count,
                 .k = length,
-.roundsToTf32 = matrix.type == WeightType::F16},
+                .roundsToTf32 = matrix.type == WeightType::F16},
                queue);
       return {out, count};
     };
@@ -134,7 +139,7 @@ void runDense(const kernel::SparseFfn &ffn, Queue &queue) {
               .n = length,
               .k = count,
               .beta = first > 0 ? 1.0F : 0.0F,
-.roundsToTf32 = ffn.down.type == WeightType::F16},
+              .roundsToTf32 = ffn.down.type == WeightType::F16},
              queue);
   }
   finishSums(ffn, sums, 1, queue);
@@ -161,10 +166,9 @@ int64_t scratchBytes(const kernel::SparseFfn &ffn, int64_t stripBytes) {
   const int64_t tokens = ffn.out->shape[0];
   const int64_t few = lesser(tokens, kMostSparseTokens);
   const int64_t strip = lesser(ffn.gate.rows, kStripNeurons);
-  return greater(bytesFor(few, ffn.gate.rows, few * ceilDiv(ffn.gate.rows, kRunNeurons)),
-                 tokens > few
-                     ? bytesFor(tokens, strip, tokens) + scratchBytesOf<float>(strip * length)
-                     : 0);
+  return greater(
+      bytesFor(few, ffn.gate.rows, few * ceilDiv(ffn.gate.rows, kRunNeurons)),
+      tokens > few ? bytesFor(tokens, strip, tokens) + scratchBytesOf<float>(strip * length) : 0);
 }
 
 void run(const kernel::SparseFfn &ffn, Queue &queue) {
