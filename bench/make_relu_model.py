@@ -1,4 +1,4 @@
-"""Converts a small Llama with SiLU gates to one with sparse ReLU gates, for `scripts/bench neurons`.
+"""Gives a small Llama sparse ReLU gates for its SiLU ones, for `scripts/bench neurons`.
 
 Layer by layer, each network is trained to bring the converted model's hidden state back to the
 original's, under a penalty on its gates. Needs scripts/requirements/transformers.txt.

@@ -49,7 +49,7 @@ def _values(tensor: Tensor, rng: np.random.Generator) -> np.ndarray:
     if name.endswith("gate_proj.bias"):
         return rng.normal(BIAS_MEAN, BIAS_DEVIATION, tensor.shape)
     if name == "model.norm.weight":  # With ones, the tied head would repeat a token for ever.
-        return rng.choice([-1, 1], tensor.shape)
+        return np.asarray(rng.choice([-1, 1], tensor.shape))
     if len(tensor.shape) == 1:
         return np.full(tensor.shape, "norm" in name)
     rows, columns = tensor.shape

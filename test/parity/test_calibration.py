@@ -22,7 +22,8 @@ def divergence(plan, exact, *prompt):
 
 
 def on_random_tokens(name):
-    return "--tokens", ",".join(map(str, random_tokens(name, 250)))
+    """Many, since the few that rounding sends to other experts make most of the divergence."""
+    return "--tokens", ",".join(map(str, random_tokens(name, 4000)))
 
 
 def attnc(*arguments, status=0):

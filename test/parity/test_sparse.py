@@ -1,4 +1,4 @@
-"""Feed-forward networks that skip neurons. test_families.py has the exact ones against transformers."""
+"""Networks that skip neurons. test_families.py compares the exact ones with transformers."""
 
 import json
 import re

@@ -1,3 +1,4 @@
+#include "runtime/support/arithmetic.h"
 #include "test/support/outcome.h"
 #include "test/support/plan_file.h"
 #include "test/support/tiny_model.h"
@@ -34,6 +35,7 @@ struct Part : PlanBuilder {
 };
 
 Result<std::unique_ptr<Plan>> openSecond(PlanBuilder first, PlanBuilder second) {
+  first.weightSection.resize(roundUp(first.weightSection.size(), 64));
   for (const auto &weight : second.plan.weights)
     weight->offset += first.weightSection.size();
   first.weightSection.insert(first.weightSection.end(), second.weightSection.begin(),
