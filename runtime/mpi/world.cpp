@@ -81,12 +81,12 @@ public:
   Status broadcast(std::string_view message) override {
     for (int peer = 0; peer < ranks_; ++peer)
       if (peer != rank_)
-        post(MPI_Isend, message.data(), std::ssize(message), peer, kMessage);
+        post(MPI_Isend, std::span(message), peer, kMessage);
     return finishRequests();
   }
 
   Status send(int rank, std::string_view message) override {
-    post(MPI_Isend, message.data(), std::ssize(message), rank, kMessage);
+    post(MPI_Isend, std::span(message), rank, kMessage);
     return finishRequests();
   }
 
@@ -170,8 +170,10 @@ private:
 
   /// Starts to send or to receive. The last piece is short, or empty.
   template <class Data>
-  void post(int (*start)(Data *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *), auto *data,
-            int64_t bytes, int peer, Tag tag) {
+  void post(int (*start)(Data *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *), auto items,
+            int peer, Tag tag) {
+    auto *data = items.data();
+    const auto bytes = static_cast<int64_t>(items.size_bytes());
     const std::lock_guard lock(mutex_);
     for (int64_t first = 0; first <= bytes && health(); first += kMostBytesAtOnce)
       check(start(data + first / int64_t{sizeof *data},
@@ -192,9 +194,9 @@ private:
       const Transfer transfer = transferWith(peer);
       if (const auto into = count > 0 ? receivedFrom(peer, count) : transfer.received;
           !into.empty())
-        post(MPI_Irecv, into.data(), into.size_bytes(), peer, kValues);
+        post(MPI_Irecv, into, peer, kValues);
       if (!transfer.sent.empty())
-        post(MPI_Isend, transfer.sent.data(), transfer.sent.size_bytes(), peer, kValues);
+        post(MPI_Isend, transfer.sent, peer, kValues);
     }
     std::ignore = finishRequests(); // health() tells
   }
