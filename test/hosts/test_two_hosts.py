@@ -28,7 +28,7 @@ def plans(tmp_path_factory):
 
 @pytest.fixture
 def server(plans):
-    with Server(plans[2], "--context", 1_000_100, launcher=MPIRUN) as running:
+    with Server(plans[2], "--context", 100_100, launcher=MPIRUN) as running:
         yield running
         if 0 in ranks():
             os.kill(ranks()[0], signal.SIGTERM)
@@ -103,7 +103,7 @@ def test_a_job_that_was_suspended_goes_on(server):
 @pytest.mark.parametrize("loss", ["rank", "link"])
 def test_a_loss_ends_every_rank_and_tells_the_client(server, loss):
     stream = server.client.completions.create(
-        model="any", prompt=[5], stream=True, extra_body=ENDLESS
+        model="any", prompt=[5], stream=True, extra_body=ENDLESS | {"max_tokens": 100_000}
     )
     next(stream)
     try:
