@@ -113,7 +113,9 @@ std::shared_ptr<void> guardSleepers(Matrix &matrix) {
   const int64_t steps = ceilDiv(matrix.columns, format::stepColumns(matrix.type));
   int64_t readable = 0;
   const auto allow = [&](int64_t start, int64_t bytes) {
-    const int64_t length = bytes > 0 ? roundUp(start + bytes, page) - roundDown(start, page) : 0;
+    if (bytes == 0)
+      return;
+    const int64_t length = roundUp(start + bytes, page) - roundDown(start, page);
     EXPECT_EQ(mprotect(memory + roundDown(start, page), length, PROT_READ), 0);
     readable += length;
   };
