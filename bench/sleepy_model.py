@@ -60,7 +60,7 @@ def _values(tensor: Tensor, rng: np.random.Generator) -> np.ndarray:
     if "embed" in name:
         return noise
     # Layers add little to an embedding, so that tokens stay distinct.
-    return noise / (300 if "o_proj" in name or "down_proj" in name else 1)
+    return np.asarray(noise / (300 if "o_proj" in name or "down_proj" in name else 1))
 
 
 def checkpoint(cache: Path) -> Path:
