@@ -207,9 +207,9 @@ bool AnswerParser::readName() {
   const size_t end = after.empty() ? pending_.find_first_of("{<") : pending_.find(after);
   if (end == kNowhere)
     return false;
-  std::string name(take(end));
+  const std::string_view name = take(end);
   take(after.size());
-  return startCall(std::move(name));
+  return startCall(std::string(syntax_.format.isNumbered ? name.substr(0, name.rfind(':')) : name));
 }
 
 bool AnswerParser::startCall(std::string name) {

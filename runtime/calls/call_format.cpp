@@ -16,6 +16,7 @@ using calls::kSpaces;
 
 constexpr std::pair<std::string_view, std::string_view> kReasoningTags[] = {
     {"<think>", "</think>"}, {"[THINK]", "[/THINK]"}, {"<|channel>thought", "<channel|>"}};
+constexpr std::string_view kFirstNumber = ":0";
 
 std::string_view trimEnd(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpaces) + 1);
@@ -94,8 +95,12 @@ std::optional<CallFormat> readWithJson(std::string_view answer, size_t calls,
   const std::vector<std::string_view> parts = split(answer, std::span(marks).first(2 * calls));
   if (parts.empty())
     return std::nullopt;
-  return CallFormat{std::string(parts[0]), std::string(parts[1]),
-                    std::string(calls > 1 ? parts[2] : ""), std::string(parts.back())};
+  const bool isNumbered = parts[1].starts_with(kFirstNumber);
+  return CallFormat{.opening = std::string(parts[0]),
+                    .afterName = std::string(parts[1].substr(isNumbered ? kFirstNumber.size() : 0)),
+                    .between = std::string(calls > 1 ? parts[2] : ""),
+                    .closing = std::string(parts.back()),
+                    .isNumbered = isNumbered};
 }
 
 std::optional<CallFormat> readWithQuote(std::string_view answer, size_t calls) {
@@ -140,7 +145,8 @@ bool isUsable(const CallFormat &format) {
                         (format.closing.starts_with('<') &&
                          (format.between.empty() || format.between.starts_with('<')));
   return !format.opening.empty() && nameEnds && isValidUtf8(all) && all.find("qz") == kNowhere &&
-         (!format.tags || !format.closing.empty());
+         (!format.tags || !format.closing.empty()) &&
+         (!format.isNumbered || !format.marker().empty());
 }
 
 } // namespace
@@ -160,7 +166,8 @@ std::string CallFormat::example() const {
       tags             ? tags->beforeKey + "KEY" + tags->beforeText + "VALUE" + tags->afterValue
       : !quote.empty() ? "{KEY:" + quote + "VALUE" + quote + "}"
                        : R"({"KEY": "VALUE"})";
-  return opening + "NAME" + afterName + arguments + closing;
+  return opening + "NAME" + std::string(isNumbered ? kFirstNumber : "") + afterName + arguments +
+         closing;
 }
 
 CallFormat CallFormat::taggedObjects() {

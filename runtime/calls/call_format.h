@@ -33,6 +33,8 @@ struct CallFormat {
   /// If not empty, the arguments are an object without spaces or escapes. Its keys are bare, and
   /// its strings stand between two of these.
   std::string quote;
+  /// A colon and a number stand between NAME and afterName.
+  bool isNumbered = false;
 
   /// The tag that the opening starts with. Empty if it is bare JSON.
   std::string_view marker() const;
@@ -73,6 +75,7 @@ struct CallProbe {
   /// With the answer kText.
   std::string plain;
   /// With calls of those parts: two if it takes several, since some templates close only those.
+  /// Where ids have to name their tools, they are numbered from 0.
   std::string calling;
   size_t calls = 2;
 };

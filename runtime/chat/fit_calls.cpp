@@ -69,23 +69,26 @@ void fitArguments(Json &arguments, const Habits &habits) {
 
 /// Gives each call an id and a type, and each result its call's id and name. A result without an id
 /// answers the earliest open call.
-void completeCalls(std::vector<Turn> &turns, bool renumber) {
+void completeCalls(std::vector<Turn> &turns, const Habits &habits, bool renumber) {
   struct Call {
     std::string id;
-    Json name;
+    std::string name;
   };
   std::map<std::string, Call> byGivenId;
   std::deque<Call> open;
-  int count = 0;
-  const auto idFor = [&](const std::string &given) {
-    return renumber || given.empty() ? fmt::format("c{:0{}}", ++count, kIdBytes - 1) : given;
+  size_t count = 0;
+  const auto complete = [&](const std::string &given, const std::string &name) {
+    return Call{!renumber && !given.empty() ? given
+                : habits.namesToolsByIds    ? namingId(name, count++)
+                                            : fmt::format("c{:0{}}", ++count, kIdBytes - 1),
+                name};
   };
   for (Turn &turn : turns) {
     if (turn.hasCalls()) {
       open.clear();
       for (Json &call : turn.message["tool_calls"]) {
         const std::string given = textAt(call, "id");
-        open.push_back({idFor(given), call["function"]["name"]});
+        open.push_back(complete(given, textAt(call["function"], "name")));
         if (!given.empty())
           byGivenId[given] = open.back();
         call["id"] = open.back().id;
@@ -96,29 +99,34 @@ void completeCalls(std::vector<Turn> &turns, bool renumber) {
       const auto known = byGivenId.find(given);
       const Call call = known != byGivenId.end() ? known->second
                         : !open.empty()          ? open.front()
-                                                 : Call{idFor(given), "tool"};
+                                                 : complete(given, "tool");
       if (!open.empty())
         open.pop_front();
       turn.message["tool_call_id"] = call.id;
-      turn.message.emplace("name", Json(call.name));
+      turn.message.emplace("name", call.name);
     }
   }
 }
 
 void fitIds(std::vector<Turn> &turns, const Habits &habits) {
   bool odd = false;
+  bool nameless = false;
   bool parallel = false;
   for (const Turn &turn : turns) {
     odd |= turn.is("tool") && textAt(turn.message, "tool_call_id").size() != kIdBytes;
     if (turn.hasCalls()) {
       parallel |= turn.message["tool_calls"].size() > 1;
-      for (const Json &call : turn.message["tool_calls"])
-        odd |= textAt(call, "id").size() != kIdBytes;
+      for (const Json &call : turn.message["tool_calls"]) {
+        const std::string id = textAt(call, "id");
+        const std::string naming = namingId(textAt(call["function"], "name"), 0);
+        odd |= id.size() != kIdBytes;
+        nameless |= id.substr(0, id.rfind(':')) != naming.substr(0, naming.rfind(':'));
+      }
     }
   }
-  const bool renumber = odd && !habits.takesAnyId;
+  const bool renumber = habits.namesToolsByIds ? nameless : odd && !habits.takesAnyId;
   if (renumber || !habits.takesBareCalls || (parallel && !habits.takesParallelCalls))
-    completeCalls(turns, renumber);
+    completeCalls(turns, habits, renumber);
 }
 
 /// Makes each call a turn of its own, with its result after it.

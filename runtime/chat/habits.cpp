@@ -184,12 +184,21 @@ private:
     habits_.survivesTextArguments = hasMarksOf(rendered(word), word);
   }
 
+  void probeNames() {
+    Json named = call(mark());
+    named["function"]["name"] = mark();
+    const std::string text = render({say("user"), calling({named})});
+    habits_.namesToolsByIds =
+        hasMarksOf(text, named["id"]) && !hasMarksOf(text, named["function"]["name"]);
+  }
+
   void probeCalls() {
     habits_.showsCalls = findCallForm();
     habits_.showsResults = hasMarksOfLast({say("user"), request(), result()});
     if (!habits_.showsCalls)
       return;
     probeArguments();
+    probeNames();
     const Json spoken = with(calling({call()}), "content", say("assistant")["content"]);
     habits_.takesTextBesideCalls = takes({say("user"), spoken, reply()});
     habits_.takesTextBeforeCalls = takes({say("user"), say("assistant"), request(), reply()});
@@ -294,9 +303,11 @@ private:
         CallProbe::kText;
     tools_ = withTools ? Json::array({tool()}) : Json();
     const Json question = say("user");
-    const size_t calls = habits_.takesParallelCalls ? 2 : 1;
+    Messages calls(habits_.takesParallelCalls ? 2 : 1, one);
+    for (size_t number = 0; habits_.namesToolsByIds && number < calls.size(); ++number)
+      calls[number]["id"] = namingId(CallProbe::kName, number);
     habits_.callFormat = readCallFormat(
-        {render({question, answer}), render({question, calling(Messages(calls, one))}), calls});
+        {render({question, answer}), render({question, calling(calls)}), calls.size()});
   }
 
   const jinja::Template &source_;
@@ -312,6 +323,10 @@ const Habits::Content &Habits::contentOf(std::string_view role) const {
   if (role == "system" || role == "developer")
     return system;
   return role == "assistant" ? assistant : role == "tool" ? tool : user;
+}
+
+std::string namingId(std::string_view tool, size_t number) {
+  return fmt::format("functions.{}:{}", tool, number);
 }
 
 void moveReasoning(Json &message, Habits::ReasoningPlace place) {

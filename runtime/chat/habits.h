@@ -60,6 +60,8 @@ struct Habits {
   bool wantsTextArguments = false;
   bool survivesTextArguments = true;
   bool takesAnyId = true;
+  /// It shows a call's id in the place of its tool's name, so ids must be `namingId`s.
+  bool namesToolsByIds = false;
   /// Without ids, the call's type and the result's name.
   bool takesBareCalls = true;
 
@@ -76,6 +78,9 @@ struct Habits {
   bool takesResultAlone = true;
   bool takesDataAsResult = true;
 };
+
+/// As Kimi writes it, for a conversation's call of that number.
+std::string namingId(std::string_view tool, size_t number);
 
 /// Moves a message's `reasoning_content`, which is a string, to that place.
 void moveReasoning(Json &message, Habits::ReasoningPlace place);

@@ -7,6 +7,8 @@
 namespace attnrt::grammar {
 namespace {
 
+constexpr int64_t kMostDigitsOfCall = 6;
+
 Phrase lineEnds() { return repeated(literal("\n"), 0, 2); }
 
 /// Writes one tool's arguments as tags.
@@ -194,10 +196,13 @@ std::string callGrammar(AnswerSyntax &syntax, const std::vector<Tool> &tools, bo
   if (syntax.inChannels)
     return rules.write(callOnChannel(syntax, tools, rules));
   std::map<std::string, Phrase> arguments;
+  const Phrase number = literal(":") + repeated({"[0-9]"}, 1, kMostDigitsOfCall);
   std::vector<Phrase> calls;
   for (const Tool &tool : tools) {
     arguments[tool.name] = argumentsOf(tool, syntax, rules);
-    calls.push_back(literal(tool.name + format.afterName) + arguments[tool.name]);
+    calls.push_back((format.isNumbered ? literal(tool.name) + number + literal(format.afterName)
+                                       : literal(tool.name + format.afterName)) +
+                    arguments[tool.name]);
   }
   const Phrase call = rules.anyOf(std::move(calls));
   const Phrase end = rules.anyOf({repeated(literal(format.between) + call, 0,

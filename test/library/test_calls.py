@@ -93,6 +93,13 @@ FORMATS = {
             for name in ("calls▁begin", "call▁begin", "sep", "call▁end", "calls▁end")
         ),
     ),
+    "naming-ids": Format(
+        f"{THINK}{TEXT}",
+        f"<|calls|><|call|>functions.weather:9<|arguments|>{FIRST}<|called|>",
+        "<|call|>functions.weather_now:10<|arguments|>{}<|called|>",
+        "<|done|>",
+        markers=("<|calls|>", "<|call|>", "<|arguments|>", "<|called|>", "<|done|>"),
+    ),
     "invoke-tags": Format(
         f"{TEXT}\n\n",
         '<｜DSML｜function_calls>\n<｜DSML｜invoke name="weather">\n'
@@ -253,6 +260,33 @@ def test_the_reasoning_before_a_call_goes_where_the_template_looks(plan, name, t
     template = (TEMPLATES / f"{name}.jinja").read_text()
     with attn_rt.Model(plan, threads=1, chat_template=template) as model:
         assert shown in model.apply_chat_template(messages, tools=TOOLS)
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        (["a", "b"], ["functions.weather:0", "functions.db:get:1"]),
+        (["functions.weather:7", "functions.db:8"], ["functions.weather:0", "functions.db:get:1"]),
+        (["functions.weather:7", "functions.db:get:8"],) * 2,
+    ],
+)
+def test_ids_name_their_tools_where_a_template_shows_no_names(plan, given, shown):
+    names = ["weather", "db:get"]
+    calls = [{"id": given[i], "function": {"name": names[i], "arguments": "{}"}} for i in range(2)]
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "tool_calls": calls}]
+    messages += [{"role": "tool", "tool_call_id": given[i], "content": names[i]} for i in (1, 0)]
+    template = (TEMPLATES / "naming-ids.jinja").read_text()
+    with attn_rt.Model(plan, threads=1, chat_template=template) as model:
+        prompt = model.apply_chat_template(messages, tools=TOOLS)
+    assert re.findall(r"<\|call\|>(.*?)<", prompt) == shown
+    assert re.findall(r"From (.*?) (.*?)<", prompt) == [(shown[i], names[i]) for i in (1, 0)]
+
+
+def test_a_numbered_call_may_have_a_colon_in_its_name(tmp_path):
+    script = ["<|calls|><|call|>functions.db:7", ":12<|arguments|>{}<|called|><|done|>"]
+    with attn_rt.Model(Scripted(tmp_path, [script], "naming-ids").plan, threads=1) as model:
+        answer = model.chat("Hi", tools=[tool("db", {}), tool("db:7", {})])
+    assert calls_of(answer) == [("db:7", {})]
 
 
 @pytest.mark.parametrize("name", [name for name, form in FORMATS.items() if form.markers])
