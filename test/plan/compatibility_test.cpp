@@ -91,6 +91,7 @@ TEST(Compatibility, Version2) {
   expectLogits("v2/gates.bin", "../families/gemma4-shared-kv", 2e-4);
   expectLogits("v2/sinks.bin", "../families/gpt-oss", 0.05);
   expectLogits("v2/sketch.bin", "mistral", 0.05);
+  expectLogits("v2/sketch-O0.bin", "../families/mistral3", 2e-4); // within its budget
   expectLogits("v2/sparse-q4.bin", "../families/falcon-relu", 0.4);
   expectLogits("v2/floors-q3.bin", "mistral-swa", 0.6);
 }

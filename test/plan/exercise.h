@@ -7,7 +7,8 @@
 // What the mutation test and the fuzzer share.
 namespace attnrt::test {
 
-/// Valid FlatBuffers to mutate. Between them they have every kernel, and every kind of attention.
+/// Valid FlatBuffers to mutate. Between them they have every kind of attention, and every kernel
+/// that runs in one process.
 std::vector<std::vector<std::byte>> seedPrograms();
 
 enum class Outcome { Refused, StepFailed, Ran };

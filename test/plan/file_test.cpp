@@ -10,6 +10,7 @@
 #include <functional>
 #include <map>
 #include <random>
+#include <set>
 
 namespace attnrt::test {
 namespace {
@@ -113,6 +114,15 @@ TEST(PlanFile, NamesADamagedWeightOnRequest) {
   const auto plan = openPlan(model.bytes());
   ASSERT_TRUE(succeeded(plan));
   EXPECT_TRUE(failsWith((*plan)->checkWeights(), "weight w3 fails its checksum"));
+}
+
+TEST(PlanFile, TheSeedsOfMutationsHaveEveryKernel) {
+  std::set<fb::Kernel> seen = {fb::Kernel::AllReduce, fb::Kernel::Gather}; // which need peers
+  for (const std::vector<std::byte> &seed : seedPrograms())
+    for (const fb::Launch *launch : *fb::GetPlan(seed.data())->launches())
+      seen.insert(launch->kernel_type());
+  for (const fb::Kernel kernel : fb::EnumValuesKernel())
+    EXPECT_TRUE(kernel == fb::Kernel::NONE || seen.contains(kernel)) << fb::EnumNameKernel(kernel);
 }
 
 // Under the sanitizers, this also shows that no kernel leaves its buffers.

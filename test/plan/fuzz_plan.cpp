@@ -13,7 +13,7 @@ extern "C" size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t maxSize);
 
 /// Makes room for the seeds, unless the command line says otherwise.
 extern "C" int LLVMFuzzerInitialize(int *argc, char ***argv) {
-  static char maxLength[] = "-max_len=16384";
+  static char maxLength[] = "-max_len=65536";
   static std::vector<char *> arguments(*argv, *argv + *argc + 1);
   arguments.insert(arguments.begin() + 1, maxLength);
   ++*argc;
