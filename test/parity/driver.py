@@ -6,9 +6,9 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import SkipTest
 
 import numpy as np
-import pytest
 
 TOOLS = Path(os.environ.get("ATTNC_TOOLS") or Path(__file__).resolve().parents[2] / "build/bin")
 LEVELS = ["-O0", "-O1", "-O2"]
@@ -21,7 +21,7 @@ VARIED = ("--temperature", 50, "--seed", 1)
 def mpirun(ranks):
     """With Open MPI's shared memory alone, which starts fastest."""
     if not (TOOLS / "../lib/libattnrt-mpi.so").exists():
-        pytest.skip("the build has no MPI")
+        raise SkipTest("the build has no MPI")  # real_model.py runs without pytest
     options = ("--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1")
     return ("mpirun", *options, "--mca", "btl", "self,vader", "-n", ranks)
 
