@@ -112,9 +112,13 @@ Value partition(const Value &self, const Arguments &arguments) {
                            Type::Tuple);
   const std::string_view text = self.text();
   const size_t bytes = separator.text().size();
-  return Value::sequence({self.part(text.substr(0, offset)), self.part(text.substr(offset, bytes)),
-                          self.part(text.substr(offset + bytes))},
-                         Type::Tuple);
+  // Python gives the separator itself, but these bytes are not the template's own.
+  Value middle = self.part(text.substr(offset, bytes));
+  if (separator.is(Type::Markup))
+    middle = TextBuilder().copy(middle).finish(Type::Markup);
+  return Value::sequence(
+      {self.part(text.substr(0, offset)), middle, self.part(text.substr(offset + bytes))},
+      Type::Tuple);
 }
 
 Value occurrences(const Value &self, const Arguments &arguments) {

@@ -62,6 +62,10 @@ TEST(Template, NamesWhatItLacksAndTheLine) {
   EXPECT_EQ(textOf(render("{% if tools %}{{ tools | from_json }}{% endif %}ok")), "ok");
 }
 
+TEST(Template, PartitionKeepsASafeSeparatorSafe) {
+  EXPECT_EQ(textOf(render("{{ 'a b'.partition(' ' | safe) }}")), "('a', Markup(' '), 'b')");
+}
+
 TEST(Template, ExplainsBadSyntax) {
   for (const auto &[source, message] :
        Cases{{"{% if a %}\nb", "t.jinja:2: expected endif, found the end of the template"},
