@@ -176,7 +176,11 @@ CallFormat CallFormat::taggedObjects() {
 }
 
 CallFormat CallFormat::taggedArray() {
-  return {R"(<tool_call>[{"name": ")", R"(", "arguments": )", R"(}, {"name": ")", "}]</tool_call>"};
+  return {.opening = R"(<tool_call>[{"name": ")",
+          .afterName = R"(", "arguments": )",
+          .between = R"(}, {"name": ")",
+          .closing = "}]</tool_call>",
+          .mayStartBare = true};
 }
 
 CallFormat CallFormat::addressed() {

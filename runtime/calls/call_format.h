@@ -35,6 +35,8 @@ struct CallFormat {
   std::string quote;
   /// A colon and a number stand between NAME and afterName.
   bool isNumbered = false;
+  /// A model that is only told of the format may start with the first call's object.
+  bool mayStartBare = false;
 
   /// The tag that the opening starts with. Empty if it is bare JSON.
   std::string_view marker() const;

@@ -161,16 +161,21 @@ std::string reasoningGrammar(const AnswerSyntax &syntax) {
 std::vector<AnswerSyntax::Trigger> triggersFor(const AnswerStyle &style,
                                                const std::vector<Tool> &tools) {
   const CallFormat &format = *style.calls;
-  if (!format.marker().empty() && !style.inChannels)
-    return {{std::string(format.marker())}};
   std::vector<AnswerSyntax::Trigger> triggers;
+  std::string opening = format.opening;
+  if (!format.marker().empty() && !style.inChannels) {
+    triggers.push_back({std::string(format.marker())});
+    if (!format.mayStartBare)
+      return triggers;
+    opening.erase(0, opening.find('{'));
+  }
   for (const Tool &tool : tools) {
     if (style.inChannels) {
-      triggers.push_back({format.opening + tool.name, tool.name});
+      triggers.push_back({opening + tool.name, tool.name});
       continue;
     }
     // Bare JSON is a call only once it has named a tool. Llama often writes a type first.
-    const std::string start = format.opening + tool.name + format.afterName;
+    const std::string start = opening + tool.name + format.afterName;
     triggers.push_back({start, tool.name});
     if (start.starts_with(R"({"name")"))
       triggers.push_back({R"({"type": "function", )" + start.substr(1), tool.name});

@@ -493,6 +493,15 @@ def test_a_tool_that_names_no_keys_takes_any(tmp_path):
     assert calls_of(answer) == [("keep", {"a": 1})]
 
 
+def test_a_model_that_is_only_told_the_format_may_leave_out_its_tag(tmp_path):
+    call = f'{{"name": "weather", "arguments": {FIRST}}}'
+    for name, text, calls in [("no-tools", "", CALLS[:1]), ("tagged-json", call, [])]:
+        scripted = Scripted(tmp_path / name, [[call]], name)
+        with attn_rt.Model(scripted.plan, threads=1) as model:
+            answer = check_pieces(model.chat_stream("Hi", tools=TOOLS, parallel_tool_calls=False))
+        assert (answer.text, calls_of(answer)) == (text, calls)
+
+
 def test_a_greeting_with_tools_is_text(thinker):
     scripted, model = thinker
     answer = model.chat("Hello", tools=RANDOM_TOOLS, logit_bias=scripted.choose(1))
