@@ -51,7 +51,7 @@ def user(text):
 
 @pytest.fixture(scope="module")
 def real_server():
-    quantised = () if Path(MODEL).is_file() else ("--weight-type", "q4")
+    quantised = () if Path(MODEL).is_file() else ("--weight-type", "q8")
     with Server(
         MODEL, *quantised, "--temperature", 0, "-n", 80, threads=len(os.sched_getaffinity(0))
     ) as server:
